@@ -1,0 +1,200 @@
+//! Results that arrive when the GPU has got far enough.
+
+use std::fmt;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use ash::vk;
+
+use super::core::Core;
+use super::progress::{ON_LOSS, Ticket};
+use crate::error::{Error, Outcome, Reason, Result};
+
+/// A map or a read that has been requested. `.await` it on any executor, [`wait`](Self::wait) for
+/// it, or check [`is_ready`](Self::is_ready) once a frame.
+///
+/// It always completes, if only with [`ErrorKind::Aborted`](crate::ErrorKind::Aborted) or
+/// [`ErrorKind::DeviceLost`](crate::ErrorKind::DeviceLost). Dropping it does not cancel a map.
+#[must_use = "nothing is ready until this has completed"]
+pub struct Pending<T> {
+    ticket: Arc<Ticket>,
+    operation: &'static str,
+    label: Option<Arc<str>>,
+    /// Gives the result once the GPU has finished, as often as it is asked.
+    value: Box<dyn Fn() -> Outcome<T> + Send + Sync>,
+    core: Arc<Core>,
+}
+
+impl<T> Pending<T> {
+    /// The ticket's serial must be submitted.
+    pub(super) fn new(
+        core: &Arc<Core>,
+        ticket: Arc<Ticket>,
+        operation: &'static str,
+        label: Option<&Arc<str>>,
+        value: impl Fn() -> Outcome<T> + Send + Sync + 'static,
+    ) -> Self {
+        core.progress.enqueue(&ticket);
+        Self {
+            ticket,
+            operation,
+            label: label.cloned(),
+            value: Box::new(value),
+            core: Arc::clone(core),
+        }
+    }
+
+    /// Whether [`wait`](Self::wait) would return at once. It never blocks.
+    pub fn is_ready(&self) -> bool {
+        if self.ticket.outcome().is_none() {
+            self.core.progress.refresh();
+        }
+        self.settle().is_some()
+    }
+
+    /// Blocks until the result is there. Calling it again gives the same result.
+    ///
+    /// # Errors
+    ///
+    /// `Aborted` for a map that `unmap`, `destroy` or device loss came before. After `OutOfMemory`
+    /// the result is still pending, and the wait may be repeated.
+    pub fn wait(&self) -> Result<T> {
+        loop {
+            if let Some(value) = self.wait_timeout(Duration::MAX)? {
+                return Ok(value);
+            }
+        }
+    }
+
+    /// As [`wait`](Self::wait), but gives `None` if `timeout` passes first.
+    ///
+    /// # Errors
+    ///
+    /// As for [`wait`](Self::wait).
+    pub fn wait_timeout(&self, timeout: Duration) -> Result<Option<T>> {
+        let waited = self
+            .core
+            .progress
+            .wait(self.ticket.serial, timeout, || self.ticket.outcome().is_some());
+        match self.settle() {
+            Some(outcome) => self.result(outcome).map(Some),
+            None => waited.map(|()| None).map_err(|reason| self.fail(reason)),
+        }
+    }
+
+    /// Passes on what is known of the GPU's progress, and gives this ticket's outcome.
+    fn settle(&self) -> Option<&Outcome> {
+        self.core.progress.notify();
+        let outcome = self.ticket.outcome()?;
+        if outcome.is_ok() {
+            self.core.progress.observe(self.ticket.serial);
+            self.core.reclaim();
+        }
+        Some(outcome)
+    }
+
+    fn result(&self, outcome: &Outcome) -> Result<T> {
+        outcome.clone().and_then(|()| (self.value)()).map_err(|reason| self.fail(reason))
+    }
+
+    fn fail(&self, reason: Reason) -> Error {
+        self.core.fail(self.operation, self.label.as_ref(), reason)
+    }
+}
+
+impl<T> Future for Pending<T> {
+    type Output = Result<T>;
+
+    fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Result<T>> {
+        if !self.is_ready() {
+            self.ticket.set_waker(Some(context.waker().clone()));
+            if self.core.options.completion_thread && self.ticket.serial != ON_LOSS {
+                self.core.progress.watch(self.ticket.serial).map_err(|reason| self.fail(reason))?;
+            }
+        }
+        // It may have settled just before the waker was set.
+        if self.ticket.outcome().is_none() {
+            return Poll::Pending;
+        }
+        self.settle().map_or(Poll::Pending, |outcome| Poll::Ready(self.result(outcome)))
+    }
+}
+
+impl<T> Drop for Pending<T> {
+    fn drop(&mut self) {
+        // The queue may outlive this, and must not keep the task alive or drop it under its lock.
+        self.ticket.set_waker(None);
+    }
+}
+
+impl<T> fmt::Debug for Pending<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Pending")
+            .field("operation", &self.operation)
+            .field("outcome", &self.ticket.outcome())
+            .finish()
+    }
+}
+
+/// All work on the queue up to one submit. It is awaited like a [`Pending`], or may be dropped.
+///
+/// Submissions complete in order, and after the maps that were requested before them.
+#[derive(Debug)]
+pub struct Submission(Pending<()>);
+
+impl Submission {
+    pub(super) fn new(core: &Arc<Core>, operation: &'static str, serial: u64) -> Self {
+        Self(Pending::new(core, Ticket::new(serial, false), operation, None, || Ok(())))
+    }
+
+    /// Whether the work has finished, or the device is lost. It never blocks.
+    pub fn is_ready(&self) -> bool {
+        self.0.is_ready()
+    }
+
+    /// Blocks until the work has finished.
+    ///
+    /// # Errors
+    ///
+    /// `DeviceLost` if the driver lost the device first. After `OutOfMemory` it may be repeated.
+    pub fn wait(&self) -> Result<()> {
+        self.0.wait()
+    }
+
+    /// As [`wait`](Self::wait), but gives `None` if `timeout` passes first.
+    ///
+    /// # Errors
+    ///
+    /// As for [`wait`](Self::wait).
+    pub fn wait_timeout(&self, timeout: Duration) -> Result<Option<()>> {
+        self.0.wait_timeout(timeout)
+    }
+
+    /// A timeline semaphore that reaches [`value`](Self::value) when the work has finished, for
+    /// another queue to wait on. It is vkbuf's: never signal it, and stop using it before the device
+    /// is destroyed.
+    pub fn semaphore(&self) -> vk::Semaphore {
+        self.0.core.progress.timeline.semaphore
+    }
+
+    /// The value of [`semaphore`](Self::semaphore) that marks the end of the work.
+    pub fn value(&self) -> u64 {
+        self.0.ticket.serial
+    }
+}
+
+impl Clone for Submission {
+    fn clone(&self) -> Self {
+        Self::new(&self.0.core, self.0.operation, self.value())
+    }
+}
+
+impl Future for Submission {
+    type Output = Result<()>;
+
+    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Result<()>> {
+        Pin::new(&mut self.0).poll(context)
+    }
+}

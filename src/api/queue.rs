@@ -1,0 +1,248 @@
+//! The queue handle: writes and submits. Reads are in `read`.
+
+use std::fmt;
+use std::sync::Arc;
+
+use ash::vk;
+use bytemuck::NoUninit;
+
+use super::buffer::BufferInner;
+use super::core::Core;
+use super::submit::{Refusal, Work};
+use super::{Buffer, CommandBuffer, Submission};
+use crate::error::{Outcome, Result};
+use crate::validate::{self, Span, Unit};
+use crate::vulkan::Signals;
+
+/// Runs writes, reads and command buffers in the order that they were given.
+#[derive(Clone)]
+pub struct Queue {
+    pub(super) core: Arc<Core>,
+}
+
+/// The semaphores and the fence of one [`Queue::submit_with`].
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct SubmitOptions(Signals);
+
+impl SubmitOptions {
+    /// None of either.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// The submit's command buffers wait, at every stage, for `semaphore` to reach `value`. A binary
+    /// semaphore ignores the value.
+    pub fn wait(mut self, semaphore: vk::Semaphore, value: u64) -> Self {
+        self.0.waits.push((semaphore, value));
+        self
+    }
+
+    /// Signals `semaphore` when the submit has finished. A binary semaphore ignores the value.
+    pub fn signal(mut self, semaphore: vk::Semaphore, value: u64) -> Self {
+        self.0.signals.push((semaphore, value));
+        self
+    }
+
+    /// Signals `fence` when the submit has finished.
+    pub fn fence(mut self, fence: vk::Fence) -> Self {
+        self.0.fence = fence;
+        self
+    }
+}
+
+impl Queue {
+    /// Writes `data` at byte `offset`, after all earlier submits and before all later ones. The data
+    /// is copied before the call returns.
+    ///
+    /// When the staging budget is used up, the call submits what is pending and waits for room. A
+    /// write that does not fit goes in chunks, and if it then fails it may leave a prefix written.
+    ///
+    /// # Errors
+    ///
+    /// - `Operation`: the data's length in bytes is not a multiple of 4.
+    /// - `Validation`: the buffer lacks `COPY_DST`, is mapped, has a map pending, is destroyed or is
+    ///   another device's; the offset is not a multiple of 4; the range does not fit.
+    /// - `OutOfMemory`.
+    #[inline]
+    pub fn write_buffer<T: NoUninit>(
+        &self,
+        buffer: &Buffer,
+        offset: u64,
+        data: &[T],
+    ) -> Result<()> {
+        self.write_words(buffer, offset, bytemuck::cast_slice(data))
+    }
+
+    /// As [`write_buffer`](Self::write_buffer), but it never submits or waits for the GPU, and
+    /// writes all of the data or none.
+    ///
+    /// # Errors
+    ///
+    /// As for `write_buffer`, and `WouldBlock` if staging has no room. Room comes back after a
+    /// [`flush`](Self::flush) has finished, but never more than the budget.
+    pub fn try_write_buffer<T: NoUninit>(
+        &self,
+        buffer: &Buffer,
+        offset: u64,
+        data: &[T],
+    ) -> Result<()> {
+        self.write(
+            "try_write_buffer",
+            buffer,
+            offset,
+            bytemuck::cast_slice(data),
+            Unit::Word,
+            BufferInner::try_write,
+        )
+    }
+
+    /// As [`write_buffer`](Self::write_buffer), at any offset and of any length. On a GPU, a write
+    /// that is not whole words costs a few microseconds unless it continues the one before.
+    ///
+    /// # Errors
+    ///
+    /// As for `write_buffer`, without the rules on alignment.
+    pub fn write_bytes(&self, buffer: &Buffer, offset: u64, data: &[u8]) -> Result<()> {
+        self.write("write_bytes", buffer, offset, data, Unit::Byte, BufferInner::write)
+    }
+
+    /// Not generic, so that the whole hot path is compiled here as one function.
+    fn write_words(&self, buffer: &Buffer, offset: u64, data: &[u8]) -> Result<()> {
+        self.write("write_buffer", buffer, offset, data, Unit::Word, BufferInner::write)
+    }
+
+    #[inline(always)]
+    fn write(
+        &self,
+        operation: &'static str,
+        buffer: &Buffer,
+        offset: u64,
+        data: &[u8],
+        unit: Unit,
+        write: impl FnOnce(&BufferInner, Span, &[u8]) -> Outcome,
+    ) -> Result<()> {
+        let buffer = &*buffer.0;
+        self.core
+            .progress
+            .check()
+            .and_then(|()| {
+                validate::write(buffer.argument(&self.core), offset, data.len() as u64, unit)
+            })
+            .and_then(|span| write(buffer, span, data))
+            .map_err(|reason| self.core.fail(operation, buffer.label.as_ref(), reason))
+    }
+
+    /// Submits the pending writes, and then the command buffers in order. They are used up even if
+    /// the call fails.
+    ///
+    /// # Errors
+    ///
+    /// None of them runs, and the pending writes stay pending.
+    /// - `Validation`: one is another device's, or uses a buffer that is mapped, has a map pending
+    ///   or is destroyed.
+    /// - `OutOfMemory`.
+    pub fn submit(
+        &self,
+        command_buffers: impl IntoIterator<Item = CommandBuffer>,
+    ) -> Result<Submission> {
+        self.submit_all("submit", command_buffers.into_iter().collect(), None)
+    }
+
+    /// As [`submit`](Self::submit), with semaphores and a fence. It always calls `vkQueueSubmit`.
+    ///
+    /// # Errors
+    ///
+    /// As for `submit`. Nothing is then waited on or signalled.
+    ///
+    /// # Safety
+    ///
+    /// The semaphores, values and fence must be valid for a `vkQueueSubmit` on this queue, and live
+    /// until it has finished. Each semaphore waited on must get signalled with no further vkbuf call.
+    pub unsafe fn submit_with(
+        &self,
+        command_buffers: impl IntoIterator<Item = CommandBuffer>,
+        options: &SubmitOptions,
+    ) -> Result<Submission> {
+        self.submit_all("submit_with", command_buffers.into_iter().collect(), Some(&options.0))
+    }
+
+    /// Submits the pending writes, if there are any. An engine calls this before each submit of its
+    /// own that uses a shared buffer.
+    ///
+    /// While any buffer is shared it always submits, so the result covers the engine's earlier work.
+    ///
+    /// # Errors
+    ///
+    /// `OutOfMemory`; the writes stay pending.
+    pub fn flush(&self) -> Result<Submission> {
+        self.submit_all("flush", Vec::new(), None)
+    }
+
+    /// Completes when everything given to the queue so far has finished. It is
+    /// [`flush`](Self::flush) under the specification's name.
+    ///
+    /// # Errors
+    ///
+    /// As for `flush`.
+    pub fn on_submitted_work_done(&self) -> Result<Submission> {
+        self.submit_all("on_submitted_work_done", Vec::new(), None)
+    }
+
+    /// Orders all of vkbuf's later work, maps and frees after `semaphore` reaches `value`: the way to
+    /// take buffers back from another queue. It submits the wait, and does not block.
+    ///
+    /// # Errors
+    ///
+    /// `OutOfMemory`; call it again before using those buffers.
+    ///
+    /// # Safety
+    ///
+    /// `semaphore` must be valid for a wait on this queue, live until the result has completed, and
+    /// get signalled with no further vkbuf call. A binary semaphore ignores the value.
+    pub unsafe fn wait_for(&self, semaphore: vk::Semaphore, value: u64) -> Result<Submission> {
+        let options = SubmitOptions::new().wait(semaphore, value);
+        let mut work = Work::default();
+        (work.signals, work.is_floor) = (Some(&options.0), true);
+        self.run("wait_for", work)
+    }
+
+    fn submit_all(
+        &self,
+        operation: &'static str,
+        command_buffers: Vec<CommandBuffer>,
+        signals: Option<&Signals>,
+    ) -> Result<Submission> {
+        for commands in &command_buffers {
+            validate::submit(Arc::ptr_eq(&commands.recording.core, &self.core)).map_err(
+                |reason| {
+                    self.core.fail(
+                        operation,
+                        commands.label.as_ref(),
+                        self.core.progress.check().err().unwrap_or(reason),
+                    )
+                },
+            )?;
+        }
+        let mut recordings =
+            Vec::from_iter(command_buffers.into_iter().map(|commands| commands.recording));
+        let mut work = Work::of(&mut recordings);
+        (work.signals, work.covers_engine) = (signals, true);
+        self.run(operation, work)
+    }
+
+    fn run(&self, operation: &'static str, work: Work<'_>) -> Result<Submission> {
+        let core = &self.core;
+        let serial = core
+            .submit(work)
+            .map_err(|Refusal(reason, label)| core.fail(operation, label.as_ref(), reason))?;
+        core.progress.notify();
+        Ok(Submission::new(core, operation, serial))
+    }
+}
+
+impl fmt::Debug for Queue {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Queue").field("device", &self.core.gpu.info.name).finish()
+    }
+}

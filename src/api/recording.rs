@@ -1,0 +1,108 @@
+//! What an encoder or a read has recorded, from the first command until the submit.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use super::Buffer;
+use super::core::Core;
+use super::heap::Held;
+use crate::error::{Outcome, Reason};
+use crate::plan::{Command, Extent, Transfer};
+use crate::stats::Stats;
+use crate::vulkan::{Garbage, HostRange};
+
+/// This many buffers are found by a scan, which is faster than hashing.
+const SCANNED: usize = 8;
+
+pub(super) struct Recording {
+    pub(super) commands: Vec<Command>,
+    /// Each buffer that it names, once.
+    pub(super) buffers: Vec<Buffer>,
+    /// Where the buffers past the first few are in `buffers`, by address.
+    indices: HashMap<usize, usize>,
+    /// In order. A submit decides zeroing from these.
+    pub(super) touches: Vec<Touch>,
+    /// It writes memory that the host can read.
+    pub(super) meets_host: bool,
+    /// The bytes of its writes, and where the submit has put them.
+    pub(super) data: Vec<u8>,
+    pub(super) uploaded: Option<HostRange>,
+    held: Option<Held>,
+    /// What it must hand back, after `serial`. That is 0 until it is submitted.
+    pub(super) garbage: Vec<Garbage>,
+    pub(super) serial: u64,
+    pub(super) stats: Stats,
+    pub(super) core: Arc<Core>,
+}
+
+pub(super) struct Touch {
+    /// An index into `Recording::buffers`.
+    pub(super) buffer: usize,
+    pub(super) extent: Extent,
+    /// Every byte is written before any is read.
+    pub(super) overwrites: bool,
+}
+
+impl Recording {
+    pub(super) fn new(core: &Arc<Core>) -> Self {
+        Self {
+            commands: Vec::new(),
+            buffers: Vec::new(),
+            indices: HashMap::new(),
+            touches: Vec::new(),
+            meets_host: false,
+            data: Vec::new(),
+            uploaded: None,
+            held: None,
+            garbage: Vec::new(),
+            serial: 0,
+            stats: Stats::default(),
+            core: Arc::clone(core),
+        }
+    }
+
+    /// Notes a use of `buffer`. Even an empty one is checked at submit.
+    #[inline]
+    pub(super) fn touch(&mut self, buffer: &Buffer, extent: Extent, overwrites: bool) {
+        let count = self.buffers.len();
+        let index = match self.buffers.iter().take(SCANNED).position(|known| known == buffer) {
+            Some(index) => index,
+            None if count < SCANNED => count,
+            None => *self.indices.entry(Arc::as_ptr(&buffer.0).addr()).or_insert(count),
+        };
+        if index == count {
+            self.buffers.push(buffer.clone());
+        }
+        self.touches.push(Touch { buffer: index, extent, overwrites });
+    }
+
+    /// Adds a command that writes all of `extent` of `buffer`, unless that is empty.
+    #[inline]
+    pub(super) fn overwrite(&mut self, buffer: &Buffer, extent: Extent, command: Command) {
+        self.touch(buffer, extent, true);
+        if !extent.is_empty() {
+            self.meets_host |= buffer.usage().is_mappable();
+            self.commands.push(command);
+        }
+    }
+
+    /// Keeps a copy of `data`, and adds a command that writes it to `destination`.
+    pub(super) fn write(&mut self, buffer: &Buffer, destination: Extent, data: &[u8]) -> Outcome {
+        self.data
+            .try_reserve(data.len())
+            .map_err(|_| Reason::HostExhausted { what: "a copy of the data" })?;
+        let source = self.data.len() as u64;
+        self.data.extend_from_slice(data);
+        self.held.get_or_insert_with(|| Held::new(&self.core.held, 0)).add(destination.len());
+        self.overwrite(buffer, destination, Command::Write(Transfer { source, destination }));
+        Ok(())
+    }
+}
+
+impl Drop for Recording {
+    fn drop(&mut self) {
+        for &garbage in &self.garbage {
+            self.core.store.lock().retire(garbage, self.serial);
+        }
+    }
+}

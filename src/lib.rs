@@ -1,0 +1,45 @@
+//! WebGPU's buffer model on Vulkan: validated calls, zero-initialised memory, ordered writes,
+//! asynchronous mapping and no use-after-free, on a device that vkbuf creates or on your own.
+//!
+//! ```
+//! use vkbuf::{BufferDescriptor, BufferUsages, Device, DeviceOptions};
+//!
+//! let device = Device::new(DeviceOptions::default())?;
+//! let queue = device.queue();
+//! let buffer = device.create_buffer(&BufferDescriptor {
+//!     label: Some("particles"),
+//!     size: 4096,
+//!     usage: BufferUsages::STORAGE | BufferUsages::COPY_SRC | BufferUsages::COPY_DST,
+//!     mapped_at_creation: false,
+//! })?;
+//! queue.write_buffer(&buffer, 4, &[1u8, 2, 3, 4])?;
+//! assert_eq!(*queue.read_buffer(&buffer, 2..8)?.wait()?, [0, 0, 1, 2, 3, 4]);
+//! # Ok::<(), vkbuf::Error>(())
+//! ```
+//!
+//! Start at [`Device`], or at [`Device::from_raw`] if your engine owns the `VkDevice`. Every call
+//! that returns a [`Result`] fails with [`ErrorKind::DeviceLost`] once the device is lost or
+//! destroyed; the pages here list each call's other errors.
+
+mod api;
+mod error;
+#[forbid(unsafe_code)]
+mod plan;
+mod stats;
+mod sync;
+#[forbid(unsafe_code)]
+mod validate;
+mod vulkan;
+
+/// The version of ash whose handle types appear in this API.
+pub use ash;
+
+pub use api::{
+    Buffer, BufferDescriptor, BufferOptions, BufferUse, BufferView, BufferViewMut, CommandBuffer,
+    CommandEncoder, Device, DeviceOptions, Limits, Pending, Queue, RawBuffer, RawRecorder,
+    ReadBytes, SharedBuffer, Submission, SubmitOptions,
+};
+pub use error::{Error, ErrorKind, LostReason, Reason, Result};
+pub use stats::{MemoryReport, Stats};
+pub use validate::{BufferUsages, MapMode, MapState};
+pub use vulkan::{AdapterInfo, QueueLock, RawDevice, RawFeatures};

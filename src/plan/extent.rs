@@ -1,0 +1,109 @@
+//! The address space. A block is one `VkBuffer`; an address is the block's number in its high bits
+//! and an offset in the low ones. Sorting by address therefore groups by block, and no range that
+//! is merged from neighbours can cross from one block to the next.
+
+use crate::validate::Span;
+
+const OFFSET_BITS: u32 = 40;
+
+/// Half of a block's addresses, so that the end of one never meets the start of the next.
+pub(crate) const MAX_BLOCK_SIZE: u64 = 1 << (OFFSET_BITS - 1);
+
+/// Buffers and staging ranges start at multiples of this and are padded to one. It is the most
+/// that Vulkan may ask for a descriptor's offset or a non-coherent atom.
+pub(crate) const ALIGNMENT: u64 = 256;
+
+#[inline]
+pub(crate) fn block_of(address: u64) -> usize {
+    (address >> OFFSET_BITS) as usize
+}
+
+#[inline]
+pub(crate) fn offset_of(address: u64) -> u64 {
+    address & ((1 << OFFSET_BITS) - 1)
+}
+
+/// A half-open range of addresses within one block.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Extent {
+    pub(crate) start: u64,
+    pub(crate) end: u64,
+}
+
+impl Extent {
+    #[inline]
+    pub(crate) fn new(start: u64, len: u64) -> Self {
+        Self { start, end: start + len }
+    }
+
+    pub(crate) fn of_block(block: usize, len: u64) -> Self {
+        Self::new((block as u64) << OFFSET_BITS, len)
+    }
+
+    /// The addresses of a checked span of the buffer that lies at `self`.
+    #[inline]
+    pub(crate) fn at(self, span: Span) -> Self {
+        Self::new(self.start + span.start(), span.len())
+    }
+
+    #[inline]
+    pub(crate) fn len(self) -> u64 {
+        self.end - self.start
+    }
+
+    #[inline]
+    pub(crate) fn is_empty(self) -> bool {
+        self.start == self.end
+    }
+
+    #[inline]
+    pub(crate) fn is_word_aligned(self) -> bool {
+        (self.start | self.end).is_multiple_of(4)
+    }
+
+    /// Removes the first `len` bytes at most, and returns them.
+    #[inline]
+    pub(crate) fn take(&mut self, len: u64) -> Self {
+        let taken = Self::new(self.start, len.min(self.len()));
+        self.start = taken.end;
+        taken
+    }
+}
+
+/// Bytes to move from one address to another.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Transfer {
+    pub(crate) source: u64,
+    pub(crate) destination: Extent,
+}
+
+impl Transfer {
+    #[inline]
+    pub(crate) fn source_extent(self) -> Extent {
+        Extent::new(self.source, self.destination.len())
+    }
+
+    #[inline]
+    pub(crate) fn is_word_aligned(self) -> bool {
+        self.source.is_multiple_of(4) && self.destination.is_word_aligned()
+    }
+
+    /// Grows by `next` if that continues both the source and the destination.
+    #[inline]
+    pub(crate) fn absorb(&mut self, next: Self) -> bool {
+        let continues = self.destination.end == next.destination.start
+            && self.source + self.destination.len() == next.source;
+        if continues {
+            self.destination.end = next.destination.end;
+        }
+        continues
+    }
+
+    /// Appends to `list`, as part of its last run if possible.
+    #[inline]
+    pub(crate) fn append_to(self, list: &mut Vec<Self>) {
+        if !list.last_mut().is_some_and(|last| last.absorb(self)) {
+            list.push(self);
+        }
+    }
+}

@@ -1,0 +1,33 @@
+//! Decides what the GPU must do, on plain integers.
+//!
+//! Every byte that vkbuf can reach has one 64-bit address ([`Extent`]), so a write, a hazard and a
+//! gap that needs zeroing are all ranges of one space. [`Planner`] turns a [`Batch`] of pending
+//! writes and the [`Command`]s of a submit into [`Step`]s, which `vulkan` records.
+
+mod extent;
+mod hazards;
+mod memory_types;
+mod paths;
+mod planner;
+mod range_set;
+mod serial_queue;
+mod slabs;
+mod sort;
+mod staging;
+mod steps;
+mod unzeroed;
+mod writes;
+
+#[cfg(test)]
+mod tests;
+
+pub(crate) use extent::{ALIGNMENT, Extent, MAX_BLOCK_SIZE, Transfer, block_of, offset_of};
+pub(crate) use hazards::Stages;
+pub(crate) use memory_types::{Home, MemoryType, choose_memory_types};
+pub(crate) use paths::Tuning;
+pub(crate) use planner::{Batch, Command, Marker, Planner, RawCommands};
+pub(crate) use serial_queue::SerialQueue;
+pub(crate) use slabs::{SLAB_SIZE, Slabs};
+pub(crate) use staging::{MIN_STAGING_BUDGET, Staging};
+pub(crate) use steps::{Barrier, Plan, Scatter, Step};
+pub(crate) use unzeroed::Unzeroed;

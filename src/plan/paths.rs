@@ -1,0 +1,138 @@
+//! Picks a path for each of a set of transfers that do not conflict: the scatter shader for many
+//! small ones, `vkCmdUpdateBuffer` for a few small uploads, and `vkCmdCopyBuffer` for the rest.
+
+use super::sort::sort;
+use super::{Extent, Plan, Scatter, Step, Transfer};
+
+/// A dispatch binds part of one aligned window of 2^27 bytes on each side, which is the least
+/// `maxStorageBufferRange` that Vulkan allows.
+const WINDOW_BITS: u32 = 27;
+
+/// With 16 invocations an entry, this many fill the 65,535 groups that Vulkan guarantees.
+const MAX_ENTRIES: usize = 65_535 * 4;
+
+/// Longer transfers become several entries, so that they are copied in parallel.
+const ENTRY_BYTES: u64 = 256;
+
+/// Where the paths cross over on one kind of device. Sizes are in bytes.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Tuning {
+    /// The longest transfer for the shader; 0 on a queue without compute.
+    pub(crate) scatter_max: u64,
+    /// The fewest uploads, and the fewest copies, that are worth a dispatch.
+    pub(crate) scatter_min_uploads: usize,
+    pub(crate) scatter_min_copies: usize,
+    /// The longest upload for `vkCmdUpdateBuffer`.
+    pub(crate) update_max: u64,
+    /// NVIDIA's driver can fill the wrong range when a fill of 4,096 bytes or more starts at an
+    /// offset that is not a multiple of 16.
+    pub(crate) align_long_fills: bool,
+}
+
+impl Tuning {
+    /// On an H100 a copy region costs 2–3 µs, an update 0.1–0.2 µs and a table entry 0.02 µs.
+    pub(crate) const GPU: Self = Self {
+        scatter_max: 16 << 10,
+        scatter_min_uploads: 64,
+        scatter_min_copies: 4,
+        update_max: 4 << 10,
+        align_long_fills: false,
+    };
+
+    /// On lavapipe the shader's cost grows with the bytes, and an update is faster from 256 B.
+    pub(crate) const CPU: Self = Self {
+        scatter_max: 128,
+        scatter_min_uploads: 256,
+        scatter_min_copies: 256,
+        update_max: 1 << 10,
+        align_long_fills: false,
+    };
+}
+
+/// Appends the steps that need no barrier to `plan`, and the dispatches to `scatters`. `uploads`
+/// says that the host wrote the sources.
+pub(super) fn choose(
+    transfers: &mut Vec<Transfer>,
+    uploads: bool,
+    tuning: &Tuning,
+    scratch: &mut Vec<Transfer>,
+    plan: &mut Plan,
+    scatters: &mut Vec<Scatter>,
+) {
+    let windows = |t: &Transfer| (t.destination.start >> WINDOW_BITS, t.source >> WINDOW_BITS);
+    if !transfers.is_sorted_by_key(windows) {
+        sort(transfers, scratch, |t| windows(t).1);
+        sort(transfers, scratch, |t| windows(t).0);
+    }
+    let scatter_min = if uploads { tuning.scatter_min_uploads } else { tuning.scatter_min_copies };
+    let suits_shader = |t: &Transfer| {
+        let in_one_window = |extent: Extent| (extent.start ^ (extent.end - 1)) >> WINDOW_BITS == 0;
+        t.destination.len() <= tuning.scatter_max
+            && t.is_word_aligned()
+            && in_one_window(t.destination)
+            && in_one_window(t.source_extent())
+    };
+    for group in transfers.chunk_by(|a, b| windows(a) == windows(b)) {
+        let many = group.iter().filter(|t| suits_shader(t)).nth(scatter_min - 1).is_some();
+        let first_region = plan.regions.len();
+        let mut scatter = empty_scatter(group[0], plan);
+        for &transfer in group {
+            if many && suits_shader(&transfer) {
+                if scatter.entries.len() + (tuning.scatter_max / ENTRY_BYTES) as usize
+                    >= MAX_ENTRIES
+                {
+                    scatters.push(std::mem::replace(&mut scatter, empty_scatter(transfer, plan)));
+                }
+                add_entries(&mut scatter, transfer, &mut plan.table);
+            } else if uploads
+                && transfer.destination.len() <= tuning.update_max
+                && transfer.destination.is_word_aligned()
+            {
+                plan.steps.push(Step::Update(transfer));
+            } else {
+                plan.regions.push(transfer);
+            }
+        }
+        if plan.regions.len() > first_region {
+            plan.steps.push(Step::Copy(first_region..plan.regions.len()));
+        }
+        if many {
+            scatters.push(scatter);
+        }
+    }
+}
+
+fn empty_scatter(transfer: Transfer, plan: &Plan) -> Scatter {
+    let window = |address: u64| Extent::new(address >> WINDOW_BITS << WINDOW_BITS, 0);
+    Scatter {
+        source: window(transfer.source),
+        destination: window(transfer.destination.start),
+        entries: plan.table.len()..plan.table.len(),
+    }
+}
+
+#[inline]
+fn add_entries(scatter: &mut Scatter, mut transfer: Transfer, table: &mut Vec<[u32; 3]>) {
+    scatter.source.end = scatter.source.end.max(transfer.source_extent().end);
+    scatter.destination.end = scatter.destination.end.max(transfer.destination.end);
+    while !transfer.destination.is_empty() {
+        let piece = transfer.destination.take(ENTRY_BYTES);
+        let bytes = [
+            transfer.source - scatter.source.start,
+            piece.start - scatter.destination.start,
+            piece.len(),
+        ];
+        table.push(bytes.map(|bytes| (bytes / 4) as u32));
+        transfer.source += piece.len();
+    }
+    scatter.entries.end = table.len();
+}
+
+pub(super) fn fill(mut destination: Extent, value: u32, tuning: &Tuning, plan: &mut Plan) {
+    if tuning.align_long_fills && destination.len() >= 4096 && !destination.start.is_multiple_of(16)
+    {
+        let head = destination.take(16 - destination.start % 16);
+        plan.steps.push(Step::Fill { destination: head, value });
+    }
+    plan.steps.push(Step::Fill { destination, value });
+}

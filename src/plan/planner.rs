@@ -1,0 +1,281 @@
+//! Orders one submit: zeroing, then the pending writes, then the command buffers.
+//!
+//! Work collects in a phase for as long as nothing in it conflicts, so within a phase it can be
+//! merged and regrouped freely. A conflict closes the phase and records a barrier.
+
+use std::sync::Arc;
+
+use super::hazards::Hazards;
+use super::{Barrier, Extent, Plan, Scatter, Stages, Step, Transfer, Tuning, paths, writes};
+
+/// What the queue owes ahead of the next command buffer.
+#[derive(Debug, Default)]
+pub(crate) struct Batch {
+    /// Word-aligned and disjoint. They go before the writes, whenever they were added.
+    pub(crate) zeros: Vec<Extent>,
+    /// From host memory, in call order.
+    pub(crate) writes: Vec<Transfer>,
+    /// The submit must be ordered against the engine's work on either side of it.
+    pub(crate) meets_engine: bool,
+    /// The host may read what the submit, or the engine before it, writes.
+    pub(crate) meets_host: bool,
+}
+
+impl Batch {
+    /// How many records it holds.
+    #[inline]
+    pub(crate) fn len(&self) -> usize {
+        self.zeros.len() + self.writes.len()
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.len() == 0 && !self.meets_engine && !self.meets_host
+    }
+
+    /// Moves all of `later` to the end of this batch.
+    pub(crate) fn append(&mut self, later: &mut Self) {
+        self.zeros.extend_from_slice(&later.zeros);
+        self.writes.extend_from_slice(&later.writes);
+        self.meets_engine |= later.meets_engine;
+        self.meets_host |= later.meets_host;
+        later.clear();
+    }
+
+    pub(crate) fn clear(&mut self) {
+        // Each lane has a batch, and each may have held all the records at some time.
+        const KEPT: usize = 1 << 15;
+        self.zeros.clear();
+        self.zeros.shrink_to(KEPT);
+        self.writes.clear();
+        self.writes.shrink_to(KEPT);
+        (self.meets_engine, self.meets_host) = (false, false);
+    }
+}
+
+/// One command of an encoder. No extent is empty.
+#[derive(Debug)]
+pub(crate) enum Command {
+    Fill {
+        destination: Extent,
+        value: u32,
+    },
+    Copy(Transfer),
+    /// The source is an offset into the encoder's data.
+    Write(Transfer),
+    Raw(Box<RawCommands>),
+    Marker(Marker),
+}
+
+/// A command buffer that the caller recorded, with what it declared.
+#[derive(Debug)]
+pub(crate) struct RawCommands {
+    pub(crate) handle: u64,
+    pub(crate) stages: Stages,
+    /// Each extent, and whether it is written.
+    pub(crate) accesses: Vec<(Extent, bool)>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Marker {
+    Push(Arc<str>),
+    Pop,
+    Insert(Arc<str>),
+}
+
+#[derive(Debug)]
+pub(crate) struct Planner {
+    tuning: Tuning,
+    hazards: Hazards,
+    /// The open phase.
+    fills: Vec<(Extent, u32)>,
+    uploads: Vec<Transfer>,
+    copies: Vec<Transfer>,
+    scatters: Vec<Scatter>,
+    scratch: Vec<Transfer>,
+    plan: Plan,
+}
+
+impl Planner {
+    pub(crate) fn new(tuning: Tuning) -> Self {
+        Self {
+            tuning,
+            hazards: Hazards::default(),
+            fills: Vec::new(),
+            uploads: Vec::new(),
+            copies: Vec::new(),
+            scatters: Vec::new(),
+            scratch: Vec::new(),
+            plan: Plan::default(),
+        }
+    }
+
+    /// The host has seen all earlier submits finish, so nothing conflicts with them.
+    pub(crate) fn queue_is_idle(&mut self) {
+        self.hazards.clear();
+    }
+
+    /// The last plan was not submitted, so its barriers protect nothing.
+    pub(crate) fn plan_was_dropped(&mut self) {
+        self.hazards.assume_anything();
+    }
+
+    /// Gives back the scratch memory.
+    pub(crate) fn trim(&mut self) {
+        *self = Self { hazards: std::mem::take(&mut self.hazards), ..Self::new(self.tuning) };
+    }
+
+    /// Each list of commands comes with the address of its encoder's data.
+    pub(crate) fn plan<'a>(
+        &mut self,
+        batch: &Batch,
+        lists: impl Iterator<Item = (&'a [Command], u64)>,
+    ) -> &Plan {
+        self.plan.clear();
+        if batch.meets_engine {
+            self.full_barrier();
+        }
+        for &zeros in &batch.zeros {
+            self.fill(zeros, 0);
+        }
+        self.pending_writes(&batch.writes);
+        for (commands, data) in lists {
+            commands.iter().for_each(|command| self.command(command, data));
+        }
+        self.close_phase();
+        if batch.meets_engine {
+            self.full_barrier();
+        }
+        if batch.meets_host {
+            let before_queue = self.ends_in_full_barrier();
+            self.plan.steps.truncate(self.plan.steps.len() - usize::from(before_queue));
+            self.plan.steps.push(Step::Barrier(Barrier {
+                after: Stages::ALL,
+                before_queue,
+                before_host: true,
+            }));
+        }
+        &self.plan
+    }
+
+    /// The writes are disjoint once resolved, so they need no check against each other.
+    fn pending_writes(&mut self, writes: &[Transfer]) {
+        if writes.is_empty() {
+            return;
+        }
+        let mut runs = std::mem::take(&mut self.uploads);
+        writes::resolve(writes, &mut runs, &mut self.scratch);
+        if !self.hazards.is_empty()
+            && runs.iter().any(|run| self.hazards.conflicts(run.destination, true))
+        {
+            self.barrier();
+        }
+        paths::choose(
+            &mut runs,
+            true,
+            &self.tuning,
+            &mut self.scratch,
+            &mut self.plan,
+            &mut self.scatters,
+        );
+        // The barrier after a dispatch would forget these at once.
+        if self.scatters.is_empty() {
+            runs.iter().for_each(|run| self.hazards.add(run.destination, true, Stages::TRANSFER));
+        }
+        runs.clear();
+        self.uploads = runs;
+        self.close_phase();
+    }
+
+    fn command(&mut self, command: &Command, data: u64) {
+        match *command {
+            Command::Fill { destination, value } => self.fill(destination, value),
+            Command::Copy(copy) => {
+                self.access(
+                    &[(copy.source_extent(), false), (copy.destination, true)],
+                    Stages::TRANSFER,
+                );
+                copy.append_to(&mut self.copies);
+            }
+            Command::Write(write) => {
+                self.access(&[(write.destination, true)], Stages::TRANSFER);
+                Transfer { source: data + write.source, ..write }.append_to(&mut self.uploads);
+            }
+            Command::Raw(ref raw) => {
+                self.close_phase();
+                self.access(&raw.accesses, raw.stages);
+                self.plan.steps.push(Step::Raw(raw.handle));
+            }
+            Command::Marker(ref marker) => {
+                self.close_phase();
+                self.plan.steps.push(Step::Marker(marker.clone()));
+            }
+        }
+    }
+
+    fn fill(&mut self, destination: Extent, value: u32) {
+        self.access(&[(destination, true)], Stages::TRANSFER);
+        match self.fills.last_mut() {
+            Some((last, same)) if *same == value && last.end == destination.start => {
+                last.end = destination.end
+            }
+            Some((last, same)) if *same == value && last.start == destination.end => {
+                last.start = destination.start
+            }
+            _ => self.fills.push((destination, value)),
+        }
+    }
+
+    /// Records the accesses of one command, after a barrier if any of them conflicts.
+    #[inline]
+    fn access(&mut self, accesses: &[(Extent, bool)], stages: Stages) {
+        if accesses.iter().any(|&(extent, write)| self.hazards.conflicts(extent, write)) {
+            self.barrier();
+        }
+        accesses.iter().for_each(|&(extent, write)| self.hazards.add(extent, write, stages));
+    }
+
+    fn close_phase(&mut self) {
+        for (destination, value) in self.fills.drain(..) {
+            paths::fill(destination, value, &self.tuning, &mut self.plan);
+        }
+        for (list, uploads) in [(&mut self.uploads, true), (&mut self.copies, false)] {
+            paths::choose(
+                list,
+                uploads,
+                &self.tuning,
+                &mut self.scratch,
+                &mut self.plan,
+                &mut self.scatters,
+            );
+            list.clear();
+        }
+        // A dispatch binds more than it touches, and the Khronos layer goes by what is bound.
+        for scatter in std::mem::take(&mut self.scatters) {
+            self.full_barrier();
+            self.plan.steps.push(Step::Scatter(scatter));
+            self.full_barrier();
+        }
+    }
+
+    fn barrier(&mut self) {
+        self.close_phase();
+        if !self.hazards.is_empty() {
+            let after = self.hazards.clear();
+            self.plan.steps.push(Step::Barrier(Barrier { after, ..FULL }));
+        }
+    }
+
+    /// Orders everything before against everything after, the engine's work included.
+    fn full_barrier(&mut self) {
+        self.hazards.clear();
+        if !self.ends_in_full_barrier() {
+            self.plan.steps.push(Step::Barrier(FULL));
+        }
+    }
+
+    fn ends_in_full_barrier(&self) -> bool {
+        self.plan.steps.last() == Some(&Step::Barrier(FULL))
+    }
+}
+
+const FULL: Barrier = Barrier { after: Stages::ALL, before_queue: true, before_host: false };

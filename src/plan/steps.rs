@@ -1,0 +1,70 @@
+//! The planner's output: Vulkan commands, still in addresses.
+
+use std::ops::Range;
+
+use super::{Extent, Marker, Stages, Transfer};
+
+#[derive(Debug, Default)]
+pub(crate) struct Plan {
+    pub(crate) steps: Vec<Step>,
+    /// The regions of every [`Step::Copy`].
+    pub(crate) regions: Vec<Transfer>,
+    /// The entries of every [`Step::Scatter`]: source, destination and length, in words.
+    pub(crate) table: Vec<[u32; 3]>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Step {
+    Barrier(Barrier),
+    Fill {
+        destination: Extent,
+        value: u32,
+    },
+    /// The source is host memory, which is read while recording.
+    Update(Transfer),
+    /// Regions from one block to one block.
+    Copy(Range<usize>),
+    Scatter(Scatter),
+    /// The caller's own command buffer, by its handle.
+    Raw(u64),
+    Marker(Marker),
+}
+
+/// A global memory barrier from the stages `after`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Barrier {
+    pub(crate) after: Stages,
+    /// Every later command waits.
+    pub(crate) before_queue: bool,
+    /// The writes become visible to the host.
+    pub(crate) before_host: bool,
+}
+
+/// One dispatch. Its entries count from the starts of the two extents that it binds.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Scatter {
+    pub(crate) source: Extent,
+    pub(crate) destination: Extent,
+    pub(crate) entries: Range<usize>,
+}
+
+impl Scatter {
+    /// The same work as plain transfers.
+    pub(crate) fn transfers(&self, table: &[[u32; 3]]) -> impl Iterator<Item = Transfer> {
+        table[self.entries.clone()].iter().map(|entry| {
+            let [source, destination, len] = entry.map(|words| u64::from(words) * 4);
+            Transfer {
+                source: self.source.start + source,
+                destination: Extent::new(self.destination.start + destination, len),
+            }
+        })
+    }
+}
+
+impl Plan {
+    pub(super) fn clear(&mut self) {
+        self.steps.clear();
+        self.regions.clear();
+        self.table.clear();
+    }
+}

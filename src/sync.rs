@@ -1,0 +1,27 @@
+//! A mutex without poisoning. No user code runs under vkbuf's locks but a logger, and a logger's
+//! panic must not turn every later call, and every `Drop`, into another.
+
+use std::sync::{self, Condvar, MutexGuard, PoisonError};
+
+#[derive(Debug, Default)]
+pub(crate) struct Mutex<T>(sync::Mutex<T>);
+
+impl<T> Mutex<T> {
+    pub(crate) const fn new(value: T) -> Self {
+        Self(sync::Mutex::new(value))
+    }
+
+    #[inline]
+    pub(crate) fn lock(&self) -> MutexGuard<'_, T> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// Sleeps on `signal` for as long as `idle` holds.
+pub(crate) fn sleep_while<'a, T>(
+    signal: &Condvar,
+    guard: MutexGuard<'a, T>,
+    idle: impl FnMut(&mut T) -> bool,
+) -> MutexGuard<'a, T> {
+    signal.wait_while(guard, idle).unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,62 @@
+//! The specification's flags and states.
+
+use std::fmt;
+
+bitflags::bitflags! {
+    /// What a buffer may be used for. The bits are those of WebGPU's `GPUBufferUsage`.
+    #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+    pub struct BufferUsages: u32 {
+        /// Mapping to read. Combines only with `COPY_DST`.
+        const MAP_READ = 0x1;
+        /// Mapping to write. Combines only with `COPY_SRC`.
+        const MAP_WRITE = 0x2;
+        /// The source of a copy or a read.
+        const COPY_SRC = 0x4;
+        /// The destination of a write, a copy or a clear.
+        const COPY_DST = 0x8;
+        /// An index buffer.
+        const INDEX = 0x10;
+        /// A vertex buffer.
+        const VERTEX = 0x20;
+        /// A uniform buffer.
+        const UNIFORM = 0x40;
+        /// A storage buffer.
+        const STORAGE = 0x80;
+        /// Arguments of an indirect draw or dispatch.
+        const INDIRECT = 0x100;
+        /// The destination of query results.
+        const QUERY_RESOLVE = 0x200;
+    }
+}
+
+impl BufferUsages {
+    pub(crate) fn is_mappable(self) -> bool {
+        self.intersects(Self::MAP_READ | Self::MAP_WRITE)
+    }
+}
+
+impl fmt::Display for BufferUsages {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        bitflags::parser::to_writer(self, f)
+    }
+}
+
+/// What a mapping is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum MapMode {
+    /// Reading. Needs [`BufferUsages::MAP_READ`].
+    Read,
+    /// Reading and writing. Needs [`BufferUsages::MAP_WRITE`].
+    Write,
+}
+
+/// Whether the host or the queue has a buffer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum MapState {
+    /// The queue may use the buffer, unless it is destroyed.
+    Unmapped,
+    /// A map is requested and has not completed.
+    Pending,
+    /// The host may take views.
+    Mapped,
+}

@@ -1,0 +1,218 @@
+//! One function for each operation, each a flat list of its rules.
+
+use super::{BufferUsages as Usages, MapMode, MapState, Request, Span};
+use crate::error::{Outcome, Reason};
+
+/// The largest mapping at creation. A system that overcommits would grant far more than it has.
+pub(crate) const MAX_MAPPED_AT_CREATION: u64 = 4 << 30;
+
+/// A size and a usage that a buffer may have.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Shape {
+    size: u64,
+    usage: Usages,
+}
+
+impl Shape {
+    #[inline]
+    pub(crate) fn size(self) -> u64 {
+        self.size
+    }
+
+    #[inline]
+    pub(crate) fn usage(self) -> Usages {
+        self.usage
+    }
+
+    pub(crate) fn whole(self) -> Span {
+        Span::whole(self.size)
+    }
+}
+
+/// A buffer as an argument of a call: what never changes about it.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Argument {
+    pub(crate) shape: Shape,
+    /// Whether it belongs to the device that is called.
+    pub(crate) ours: bool,
+}
+
+impl Argument {
+    #[inline]
+    fn needs(self, needed: Usages) -> Outcome {
+        let usage = self.shape.usage;
+        if !self.ours {
+            return Err(Reason::WrongDevice { what: "the buffer" });
+        }
+        if !usage.intersects(needed) {
+            return Err(Reason::MissingUsage { needed, usage });
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn span(self, needed: Usages, request: Request, unit: Unit) -> Outcome<Span> {
+        self.needs(needed)?;
+        match unit {
+            Unit::Word => Span::check(request, self.shape.size, (4, 4)),
+            Unit::Byte => Span::check(request, self.shape.size, (1, 1)),
+        }
+    }
+}
+
+/// What offsets and sizes must be multiples of: the specification's calls count in words of four
+/// bytes, and vkbuf's `*_bytes` calls in bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Unit {
+    Word,
+    Byte,
+}
+
+/// What changes about a buffer. It is read under the buffer's lock, at the last moment.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Status {
+    pub(crate) destroyed: bool,
+    pub(crate) map_state: MapState,
+}
+
+pub(crate) fn mapped_at_creation(size: u64) -> Outcome {
+    let limit = MAX_MAPPED_AT_CREATION;
+    if !size.is_multiple_of(4) || size > limit {
+        return Err(Reason::BadMappedSize { size, limit });
+    }
+    Ok(())
+}
+
+pub(crate) fn create_buffer(size: u64, usage: Usages, mapped: bool, limit: u64) -> Outcome<Shape> {
+    let bad = |rule| Err(Reason::BadUsage { usage, rule });
+    if mapped {
+        mapped_at_creation(size)?;
+    }
+    if usage.is_empty() {
+        return bad("it needs at least one");
+    }
+    if !Usages::all().contains(usage) {
+        return bad("some bits are unknown");
+    }
+    if usage.contains(Usages::MAP_READ) && !(Usages::MAP_READ | Usages::COPY_DST).contains(usage) {
+        return bad("MAP_READ combines only with COPY_DST");
+    }
+    if usage.contains(Usages::MAP_WRITE) && !(Usages::MAP_WRITE | Usages::COPY_SRC).contains(usage)
+    {
+        return bad("MAP_WRITE combines only with COPY_SRC");
+    }
+    if size > limit {
+        return Err(Reason::TooLarge { size, limit });
+    }
+    Ok(Shape { size, usage })
+}
+
+/// The queue may use the buffer now: the rule of every write, read, submit and `share`.
+#[inline]
+pub(crate) fn available(status: Status) -> Outcome {
+    if status.destroyed {
+        return Err(Reason::Destroyed);
+    }
+    match status.map_state {
+        MapState::Unmapped => Ok(()),
+        state => Err(Reason::NotUnmapped { state }),
+    }
+}
+
+/// The rule on a write's data, which comes before those on its buffer.
+#[inline]
+pub(crate) fn write_data(size: u64, unit: Unit) -> Outcome {
+    if unit == Unit::Word && !size.is_multiple_of(4) {
+        return Err(Reason::DataMisaligned { size });
+    }
+    Ok(())
+}
+
+#[inline]
+pub(crate) fn write(buffer: Argument, offset: u64, size: u64, unit: Unit) -> Outcome<Span> {
+    write_data(size, unit)?;
+    destination(buffer, Request::new(offset, Some(size)), unit)
+}
+
+/// What a write, a clear, a fill or a copy changes.
+#[inline]
+pub(crate) fn destination(buffer: Argument, request: Request, unit: Unit) -> Outcome<Span> {
+    buffer.span(Usages::COPY_DST, request, unit)
+}
+
+/// What a read or a copy takes its bytes from.
+#[inline]
+pub(crate) fn source(buffer: Argument, request: Request, unit: Unit) -> Outcome<Span> {
+    buffer.span(Usages::COPY_SRC, request, unit)
+}
+
+/// A copy whose source and destination are one buffer.
+pub(crate) fn copy_within(source: Span, destination: Span, unit: Unit) -> Outcome {
+    if unit == Unit::Word {
+        return Err(Reason::SameBuffer);
+    }
+    if source.overlaps(destination) {
+        return Err(Reason::CopyOverlaps {
+            source_offset: source.start(),
+            destination_offset: destination.start(),
+            size: source.len(),
+        });
+    }
+    Ok(())
+}
+
+pub(crate) fn map(
+    buffer: Argument,
+    status: Status,
+    mode: MapMode,
+    request: Request,
+) -> Outcome<Span> {
+    if status.map_state == MapState::Pending {
+        return Err(Reason::MapPending);
+    }
+    available(status)?;
+    buffer.needs(match mode {
+        MapMode::Read => Usages::MAP_READ,
+        MapMode::Write => Usages::MAP_WRITE,
+    })?;
+    Span::check(request, buffer.shape.size, (8, 4))
+}
+
+/// A range that the caller's own commands use. Each kind of access needs one of its usages.
+pub(crate) fn declared(
+    buffer: Argument,
+    request: Request,
+    needs: impl IntoIterator<Item = Usages>,
+) -> Outcome<Span> {
+    needs.into_iter().try_for_each(|needed| buffer.needs(needed))?;
+    buffer.span(Usages::all(), request, Unit::Byte)
+}
+
+/// The access mask of a declared use. `writes` says whether it has a write bit.
+pub(crate) fn access(access: u64, writes: bool, overwrites: bool) -> Outcome {
+    let bad = |rule| Err(Reason::BadAccess { access, rule });
+    if access == 0 {
+        return bad("it names no access");
+    }
+    if overwrites && !writes {
+        return bad("only a write can overwrite its range");
+    }
+    Ok(())
+}
+
+/// Returns how many groups stay open.
+pub(crate) fn pop_debug_group(open: usize) -> Outcome<usize> {
+    open.checked_sub(1).ok_or(Reason::NoDebugGroup)
+}
+
+pub(crate) fn finish(open: usize) -> Outcome {
+    match open {
+        0 => Ok(()),
+        open => Err(Reason::OpenDebugGroups { open }),
+    }
+}
+
+/// A command buffer is submitted to the device that recorded it.
+pub(crate) fn submit(ours: bool) -> Outcome {
+    ours.then_some(()).ok_or(Reason::WrongDevice { what: "the command buffer" })
+}

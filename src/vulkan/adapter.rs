@@ -1,0 +1,121 @@
+//! What a physical device is and what it offers.
+
+use std::ffi::CStr;
+
+use ash::vk;
+
+use crate::plan::{ALIGNMENT, Home, MAX_BLOCK_SIZE, MemoryType, choose_memory_types};
+
+pub(super) const NVIDIA: u32 = 0x10de;
+
+/// Describes a physical device.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct AdapterInfo {
+    /// The device's name.
+    pub name: String,
+    /// The driver's name and version. Empty before Vulkan 1.2.
+    pub driver: String,
+    /// Discrete, integrated, or a CPU such as lavapipe.
+    pub device_type: vk::PhysicalDeviceType,
+    /// The vendor's PCI or Khronos id.
+    pub vendor_id: u32,
+    /// The vendor's id for the device.
+    pub device_id: u32,
+    /// The Vulkan version that the device supports.
+    pub api_version: u32,
+    /// The largest buffer that the driver allows and the device's main heap could hold.
+    pub max_buffer_size: u64,
+}
+
+pub(super) struct Adapter {
+    pub(super) info: AdapterInfo,
+    pub(super) queue_families: Vec<vk::QueueFlags>,
+    pub(super) memory_types: Vec<MemoryType>,
+}
+
+impl Adapter {
+    /// # Safety
+    ///
+    /// `physical` belongs to `instance`, which was created for `api_version`, 1.2 or later.
+    pub(super) unsafe fn query(
+        instance: &ash::Instance,
+        physical: vk::PhysicalDevice,
+        api_version: u32,
+    ) -> Self {
+        // SAFETY: the handles are valid, by the contract above.
+        let (properties, families, memory) = unsafe {
+            (
+                instance.get_physical_device_properties(physical),
+                instance.get_physical_device_queue_family_properties(physical),
+                instance.get_physical_device_memory_properties(physical),
+            )
+        };
+        let version = api_version.min(properties.api_version);
+        let mut driver = vk::PhysicalDeviceDriverProperties::default();
+        let mut maintenance3 = vk::PhysicalDeviceMaintenance3Properties::default();
+        let mut maintenance4 =
+            vk::PhysicalDeviceMaintenance4Properties::default().max_buffer_size(u64::MAX);
+        if version >= vk::API_VERSION_1_2 {
+            let mut chain = vk::PhysicalDeviceProperties2::default()
+                .push_next(&mut driver)
+                .push_next(&mut maintenance3);
+            if version >= vk::API_VERSION_1_3 {
+                chain = chain.push_next(&mut maintenance4);
+            }
+            // SAFETY: each structure in the chain is core in `version`.
+            unsafe { instance.get_physical_device_properties2(physical, &mut chain) };
+        }
+        let mut max_size = MAX_BLOCK_SIZE
+            .min(maintenance3.max_memory_allocation_size)
+            .min(maintenance4.max_buffer_size);
+        // Mesa's drivers hold some sizes in 32 signed bits, and fault on larger buffers.
+        if cfg!(target_os = "linux") && properties.vendor_id != NVIDIA {
+            max_size = max_size.min(i32::MAX as u64);
+        }
+        let memory_types = memory_types(&memory);
+        let heap = choose_memory_types(&memory_types, Home::Device, false)
+            .first()
+            .map_or(0, |t| t.heap_size);
+        let text = |text: Result<&CStr, _>| text.unwrap_or_default().to_string_lossy().into_owned();
+        let driver = [text(driver.driver_name_as_c_str()), text(driver.driver_info_as_c_str())];
+        Self {
+            info: AdapterInfo {
+                name: text(properties.device_name_as_c_str()),
+                driver: driver.join(" ").trim().to_owned(),
+                device_type: properties.device_type,
+                vendor_id: properties.vendor_id,
+                device_id: properties.device_id,
+                api_version: properties.api_version,
+                max_buffer_size: max_size.min(heap) / ALIGNMENT * ALIGNMENT,
+            },
+            queue_families: families.iter().map(|family| family.queue_flags).collect(),
+            memory_types,
+        }
+    }
+}
+
+/// Graphics and compute queues can transfer whether or not they say so.
+pub(super) fn can_transfer(family: vk::QueueFlags) -> bool {
+    family.intersects(vk::QueueFlags::GRAPHICS | vk::QueueFlags::COMPUTE | vk::QueueFlags::TRANSFER)
+}
+
+/// Leaves out types with any other flag: protected, lazily allocated, AMD's device-coherent.
+fn memory_types(memory: &vk::PhysicalDeviceMemoryProperties) -> Vec<MemoryType> {
+    use vk::MemoryPropertyFlags as Flags;
+    let known =
+        Flags::DEVICE_LOCAL | Flags::HOST_VISIBLE | Flags::HOST_COHERENT | Flags::HOST_CACHED;
+    (0..)
+        .zip(memory.memory_types_as_slice())
+        .filter(|(_, t)| known.contains(t.property_flags))
+        .map(|(index, t)| MemoryType {
+            index,
+            device_local: t.property_flags.contains(Flags::DEVICE_LOCAL),
+            visible: t.property_flags.contains(Flags::HOST_VISIBLE),
+            coherent: t.property_flags.contains(Flags::HOST_COHERENT),
+            cached: t.property_flags.contains(Flags::HOST_CACHED),
+            heap: t.heap_index,
+            heap_size: memory.memory_heaps[t.heap_index as usize].size,
+        })
+        .collect()
+}

@@ -1,0 +1,140 @@
+//! The pipeline of `shaders/scatter.wgsl`. It is created with the device, because it can take
+//! 40 ms, which must not land in a frame.
+
+use std::io::Cursor;
+
+use ash::vk;
+
+use super::{Gpu, Region, failed};
+use crate::error::Outcome;
+
+/// The table, the source and the destination.
+const BINDINGS: usize = 3;
+const GROUP_SIZE: u32 = 64;
+pub(super) const SETS_PER_POOL: usize = 16;
+
+#[derive(Default)]
+pub(super) struct ScatterPipeline {
+    set_layout: vk::DescriptorSetLayout,
+    layout: vk::PipelineLayout,
+    pipeline: vk::Pipeline,
+    /// Invocations that share one entry of the table.
+    width: u32,
+}
+
+impl ScatterPipeline {
+    /// After a failure, as after success, the caller must `destroy` it.
+    pub(super) fn create(&mut self, gpu: &Gpu) -> Outcome {
+        // lavapipe runs invocations in turn, so idle ones are pure cost.
+        let entry_point;
+        (self.width, entry_point) = if gpu.is_cpu() { (1, c"width_1") } else { (16, c"width_16") };
+        let spirv = include_bytes!(concat!(env!("OUT_DIR"), "/scatter.spv"));
+        let code = ash::util::read_spv(&mut Cursor::new(spirv)).expect("build.rs wrote SPIR-V");
+        let bindings: [_; BINDINGS] = std::array::from_fn(|binding| {
+            vk::DescriptorSetLayoutBinding::default()
+                .binding(binding as u32)
+                .descriptor_type(vk::DescriptorType::STORAGE_BUFFER)
+                .descriptor_count(1)
+                .stage_flags(vk::ShaderStageFlags::COMPUTE)
+        });
+        let device = &gpu.device;
+        // SAFETY: each object is made from ones made just before, within Vulkan's least limits.
+        unsafe {
+            let info = vk::DescriptorSetLayoutCreateInfo::default().bindings(&bindings);
+            self.set_layout = device
+                .create_descriptor_set_layout(&info, None)
+                .map_err(failed("vkCreateDescriptorSetLayout"))?;
+            let info = vk::PipelineLayoutCreateInfo::default()
+                .set_layouts(std::slice::from_ref(&self.set_layout));
+            self.layout = device
+                .create_pipeline_layout(&info, None)
+                .map_err(failed("vkCreatePipelineLayout"))?;
+            let info = vk::ShaderModuleCreateInfo::default().code(&code);
+            let module =
+                device.create_shader_module(&info, None).map_err(failed("vkCreateShaderModule"))?;
+            let stage = vk::PipelineShaderStageCreateInfo::default()
+                .stage(vk::ShaderStageFlags::COMPUTE)
+                .module(module)
+                .name(entry_point);
+            let info = vk::ComputePipelineCreateInfo::default().stage(stage).layout(self.layout);
+            let pipelines =
+                device.create_compute_pipelines(vk::PipelineCache::null(), &[info], None);
+            device.destroy_shader_module(module, None);
+            self.pipeline =
+                pipelines.map_err(|(_, result)| failed("vkCreateComputePipelines")(result))?[0];
+        }
+        Ok(())
+    }
+
+    /// # Safety
+    ///
+    /// `commands` is recording, `pool` is the caller's and has room, and the regions are alive.
+    pub(super) unsafe fn dispatch(
+        &self,
+        gpu: &Gpu,
+        commands: vk::CommandBuffer,
+        pool: vk::DescriptorPool,
+        bindings: [Region; BINDINGS],
+        entries: u32,
+    ) -> Outcome {
+        let device = &gpu.device;
+        let buffers = bindings.map(|region| {
+            [vk::DescriptorBufferInfo::default()
+                .buffer(region.handle)
+                .offset(region.offset())
+                .range(region.extent.len())]
+        });
+        let info = vk::DescriptorSetAllocateInfo::default()
+            .descriptor_pool(pool)
+            .set_layouts(std::slice::from_ref(&self.set_layout));
+        // SAFETY: by the contract above. The planner keeps the ranges within maxStorageBufferRange
+        // (VUID-VkWriteDescriptorSet-descriptorType-00333) and the groups within 65,535.
+        unsafe {
+            let sets = device
+                .allocate_descriptor_sets(&info)
+                .map_err(failed("vkAllocateDescriptorSets"))?;
+            let writes: [_; BINDINGS] = std::array::from_fn(|binding| {
+                vk::WriteDescriptorSet::default()
+                    .dst_set(sets[0])
+                    .dst_binding(binding as u32)
+                    .descriptor_type(vk::DescriptorType::STORAGE_BUFFER)
+                    .buffer_info(&buffers[binding])
+            });
+            device.update_descriptor_sets(&writes, &[]);
+            device.cmd_bind_pipeline(commands, vk::PipelineBindPoint::COMPUTE, self.pipeline);
+            device.cmd_bind_descriptor_sets(
+                commands,
+                vk::PipelineBindPoint::COMPUTE,
+                self.layout,
+                0,
+                &sets,
+                &[],
+            );
+            device.cmd_dispatch(commands, (entries * self.width).div_ceil(GROUP_SIZE), 1, 1);
+        }
+        Ok(())
+    }
+
+    /// # Safety
+    ///
+    /// The device is alive, and the GPU has finished with the pipeline.
+    pub(super) unsafe fn destroy(&self, gpu: &Gpu) {
+        // SAFETY: by the contract above. Null handles are allowed.
+        unsafe {
+            gpu.device.destroy_pipeline(self.pipeline, None);
+            gpu.device.destroy_pipeline_layout(self.layout, None);
+            gpu.device.destroy_descriptor_set_layout(self.set_layout, None);
+        }
+    }
+}
+
+pub(super) fn create_descriptor_pool(gpu: &Gpu) -> Outcome<vk::DescriptorPool> {
+    let descriptor_count = (SETS_PER_POOL * BINDINGS) as u32;
+    let sizes =
+        [vk::DescriptorPoolSize { ty: vk::DescriptorType::STORAGE_BUFFER, descriptor_count }];
+    let info =
+        vk::DescriptorPoolCreateInfo::default().max_sets(SETS_PER_POOL as u32).pool_sizes(&sizes);
+    // SAFETY: the counts are not 0.
+    unsafe { gpu.device.create_descriptor_pool(&info, None) }
+        .map_err(failed("vkCreateDescriptorPool"))
+}

@@ -1,0 +1,185 @@
+//! Opens a device under the Khronos layer, and fails the test if the layer says anything.
+
+// Each test binary uses a different part.
+#![allow(dead_code)]
+
+use std::ops::Deref;
+use std::thread;
+
+use vkbuf::ash::{self, vk};
+use vkbuf::*;
+
+pub(crate) const RW: BufferUsages = BufferUsages::COPY_SRC.union(BufferUsages::COPY_DST);
+pub(crate) const READBACK: BufferUsages = BufferUsages::MAP_READ.union(BufferUsages::COPY_DST);
+pub(crate) const UPLOAD: BufferUsages = BufferUsages::MAP_WRITE.union(BufferUsages::COPY_SRC);
+
+pub(crate) struct Gpu {
+    pub(crate) device: Device,
+    pub(crate) queue: Queue,
+}
+
+impl Gpu {
+    pub(crate) fn new() -> Self {
+        Self::with(DeviceOptions::new())
+    }
+
+    /// Every write is staged, and the counts do not depend on timing.
+    pub(crate) fn staged() -> Self {
+        Self::with(DeviceOptions::new().direct_writes(false).deterministic(true))
+    }
+
+    pub(crate) fn with(options: DeviceOptions) -> Self {
+        let device = Device::new(options.vulkan_validation(true)).unwrap_or_else(|error| panic!("{error}"));
+        Self { queue: device.queue(), device }
+    }
+
+    /// Whether vkbuf's queue can run the scatter shader.
+    pub(crate) fn has_compute(&self) -> bool {
+        let raw = self.raw();
+        // SAFETY: the handles are alive.
+        let families = unsafe { functions(&raw).0.get_physical_device_queue_family_properties(raw.physical_device) };
+        families[raw.queue_family as usize].queue_flags.contains(vk::QueueFlags::COMPUTE)
+    }
+
+    pub(crate) fn try_buffer(&self, size: u64, usage: BufferUsages, mapped_at_creation: bool) -> Result<Buffer> {
+        self.create_buffer(&BufferDescriptor { label: Some("test"), size, usage, mapped_at_creation })
+    }
+
+    pub(crate) fn buffer(&self, size: u64, usage: BufferUsages) -> Buffer {
+        self.try_buffer(size, usage, false).unwrap()
+    }
+
+    /// A buffer that holds `data`, with the queue idle.
+    pub(crate) fn filled(&self, usage: BufferUsages, data: &[u8]) -> Buffer {
+        let buffer = self.create_buffer_init(Some("test"), usage, data).unwrap();
+        self.finish();
+        buffer
+    }
+
+    /// All of a buffer that has COPY_SRC or MAP_READ.
+    pub(crate) fn read(&self, buffer: &Buffer) -> Vec<u8> {
+        if buffer.usage().contains(BufferUsages::COPY_SRC) {
+            return self.queue.read_buffer(buffer, ..).unwrap().wait().unwrap().to_vec();
+        }
+        buffer.map_async(MapMode::Read, ..).unwrap().wait().unwrap();
+        let bytes = buffer.get_mapped_range(..).unwrap().to_vec();
+        buffer.unmap().unwrap();
+        bytes
+    }
+
+    pub(crate) fn encode(&self, record: impl FnOnce(&mut CommandEncoder) -> Result<()>) -> Result<CommandBuffer> {
+        let mut encoder = self.create_command_encoder(Some("commands"));
+        record(&mut encoder)?;
+        encoder.finish()
+    }
+
+    /// Records and submits.
+    pub(crate) fn run(&self, record: impl FnOnce(&mut CommandEncoder) -> Result<()>) -> Result<Submission> {
+        self.queue.submit([self.encode(record)?])
+    }
+
+    pub(crate) fn finish(&self) {
+        self.queue.flush().unwrap().wait().unwrap();
+    }
+
+    /// What `work` costs, flushed and finished, starting from an idle queue.
+    pub(crate) fn cost(&self, work: impl FnOnce()) -> Stats {
+        self.finish();
+        let before = self.stats();
+        work();
+        self.finish();
+        self.stats() - before
+    }
+
+    /// Holds the queue still: nothing submitted from now on runs until the gate is opened.
+    pub(crate) fn hold(&self) -> Gate {
+        let gate = Gate::new(&self.device);
+        // SAFETY: the gate signals the semaphore when it is dropped, and then outwaits this submit.
+        unsafe { self.queue.submit_with([], &SubmitOptions::new().wait(gate.semaphore, 1)) }.unwrap();
+        gate
+    }
+}
+
+impl Deref for Gpu {
+    type Target = Device;
+
+    fn deref(&self) -> &Device {
+        &self.device
+    }
+}
+
+impl Drop for Gpu {
+    fn drop(&mut self) {
+        let destroyed = self.destroy();
+        let messages = self.take_validation_messages();
+        if !thread::panicking() {
+            destroyed.unwrap();
+            assert!(messages.is_empty(), "the layer said:\n{}", messages.join("\n"));
+        }
+    }
+}
+
+/// A timeline semaphore at 0. Dropping it opens it, so it must go before the device is destroyed.
+pub(crate) struct Gate {
+    pub(crate) semaphore: vk::Semaphore,
+    functions: ash::Device,
+    raw: RawDevice,
+}
+
+impl Gate {
+    pub(crate) fn new(device: &Device) -> Self {
+        let raw = device.raw();
+        let functions = functions(&raw).1;
+        let mut timeline = vk::SemaphoreTypeCreateInfo::default().semaphore_type(vk::SemaphoreType::TIMELINE);
+        // SAFETY: the feature is on.
+        let semaphore = unsafe { functions.create_semaphore(&vk::SemaphoreCreateInfo::default().push_next(&mut timeline), None) };
+        Self { semaphore: semaphore.unwrap(), functions, raw }
+    }
+
+    /// Sets the semaphore to 1.
+    pub(crate) fn open(&self) {
+        // SAFETY: the semaphore is alive, and its value only grows.
+        unsafe {
+            if self.functions.get_semaphore_counter_value(self.semaphore) == Ok(0) {
+                self.functions.signal_semaphore(&vk::SemaphoreSignalInfo::default().semaphore(self.semaphore).value(1)).unwrap();
+            }
+        }
+    }
+}
+
+impl Drop for Gate {
+    fn drop(&mut self) {
+        self.open();
+        // SAFETY: the lock is held, and an idle queue has finished with the semaphore.
+        unsafe {
+            let _ = self.raw.lock.with(|| self.functions.queue_wait_idle(self.raw.queue));
+            self.functions.destroy_semaphore(self.semaphore, None);
+        }
+    }
+}
+
+pub(crate) fn functions(raw: &RawDevice) -> (ash::Instance, ash::Device) {
+    let loader = ash::StaticFn { get_instance_proc_addr: raw.get_instance_proc_addr };
+    // SAFETY: the handles belong together.
+    unsafe {
+        let instance = ash::Instance::load(&loader, raw.instance);
+        let device = ash::Device::load(instance.fp_v1_0(), raw.device);
+        (instance, device)
+    }
+}
+
+/// Bytes that are never 0, so that a missing write shows.
+pub(crate) fn noise(len: usize, seed: u64) -> Vec<u8> {
+    let mut bytes = vec![0; len];
+    fastrand::Rng::with_seed(seed).fill(&mut bytes);
+    bytes.iter_mut().for_each(|byte| *byte |= 1);
+    bytes
+}
+
+/// Asserts the class of a failure and a part of its message.
+#[track_caller]
+pub(crate) fn assert_fails<T>(result: Result<T>, kind: ErrorKind, words: &str) {
+    let error = result.err().expect("the call should have failed");
+    assert_eq!(error.kind(), kind, "{error}");
+    assert!(error.to_string().contains(words), "{words:?} is not in: {error}");
+}
