@@ -30,6 +30,8 @@ mod sync;
 #[forbid(unsafe_code)]
 mod validate;
 mod vulkan;
+#[forbid(unsafe_code)]
+pub mod webgpu;
 
 /// The version of ash whose handle types appear in this API.
 pub use ash;

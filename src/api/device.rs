@@ -82,7 +82,6 @@ impl Device {
     }
 
     /// The adapter that [`new`](Self::new) would open.
-    #[allow(dead_code)]
     pub(crate) fn choose_adapter(options: DeviceOptions) -> Result<AdapterInfo> {
         let info = options
             .resolve()
@@ -171,7 +170,6 @@ impl Device {
     }
 
     /// Completes when the device is lost or destroyed. It must be awaited or checked, never waited for.
-    #[allow(dead_code)]
     pub(crate) fn when_lost(&self) -> Pending<()> {
         Pending::new(&self.core, Ticket::new(ON_LOSS, false), "lost", None, || Ok(()))
     }
