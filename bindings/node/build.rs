@@ -1,0 +1,5 @@
+//! Passes the linker the flags that a Node addon needs.
+
+fn main() {
+    napi_build::setup();
+}
