@@ -4,6 +4,7 @@
 //! a whole number below 2^53. `lib/native.d.ts` describes these exports.
 
 #![allow(unreachable_pub, reason = "napi exports only `pub` methods and fields")]
+#![cfg_attr(test, allow(dead_code, reason = "napi registers no export in a test build"))]
 
 mod adapter;
 mod buffer;
