@@ -1,5 +1,5 @@
-// The provider for the WebGPU conformance suite: index.cjs, and two changes to globals that an
-// application would not want. docs/conformance.md says which cases need them.
+// The provider for the WebGPU conformance suite: index.cjs, and a patch to a global that an
+// application would not want. docs/conformance.md says which cases need it.
 'use strict';
 
 const { MessagePort } = require('node:worker_threads');
@@ -19,8 +19,5 @@ MessagePort.prototype.postMessage = function (message, options) {
   if (transfer.some(isMappedRange)) throw new TypeError('a mapped range cannot be transferred');
   postMessage.call(this, message, transfer);
 };
-
-// The suite's helpers use this interface in an `instanceof`, even where nothing is rendered.
-Object.assign(globalThis, { GPURenderBundle: class GPURenderBundle {} });
 
 module.exports = { create };

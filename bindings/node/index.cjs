@@ -12,6 +12,14 @@ const errors = require('./lib/errors.cjs');
 const { GPUQueue } = require('./lib/queue.cjs');
 const idl = require('./lib/webidl.cjs');
 
+/** Nothing here makes one, but code that takes any kind of commands names it in an `instanceof`. */
+class GPURenderBundle {
+  /** @param {symbol} key */
+  constructor(key) {
+    idl.refuseOutsiders(key);
+  }
+}
+
 const interfaces = [
   GPU,
   GPUAdapter,
@@ -20,6 +28,7 @@ const interfaces = [
   GPUCommandEncoder,
   GPUDevice,
   GPUQueue,
+  GPURenderBundle,
   errors.GPUDeviceLostInfo,
   errors.GPUError,
   errors.GPUInternalError,

@@ -19,11 +19,6 @@ class GPUError {
   get message() {
     return this.#message;
   }
-
-  /** Makes `console.log(error)` show the message, which is not an own property. */
-  [Symbol.for('nodejs.util.inspect.custom')]() {
-    return #message in this ? `${this.constructor.name}: ${this.#message}` : this;
-  }
 }
 
 class GPUValidationError extends GPUError {

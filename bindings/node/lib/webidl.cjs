@@ -2,12 +2,29 @@
 // `valueOf`), so every method converts all of its arguments before it reads any state.
 'use strict';
 
+const { inspect } = require('node:util');
+
 /** Constructors that WebGPU keeps to itself take this as their first argument. */
 const INTERNAL = Symbol('internal');
 
 /** @param {unknown} key */
 function refuseOutsiders(key) {
   if (key !== INTERNAL) throw new TypeError('Illegal constructor');
+}
+
+/**
+ * Shows an object's attributes in `console.log`, which would otherwise find no property.
+ * @this {any}
+ * @param {number | null} depth
+ * @param {import('node:util').InspectOptions} options
+ */
+function showAttributes(depth, options) {
+  /** @type {Record<string, unknown>} */
+  const attributes = {};
+  for (const name in this) {
+    if (typeof this[name] !== 'function') attributes[name] = this[name];
+  }
+  return `${this[Symbol.toStringTag]} ${inspect(attributes, { ...options, depth })}`;
 }
 
 /**
@@ -18,9 +35,9 @@ function shapeAsInterface(type) {
   for (const name of Object.getOwnPropertyNames(type.prototype)) {
     if (name !== 'constructor') Object.defineProperty(type.prototype, name, { enumerable: true });
   }
-  Object.defineProperty(type.prototype, Symbol.toStringTag, {
-    value: type.name,
-    configurable: true,
+  Object.defineProperties(type.prototype, {
+    [Symbol.toStringTag]: { value: type.name, configurable: true },
+    [inspect.custom]: { value: showAttributes, configurable: true },
   });
 }
 

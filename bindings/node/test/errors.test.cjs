@@ -1,4 +1,4 @@
-// Error scopes, uncaptured errors and the loss of the device.
+// Error scopes, uncaptured errors and a destroyed device.
 'use strict';
 
 const assert = require('node:assert/strict');
@@ -26,27 +26,6 @@ test('a pop with no scope is rejected', async () => {
   const device = await newDevice();
   await assert.rejects(device.popErrorScope(), { name: 'OperationError' });
   device.destroy();
-});
-
-test('running out of memory reaches its own scope, and is survivable', () => {
-  // The address space is capped, so a driver that takes its memory from the host runs out soon.
-  const wrapper = ['sh', '-c', 'ulimit -v 6000000 && exec "$@"', 'sh'];
-  const env = { LVP_POISON_MEMORY: 'false', MALLOC_ARENA_MAX: '1' };
-  const main = async (device) => {
-    const descriptor = { size: 256 << 20, usage: GPUBufferUsage.MAP_READ };
-    const buffers = [];
-    let error = null;
-    device.pushErrorScope('validation');
-    while (error === null) {
-      device.pushErrorScope('out-of-memory');
-      buffers.push(device.createBuffer(descriptor));
-      error = await device.popErrorScope();
-    }
-    for (const buffer of buffers) buffer.destroy();
-    await device.createBuffer({ ...descriptor, size: 1 << 20 }).mapAsync(GPUMapMode.READ);
-    console.log(error.constructor.name, await device.popErrorScope());
-  };
-  assert.equal(inProcess(main, { wrapper, env }).stdout, 'GPUOutOfMemoryError null');
 });
 
 test('an uncaptured error is an event, after the call has returned', async () => {

@@ -3,6 +3,7 @@
 
 const assert = require('node:assert/strict');
 const { test } = require('node:test');
+const { inspect } = require('node:util');
 const { MessagePort } = require('node:worker_threads');
 
 const { postMessage } = MessagePort.prototype;
@@ -23,6 +24,11 @@ deviceTest('members live on the prototype, and only the API makes objects', asyn
   }
   assert.throws(() => (limits.maxBufferSize = 1), TypeError);
   assert.throws(() => (GPUBufferUsage.MAP_READ = 2), TypeError);
+});
+
+deviceTest('console.log shows the attributes', (device) => {
+  assert.equal(inspect(new GPUInternalError('oh')), "GPUInternalError { message: 'oh' }");
+  assert.match(inspect(device), /maxBufferSize: 268435456/);
 });
 
 deviceTest('numbers are converted as WebIDL says, or refused', async (device) => {

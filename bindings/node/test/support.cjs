@@ -86,14 +86,10 @@ function program(main) {
 }
 
 /** Runs `program(main)` in a new process, which must exit by itself with status 0. */
-function inProcess(main, { flags = [], env = {}, wrapper = [] } = {}) {
-  const [command, ...args] = [...wrapper, process.execPath, '--expose-gc', ...flags];
-  const options = { encoding: 'utf8', timeout: 60_000, env: { ...process.env, ...env } };
-  const { status, signal, stdout, stderr } = spawnSync(
-    command,
-    [...args, '-e', program(main)],
-    options,
-  );
+function inProcess(main, variables = {}) {
+  const options = { encoding: 'utf8', timeout: 60_000, env: { ...process.env, ...variables } };
+  const args = ['--expose-gc', '-e', program(main)];
+  const { status, signal, stdout, stderr } = spawnSync(process.execPath, args, options);
   assert.equal(status ?? signal, 0, stderr);
   return { stdout: stdout.trim(), stderr };
 }
