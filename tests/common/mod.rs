@@ -1,13 +1,19 @@
-//! Opens a device under the Khronos layer, and fails the test if the layer says anything.
+//! Opens a device under the Khronos layer, and fails the test if the layer says anything. With
+//! `VKBUF_TEST_PROFILE` set, the device is a simulated one, whose findings fail the test too.
 
 // Each test binary uses a different part.
 #![allow(dead_code)]
+
+#[path = "../sim/mod.rs"]
+mod sim;
 
 use std::ops::Deref;
 use std::thread;
 
 use vkbuf::ash::{self, vk};
 use vkbuf::*;
+
+use sim::{Profile, Sim};
 
 pub(crate) const RW: BufferUsages = BufferUsages::COPY_SRC.union(BufferUsages::COPY_DST);
 pub(crate) const READBACK: BufferUsages = BufferUsages::MAP_READ.union(BufferUsages::COPY_DST);
@@ -16,6 +22,8 @@ pub(crate) const UPLOAD: BufferUsages = BufferUsages::MAP_WRITE.union(BufferUsag
 pub(crate) struct Gpu {
     pub(crate) device: Device,
     pub(crate) queue: Queue,
+    /// Dropped last, when it checks for findings and leaks.
+    sim: Option<Sim>,
 }
 
 impl Gpu {
@@ -29,8 +37,15 @@ impl Gpu {
     }
 
     pub(crate) fn with(options: DeviceOptions) -> Self {
+        let Some(sim) = Profile::from_env().map(Sim::new) else { return Self::plain(options) };
+        let device = sim.open(options).unwrap_or_else(|error| panic!("{error}"));
+        Self { queue: device.queue(), device, sim: Some(sim) }
+    }
+
+    /// The machine's own device, whatever the profile.
+    pub(crate) fn plain(options: DeviceOptions) -> Self {
         let device = Device::new(options.vulkan_validation(true)).unwrap_or_else(|error| panic!("{error}"));
-        Self { queue: device.queue(), device }
+        Self { queue: device.queue(), device, sim: None }
     }
 
     /// Whether vkbuf's queue can run the scatter shader.

@@ -1,0 +1,151 @@
+//! The two look-up functions that hand out the stand-ins, and the physical device's answers.
+//!
+//! A command with no stand-in goes straight to the driver.
+
+use std::ffi::{CStr, c_char};
+
+use ash::vk;
+
+use super::state::{Shared, call, chained};
+use super::{commands, driver, memory, objects, queue};
+
+/// Matches a command's name to its stand-in, whose signature must be the command's.
+macro_rules! stand_ins {
+    ($name:expr; $($signature:ident => $function:path,)*) => {
+        $(if $name == stringify!($signature)["PFN_".len()..].as_bytes() {
+            return std::mem::transmute::<vk::$signature, vk::PFN_vkVoidFunction>($function);
+        })*
+    };
+}
+
+unsafe fn stand_in(name: *const c_char) -> vk::PFN_vkVoidFunction {
+    let name = CStr::from_ptr(name).to_bytes();
+    stand_ins! { name;
+        PFN_vkGetInstanceProcAddr => get_instance_proc_addr,
+        PFN_vkGetDeviceProcAddr => get_device_proc_addr,
+        PFN_vkGetPhysicalDeviceProperties => properties,
+        PFN_vkGetPhysicalDeviceProperties2 => properties2,
+        PFN_vkGetPhysicalDeviceMemoryProperties => memory_properties,
+        PFN_vkGetPhysicalDeviceQueueFamilyProperties => queue_families,
+
+        PFN_vkAllocateMemory => memory::allocate,
+        PFN_vkFreeMemory => memory::free,
+        PFN_vkMapMemory => memory::map,
+        PFN_vkUnmapMemory => memory::unmap,
+        PFN_vkFlushMappedMemoryRanges => memory::flush,
+        PFN_vkInvalidateMappedMemoryRanges => memory::invalidate,
+        PFN_vkGetBufferMemoryRequirements => memory::requirements,
+        PFN_vkBindBufferMemory => memory::bind,
+
+        PFN_vkCreateBuffer => objects::create_buffer,
+        PFN_vkDestroyBuffer => objects::destroy_buffer,
+        PFN_vkCreateSemaphore => objects::create_semaphore,
+        PFN_vkDestroySemaphore => objects::destroy_semaphore,
+        PFN_vkCreateFence => objects::create_fence,
+        PFN_vkDestroyFence => objects::destroy_fence,
+        PFN_vkCreateCommandPool => objects::create_command_pool,
+        PFN_vkDestroyCommandPool => objects::destroy_command_pool,
+        PFN_vkResetCommandPool => objects::reset_command_pool,
+        PFN_vkAllocateCommandBuffers => objects::allocate_command_buffers,
+        PFN_vkCreateDescriptorPool => objects::create_descriptor_pool,
+        PFN_vkDestroyDescriptorPool => objects::destroy_descriptor_pool,
+        PFN_vkResetDescriptorPool => objects::reset_descriptor_pool,
+        PFN_vkAllocateDescriptorSets => objects::allocate_descriptor_sets,
+        PFN_vkUpdateDescriptorSets => objects::update_descriptor_sets,
+        PFN_vkCreateDescriptorSetLayout => objects::create_descriptor_set_layout,
+        PFN_vkDestroyDescriptorSetLayout => objects::destroy_descriptor_set_layout,
+        PFN_vkCreatePipelineLayout => objects::create_pipeline_layout,
+        PFN_vkDestroyPipelineLayout => objects::destroy_pipeline_layout,
+        PFN_vkCreateShaderModule => objects::create_shader_module,
+        PFN_vkDestroyShaderModule => objects::destroy_shader_module,
+        PFN_vkCreateComputePipelines => objects::create_compute_pipelines,
+        PFN_vkDestroyPipeline => objects::destroy_pipeline,
+
+        PFN_vkBeginCommandBuffer => commands::begin,
+        PFN_vkEndCommandBuffer => commands::end,
+        PFN_vkCmdPipelineBarrier => commands::barrier,
+        PFN_vkCmdFillBuffer => commands::fill,
+        PFN_vkCmdUpdateBuffer => commands::update,
+        PFN_vkCmdCopyBuffer => commands::copy,
+        PFN_vkCmdBindPipeline => commands::bind_pipeline,
+        PFN_vkCmdBindDescriptorSets => commands::bind_descriptor_sets,
+        PFN_vkCmdDispatch => commands::dispatch,
+
+        PFN_vkQueueSubmit => queue::submit,
+        PFN_vkQueueWaitIdle => queue::wait_idle,
+        PFN_vkDeviceWaitIdle => queue::device_wait_idle,
+        PFN_vkGetSemaphoreCounterValue => queue::semaphore_value,
+        PFN_vkSignalSemaphore => queue::signal_semaphore,
+        PFN_vkWaitSemaphores => queue::wait_semaphores,
+        PFN_vkGetFenceStatus => queue::fence_status,
+        PFN_vkWaitForFences => queue::wait_for_fences,
+    }
+    None
+}
+
+pub(super) unsafe extern "system" fn get_instance_proc_addr(
+    instance: vk::Instance,
+    name: *const c_char,
+) -> vk::PFN_vkVoidFunction {
+    stand_in(name).or_else(|| driver::entry().get_instance_proc_addr(instance, name))
+}
+
+unsafe extern "system" fn get_device_proc_addr(
+    device: vk::Device,
+    name: *const c_char,
+) -> vk::PFN_vkVoidFunction {
+    stand_in(name).or_else(|| Shared::of(device).driver.instance.get_device_proc_addr(device, name))
+}
+
+unsafe extern "system" fn properties(
+    device: vk::PhysicalDevice,
+    out: *mut vk::PhysicalDeviceProperties,
+) {
+    call(device, "vkGetPhysicalDeviceProperties", |state, _| {
+        *out = state.driver.instance.get_physical_device_properties(device);
+        state.profile.disguise(&mut *out);
+    });
+}
+
+unsafe extern "system" fn properties2(
+    device: vk::PhysicalDevice,
+    out: *mut vk::PhysicalDeviceProperties2<'_>,
+) {
+    call(device, "vkGetPhysicalDeviceProperties2", |state, _| {
+        state.driver.instance.get_physical_device_properties2(device, &mut *out);
+        state.profile.disguise(&mut (*out).properties);
+        let (next, most) = ((*out).p_next, state.profile.max_allocation());
+        if let Some(more) = chained::<vk::PhysicalDeviceMaintenance3Properties<'_>>(next).as_mut() {
+            more.max_memory_allocation_size = most;
+        }
+        if let Some(more) = chained::<vk::PhysicalDeviceVulkan11Properties<'_>>(next).as_mut() {
+            more.max_memory_allocation_size = most;
+        }
+        if let Some(more) = chained::<vk::PhysicalDeviceMaintenance4Properties<'_>>(next).as_mut() {
+            more.max_buffer_size = most;
+        }
+    });
+}
+
+unsafe extern "system" fn memory_properties(
+    device: vk::PhysicalDevice,
+    out: *mut vk::PhysicalDeviceMemoryProperties,
+) {
+    call(device, "vkGetPhysicalDeviceMemoryProperties", |state, _| {
+        *out = state.profile.memory_properties();
+    });
+}
+
+unsafe extern "system" fn queue_families(
+    device: vk::PhysicalDevice,
+    count: *mut u32,
+    out: *mut vk::QueueFamilyProperties,
+) {
+    call(device, "vkGetPhysicalDeviceQueueFamilyProperties", |state, _| {
+        let real = state.driver.instance.fp_v1_0();
+        (real.get_physical_device_queue_family_properties)(device, count, out);
+        if !out.is_null() && !state.profile.compute {
+            (*out).queue_flags = vk::QueueFlags::TRANSFER;
+        }
+    });
+}

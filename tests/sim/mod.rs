@@ -1,0 +1,207 @@
+//! A simulated Vulkan device: real lavapipe behind function pointers that pose as other hardware.
+//!
+//! It reports a [`Profile`]'s memory and limits, runs submits as late as it may, fails calls on
+//! request, and records a [`Finding`] for each misuse that the Khronos layer can't see.
+
+#![allow(dead_code, unreachable_pub, reason = "each test binary uses a part")]
+#![allow(
+    unsafe_op_in_unsafe_fn,
+    reason = "each unsafe function stands in for a Vulkan command or serves one, and is sound \
+              because its caller keeps that command's contract"
+)]
+
+mod commands;
+mod driver;
+mod entry;
+mod hazards;
+mod memory;
+mod objects;
+mod profile;
+mod queue;
+mod state;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use ash::vk;
+use vkbuf::{Device, DeviceOptions, RawDevice, RawFeatures};
+
+pub use profile::Profile;
+use state::Shared;
+
+/// What a [`Finding`] is about.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Check {
+    /// The host asked for device writes that no barrier made visible to it.
+    HostRead,
+    /// The host changed bytes that an unfinished submit uses.
+    HostWrite,
+    /// One copy or scatter writes a byte twice, or both reads and writes it.
+    Overlap,
+    /// Two commands conflict with no barrier between them.
+    Hazard,
+    /// An object was destroyed, reset or changed while work needs it.
+    InUse,
+    /// A call broke one of the profile's limits.
+    Limit,
+    /// Two threads were in the queue at once.
+    QueueRace,
+    /// An object was never destroyed.
+    Leak,
+    /// The Khronos layer spoke.
+    Layer,
+}
+
+#[derive(Debug)]
+pub struct Finding {
+    pub check: Check,
+    pub detail: String,
+}
+
+/// A failure to inject.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fault {
+    /// One call fails with this result.
+    Once(vk::Result),
+    /// Every call fails with this result until [`Sim::heal`].
+    Lasting(vk::Result),
+    /// The device is lost. One call says so, and waits succeed from then on, as Vulkan allows.
+    Loss,
+}
+
+/// A handle to one simulated device. Dropping the last one fails the test if there are findings
+/// that nobody took, or objects that nobody destroyed.
+#[derive(Clone)]
+pub struct Sim(Arc<Attachment>);
+
+struct Attachment(Arc<Shared>);
+
+impl Drop for Attachment {
+    fn drop(&mut self) {
+        let mut state = self.0.lock();
+        state.report_leaks();
+        let findings = state.take_findings();
+        drop(state);
+        self.0.detach();
+        if !std::thread::panicking() {
+            assert!(findings.is_empty(), "the simulated device found {findings:#?}");
+        }
+    }
+}
+
+/// Keeps the device from running any work while it lives.
+#[must_use]
+pub struct Stall(Sim);
+
+impl Drop for Stall {
+    fn drop(&mut self) {
+        self.0.shared().lock().queue.stalls -= 1;
+        self.0.shared().changed.notify_all();
+    }
+}
+
+impl Sim {
+    pub fn new(profile: Profile) -> Self {
+        Self(Arc::new(Attachment(Shared::attach(profile))))
+    }
+
+    fn shared(&self) -> &Shared {
+        &self.0.0
+    }
+
+    /// The simulated device for bare ash, as an engine would hold it.
+    pub fn ash(&self) -> (ash::Instance, vk::PhysicalDevice, ash::Device, vk::Queue) {
+        let driver = self.shared().driver;
+        let entry = ash::StaticFn { get_instance_proc_addr: entry::get_instance_proc_addr };
+        // SAFETY: a driver's handles are never destroyed.
+        unsafe {
+            let instance = ash::Instance::load(&entry, driver.instance.handle());
+            let device = ash::Device::load(instance.fp_v1_0(), driver.device.handle());
+            (instance, driver.physical_device, device, driver.queue)
+        }
+    }
+
+    /// The simulated device for vkbuf, which keeps it alive.
+    pub fn raw(&self) -> RawDevice {
+        let driver = self.shared().driver;
+        RawDevice::new(
+            entry::get_instance_proc_addr,
+            driver.instance.handle(),
+            driver.physical_device,
+            driver.device.handle(),
+            vk::API_VERSION_1_2,
+            driver.queue,
+            0,
+        )
+        .features(RawFeatures::TIMELINE_SEMAPHORE | RawFeatures::BUFFER_DEVICE_ADDRESS)
+        .owner(self.clone())
+    }
+
+    pub fn open(&self, options: DeviceOptions) -> vkbuf::Result<Device> {
+        // SAFETY: `raw` describes the driver truly, and its owner keeps the simulation attached.
+        unsafe { Device::from_raw(self.raw(), options) }
+    }
+
+    /// Injects `fault` at the fallible call that comes after `skip` more have passed.
+    pub fn inject(&self, skip: u64, fault: Fault) {
+        let mut state = self.shared().lock();
+        state.fault = Some((state.fallible_calls + skip, fault));
+    }
+
+    /// Withdraws the injected fault. A lost device stays lost.
+    pub fn heal(&self) {
+        self.shared().lock().fault = None;
+    }
+
+    /// The latest call that was made to fail.
+    pub fn failed_call(&self) -> Option<&'static str> {
+        self.shared().lock().failed_call
+    }
+
+    pub fn fallible_calls(&self) -> u64 {
+        self.shared().lock().fallible_calls
+    }
+
+    /// How often each Vulkan command has been called.
+    pub fn calls(&self) -> BTreeMap<&'static str, u64> {
+        self.shared().lock().calls.clone()
+    }
+
+    pub fn calls_to(&self, name: &str) -> u64 {
+        self.calls().get(name).copied().unwrap_or(0)
+    }
+
+    /// The bytes now allocated from each heap.
+    pub fn heap_usage(&self) -> Vec<u64> {
+        self.shared().lock().memory.heap_usage.clone()
+    }
+
+    /// The flags of every live allocation.
+    pub fn memory_in_use(&self) -> Vec<vk::MemoryPropertyFlags> {
+        self.shared().lock().memory.flags().collect()
+    }
+
+    pub fn live_objects(&self) -> usize {
+        self.shared().lock().objects.len()
+    }
+
+    pub fn stall(&self) -> Stall {
+        self.shared().lock().queue.stalls += 1;
+        Stall(self.clone())
+    }
+
+    /// How many threads are blocked in a Vulkan wait.
+    pub fn waiters(&self) -> usize {
+        self.shared().lock().queue.waiters
+    }
+
+    /// Runs all the submitted work that can run.
+    pub fn catch_up(&self) {
+        let mut state = self.shared().lock();
+        while state.run_next() {}
+    }
+
+    pub fn take_findings(&self) -> Vec<Finding> {
+        self.shared().lock().take_findings()
+    }
+}

@@ -1,0 +1,141 @@
+//! The kinds of hardware that the simulated device can pose as.
+
+use ash::vk::{self, MemoryPropertyFlags as Flags};
+
+const MIB: u64 = 1 << 20;
+const GIB: u64 = 1 << 30;
+const NVIDIA: u32 = 0x10de;
+
+const LOCAL: Flags = Flags::DEVICE_LOCAL;
+const UNCACHED: Flags = both(Flags::HOST_VISIBLE, Flags::HOST_COHERENT);
+const CACHED: Flags = both(UNCACHED, Flags::HOST_CACHED);
+const NON_COHERENT: Flags = both(Flags::HOST_VISIBLE, Flags::HOST_CACHED);
+const BAR: Flags = both(LOCAL, UNCACHED);
+
+const fn both(a: Flags, b: Flags) -> Flags {
+    Flags::from_raw(a.as_raw() | b.as_raw())
+}
+
+/// What the simulated device reports, and then holds its user to.
+#[derive(Clone, Copy, Debug)]
+pub struct Profile {
+    pub name: &'static str,
+    pub device_type: vk::PhysicalDeviceType,
+    /// Each heap's size in bytes. An allocation that doesn't fit fails.
+    pub heaps: &'static [u64],
+    /// Each memory type's flags and heap.
+    pub types: &'static [(Flags, usize)],
+    pub compute: bool,
+    /// Whether every limit is the worst that Vulkan allows.
+    pub lowest_limits: bool,
+    /// Whether this is an NVIDIA card, whose long fills must start at a multiple of 16.
+    pub nvidia: bool,
+}
+
+impl Profile {
+    pub const UNIFIED: Self = Self {
+        name: "unified",
+        device_type: vk::PhysicalDeviceType::INTEGRATED_GPU,
+        heaps: &[8 * GIB],
+        types: &[(LOCAL, 0), (BAR, 0), (both(LOCAL, CACHED), 0)],
+        ..Self::NO_BAR
+    };
+    pub const NO_BAR: Self = Self {
+        name: "no-bar",
+        device_type: vk::PhysicalDeviceType::DISCRETE_GPU,
+        heaps: &[8 * GIB, 8 * GIB],
+        types: &[(Flags::empty(), 1), (LOCAL, 0), (UNCACHED, 1), (CACHED, 1)],
+        compute: true,
+        lowest_limits: false,
+        nvidia: false,
+    };
+    pub const SMALL_BAR: Self = Self {
+        name: "small-bar",
+        heaps: &[8 * GIB, 8 * GIB, 256 * MIB],
+        types: &[(LOCAL, 0), (UNCACHED, 1), (BAR, 2), (CACHED, 1)],
+        ..Self::NO_BAR
+    };
+    pub const FULL_BAR: Self = Self {
+        name: "full-bar",
+        types: &[(LOCAL, 0), (UNCACHED, 1), (CACHED, 1), (BAR, 0)],
+        nvidia: true,
+        ..Self::NO_BAR
+    };
+    pub const NON_COHERENT: Self = Self {
+        name: "non-coherent",
+        types: &[(LOCAL, 0), (BAR, 0), (both(LOCAL, NON_COHERENT), 0)],
+        ..Self::UNIFIED
+    };
+    pub const UNCACHED: Self =
+        Self { name: "uncached", types: &[(LOCAL, 0), (UNCACHED, 1)], ..Self::NO_BAR };
+    pub const NO_COMPUTE: Self = Self { name: "no-compute", compute: false, ..Self::NO_BAR };
+    pub const LOWEST_LIMITS: Self = Self {
+        name: "lowest-limits",
+        types: &[(LOCAL, 0), (UNCACHED, 1), (NON_COHERENT, 1)],
+        lowest_limits: true,
+        ..Self::NO_BAR
+    };
+
+    pub const ALL: [Self; 8] = [
+        Self::UNIFIED,
+        Self::NO_BAR,
+        Self::SMALL_BAR,
+        Self::FULL_BAR,
+        Self::NON_COHERENT,
+        Self::UNCACHED,
+        Self::NO_COMPUTE,
+        Self::LOWEST_LIMITS,
+    ];
+
+    /// The profile that `VKBUF_TEST_PROFILE` names. Unset or `plain` means no simulation.
+    pub fn from_env() -> Option<Self> {
+        let name = std::env::var_os("VKBUF_TEST_PROFILE").filter(|name| name != "plain")?;
+        let found = Self::ALL.into_iter().find(|profile| name == profile.name);
+        let names = Self::ALL.map(|profile| profile.name).join(", ");
+        assert!(found.is_some(), "VKBUF_TEST_PROFILE is {name:?}; use plain, {names}");
+        found
+    }
+
+    /// The most bytes in one allocation or buffer.
+    pub fn max_allocation(&self) -> u64 {
+        if self.lowest_limits { GIB } else { 4 * GIB }
+    }
+
+    /// Turns the real driver's properties into this profile's.
+    pub(super) fn disguise(&self, properties: &mut vk::PhysicalDeviceProperties) {
+        properties.device_type = self.device_type;
+        properties.vendor_id = if self.nvidia { NVIDIA } else { 0 };
+        let limits = &mut properties.limits;
+        limits.non_coherent_atom_size = 64;
+        if self.lowest_limits {
+            properties.api_version = vk::API_VERSION_1_2;
+            limits.non_coherent_atom_size = 256;
+            limits.min_storage_buffer_offset_alignment = 256;
+            limits.min_uniform_buffer_offset_alignment = 256;
+            limits.max_memory_allocation_count = 4096;
+            limits.max_storage_buffer_range = 1 << 27;
+            limits.max_compute_work_group_count = [65_535; 3];
+            limits.max_compute_work_group_invocations = 128;
+            limits.max_compute_work_group_size = [128, 128, 64];
+        }
+    }
+
+    pub(super) fn memory_properties(&self) -> vk::PhysicalDeviceMemoryProperties {
+        let mut properties = vk::PhysicalDeviceMemoryProperties {
+            memory_type_count: self.types.len() as u32,
+            memory_heap_count: self.heaps.len() as u32,
+            ..Default::default()
+        };
+        for (heap, &size) in properties.memory_heaps.iter_mut().zip(self.heaps) {
+            heap.size = size;
+        }
+        for (slot, &(flags, heap)) in properties.memory_types.iter_mut().zip(self.types) {
+            slot.property_flags = flags;
+            slot.heap_index = heap as u32;
+            if flags.contains(LOCAL) {
+                properties.memory_heaps[heap].flags = vk::MemoryHeapFlags::DEVICE_LOCAL;
+            }
+        }
+        properties
+    }
+}
