@@ -129,7 +129,7 @@ impl<B: Copy> Staging<B> {
 
     /// The first flush whose end frees a block.
     pub(crate) fn oldest(&self) -> Option<u64> {
-        self.busy.first_serial().or(self.open.as_ref()?.serial)
+        self.busy.first_serial().or_else(|| self.open.as_ref()?.serial)
     }
 
     /// Lends out a whole block, for a read.
