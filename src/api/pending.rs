@@ -108,6 +108,16 @@ impl<T> Future for Pending<T> {
     type Output = Result<T>;
 
     fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Result<T>> {
+        Pin::new(&mut &*self).poll(context)
+    }
+}
+
+/// For a result that other threads also [`wait`](Pending::wait) for. Only the task that polled last
+/// is woken.
+impl<T> Future for &Pending<T> {
+    type Output = Result<T>;
+
+    fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Result<T>> {
         if !self.is_ready() {
             self.ticket.set_waker(Some(context.waker().clone()));
             if self.core.options.completion_thread && self.ticket.serial != ON_LOSS {
@@ -196,5 +206,14 @@ impl Future for Submission {
 
     fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Result<()>> {
         Pin::new(&mut self.0).poll(context)
+    }
+}
+
+/// As for a reference to a [`Pending`].
+impl Future for &Submission {
+    type Output = Result<()>;
+
+    fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Result<()>> {
+        Pin::new(&mut &self.0).poll(context)
     }
 }
