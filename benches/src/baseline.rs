@@ -1,0 +1,173 @@
+//! Compares a run with an earlier `--json` file. Counters may not grow at all, and speed-ups may
+//! fall by the tolerance. What only one of the two holds is not compared.
+
+use std::fs;
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+
+use crate::name;
+use crate::report::{Report, Row, figure};
+use crate::sides::Side;
+
+pub(crate) struct Baseline(pub(crate) Report);
+
+#[derive(Debug, Default)]
+pub(crate) struct Verdict {
+    pub(crate) counters: usize,
+    pub(crate) speed_ups: usize,
+    pub(crate) regressions: Vec<String>,
+    /// The workloads that ran and had nothing to be compared with.
+    pub(crate) unchecked: Vec<String>,
+}
+
+impl Baseline {
+    pub(crate) fn read(path: &Path) -> Result<Self> {
+        let text = fs::read_to_string(path).map_err(anyhow::Error::from);
+        text.and_then(|text| Self::parse(&text)).with_context(|| {
+            format!("cannot use {} as a baseline, which is a file from --json", path.display())
+        })
+    }
+
+    fn parse(text: &str) -> Result<Self> {
+        let report: Report = serde_json::from_str(text.trim_start_matches('\u{feff}'))?;
+        ensure!(!report.rows.is_empty(), "it has no rows");
+        for (index, row) in report.rows.iter().enumerate() {
+            let repeated = report.rows[..index].iter().any(|other| other.workload == row.workload);
+            ensure!(!repeated, "{} has two rows", name(row.workload));
+            check(row).with_context(|| format!("in the row {}", name(row.workload)))?;
+        }
+        Ok(Self(report))
+    }
+
+    /// # Errors
+    ///
+    /// Nothing could be compared. A gate must not pass for that reason.
+    pub(crate) fn judge(&self, run: &Report, tolerance_percent: u8) -> Result<Verdict> {
+        let mut verdict = Verdict::default();
+        for row in &run.rows {
+            let compared = verdict.counters + verdict.speed_ups;
+            if let Some(old) = self.0.rows.iter().find(|old| old.workload == row.workload) {
+                for side in [Side::Default, Side::Staged] {
+                    verdict.compare(old, row, side, tolerance_percent);
+                }
+            }
+            if compared == verdict.counters + verdict.speed_ups {
+                verdict.unchecked.push(name(row.workload));
+            }
+        }
+        ensure!(
+            verdict.counters + verdict.speed_ups > 0,
+            "the baseline has no counter or speed-up for these workloads and sides"
+        );
+        Ok(verdict)
+    }
+}
+
+/// Refuses what would otherwise switch a comparison off unseen.
+fn check(row: &Row) -> Result<()> {
+    for time in [row.default, row.staged, row.wgpu].into_iter().flatten() {
+        ensure!(time > 0.0, "a time is {time}; it must be above 0");
+    }
+    for (&side, counters) in &row.counters {
+        ensure!(matches!(side, Side::Default | Side::Staged), "{} has no counters", name(side));
+        for counter in counters.keys() {
+            let known = vkbuf::Stats::default().counters().any(|(known, _)| known == counter);
+            ensure!(known, "vkbuf has no counter {counter:?}");
+        }
+    }
+    Ok(())
+}
+
+impl Verdict {
+    fn compare(&mut self, old: &Row, new: &Row, side: Side, tolerance_percent: u8) {
+        let place = format!("{}, {}", name(new.workload), name(side));
+        for (counter, now) in new.counters.get(&side).into_iter().flatten() {
+            let Some(was) = old.counters.get(&side).and_then(|old| old.get(counter)) else {
+                continue;
+            };
+            self.counters += 1;
+            if now > was {
+                self.regressions.push(format!("{place}: {counter} grew from {was} to {now}"));
+            }
+        }
+        if let (Some(was), Some(now)) = (old.speed_up(side), new.speed_up(side)) {
+            self.speed_ups += 1;
+            if now * 100.0 < was * f64::from(100 - tolerance_percent) {
+                let (was, now) = (figure(was), figure(now));
+                self.regressions.push(format!(
+                    "{place}: the speed-up fell from {was}× to {now}×, by over {tolerance_percent}%"
+                ));
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn file(rows: &str) -> String {
+        format!(r#"{{"device": "GPU", "driver": "1", "rows": [{rows}]}}"#)
+    }
+
+    fn frame(staged: f64, submits: u64) -> String {
+        let counters = format!(r#"{{"staged": {{"submits": {submits}}}}}"#);
+        format!(
+            r#"{{"workload": "frame", "staged": {staged}, "wgpu": 100, "counters": {counters}}}"#
+        )
+    }
+
+    fn judge(old: &str, new: &str) -> Result<Verdict> {
+        Baseline::parse(&file(old))?.judge(&Baseline::parse(&file(new))?.0, 20)
+    }
+
+    #[test]
+    fn a_counter_may_fall_but_not_grow() {
+        let regressions = |now| judge(&frame(10.0, 3), &frame(10.0, now)).unwrap().regressions;
+        assert!(regressions(2).is_empty() && regressions(3).is_empty());
+        assert_eq!(regressions(4), ["frame, staged: submits grew from 3 to 4"]);
+    }
+
+    #[test]
+    fn a_speed_up_may_fall_by_the_tolerance_and_no_more() {
+        let regressions = |now| judge(&frame(10.0, 3), &frame(now, 3)).unwrap().regressions;
+        assert!(regressions(1.0).is_empty() && regressions(12.5).is_empty());
+        let message = "frame, staged: the speed-up fell from 10.0× to 7.94×, by over 20%";
+        assert_eq!(regressions(12.6), [message]);
+    }
+
+    #[test]
+    fn what_is_not_compared_is_named_and_comparing_nothing_is_an_error() {
+        let read = r#"{"workload": "read_4b", "staged": 1, "wgpu": 2}"#;
+        let verdict = judge(&frame(10.0, 3), &format!("{read}, {}", frame(10.0, 3))).unwrap();
+        assert_eq!((verdict.counters, verdict.speed_ups), (1, 1));
+        assert_eq!(verdict.unchecked, ["read_4b"]);
+        assert!(judge(&frame(10.0, 3), read).is_err());
+    }
+
+    #[test]
+    fn a_byte_order_mark_and_crlf_change_nothing() {
+        let text = format!("\u{feff}{}\r\n", file(&frame(10.0, 3)).replace(", ", ",\r\n"));
+        assert_eq!(Baseline::parse(&text).unwrap().0.rows[0].speed_up(Side::Staged), Some(10.0));
+    }
+
+    #[test]
+    fn a_bad_baseline_is_refused_with_its_cause() {
+        let row = frame(10.0, 3);
+        for (text, cause) in [
+            (String::new(), "EOF while parsing"),
+            ("7".into(), "an object with device, driver and rows"),
+            (file(""), "it has no rows"),
+            (file(&format!("{row}, {row}")), "frame has two rows"),
+            (file(&frame(0.0, 3)), "in the row frame: a time is 0"),
+            (file(&row.replace("frame", "fame")), "unknown variant `fame`"),
+            (file(&row.replace("submits", "sumbits")), "no counter \"sumbits\""),
+            (file(&row.replace(r#"{"staged"#, r#"{"floor"#)), "floor has no counters"),
+            (file(&row.replace("100", r#""100""#)), "expected f64 at line 1"),
+        ] {
+            let error = format!("{:#}", Baseline::parse(&text).err().expect(cause));
+            assert!(error.contains(cause), "{error}");
+        }
+    }
+}

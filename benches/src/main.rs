@@ -1,0 +1,116 @@
+//! Measures vkbuf beside wgpu and bare Vulkan. docs/benchmark.md is the manual.
+//!
+//! A workload is a `script` of steps, which a `player` carries out on one of the `sides` and checks
+//! against a `model`. Each side runs in a `worker`: this same program, started by `measure`.
+
+mod adapter;
+mod baseline;
+mod chart;
+mod measure;
+mod model;
+mod options;
+mod player;
+mod report;
+mod script;
+mod sides;
+mod table;
+mod worker;
+mod workloads;
+
+use std::fs;
+use std::io::{self, Write};
+use std::path::Path;
+use std::process::ExitCode;
+use std::time::Instant;
+
+use anyhow::{Context, Result, ensure};
+use clap::{Parser, ValueEnum};
+
+use adapter::Adapter;
+use baseline::Baseline;
+use options::Options;
+use report::Report;
+use sides::Side;
+
+fn main() -> ExitCode {
+    let options = Options::parse();
+    let result = match &options.worker {
+        Some(job) => work(job).map(|()| ExitCode::SUCCESS),
+        None => run(&options),
+    };
+    result.unwrap_or_else(|error| {
+        eprintln!("error: {error:#}");
+        ExitCode::from(2)
+    })
+}
+
+fn work(job: &str) -> Result<()> {
+    worker::run(serde_json::from_str(job)?)
+}
+
+fn run(options: &Options) -> Result<ExitCode> {
+    let has = |side| options.sides().contains(&side);
+    ensure!(
+        options.svg.is_none() || has(Side::Staged) && has(Side::WgpuQueue) && has(Side::WgpuBelt),
+        "--svg needs the sides staged, wgpu_queue and wgpu_belt"
+    );
+    let baseline = options.baseline.as_deref().map(Baseline::read).transpose()?;
+    let report = measure_all(options)?;
+
+    // A failure to write one output must not cost the others.
+    let printed = io::stdout().write_all(table::render(&report).as_bytes());
+    let json = save(options.json.as_deref(), &(serde_json::to_string_pretty(&report)? + "\n"));
+    let svg = save(options.svg.as_deref(), &chart::render(&report));
+    json.and(svg).and(printed.context("cannot print the table"))?;
+    baseline.map_or(Ok(ExitCode::SUCCESS), |baseline| gate(&baseline, &report, options.tolerance))
+}
+
+fn measure_all(options: &Options) -> Result<Report> {
+    if cfg!(debug_assertions) && !options.quick {
+        eprintln!("warning: this is a debug build, so its times mean nothing; use --release");
+    }
+    for variable in measure::vkbuf_variables() {
+        if variable != "VKBUF_ADAPTER" && variable != "VKBUF_TOOLS" {
+            eprintln!("warning: {} is ignored: each side sets its own options", variable.display());
+        }
+    }
+    let (start, adapter, workloads) = (Instant::now(), Adapter::choose()?, options.workloads());
+    eprintln!("Running on {}", adapter.name);
+    let mut rows = Vec::new();
+    for &workload in &workloads {
+        eprintln!("[{:2}/{}] {}", rows.len() + 1, workloads.len(), name(workload));
+        rows.push(measure::measure(workload, &adapter, options)?);
+    }
+    eprintln!("Finished in {:.0?}, with the right bytes on every side\n", start.elapsed());
+    Ok(Report { device: adapter.name, driver: adapter.driver, rows })
+}
+
+fn save(path: Option<&Path>, text: &str) -> Result<()> {
+    let Some(path) = path else { return Ok(()) };
+    fs::write(path, text).with_context(|| format!("cannot write {}", path.display()))
+}
+
+fn gate(baseline: &Baseline, report: &Report, tolerance: u8) -> Result<ExitCode> {
+    let (verdict, Baseline(old)) = (baseline.judge(report, tolerance)?, baseline);
+    eprintln!();
+    if (&old.device, &old.driver) != (&report.device, &report.driver) {
+        eprintln!("warning: the baseline is from {:?}, {:?}", old.device, old.driver);
+    }
+    if !verdict.unchecked.is_empty() {
+        eprintln!("warning: the baseline has nothing for {}", verdict.unchecked.join(", "));
+    }
+    for regression in &verdict.regressions {
+        eprintln!("regression: {regression}");
+    }
+    let worse = verdict.regressions.len();
+    eprintln!(
+        "Compared {} counters and {} speed-ups with the baseline: {worse} worse",
+        verdict.counters, verdict.speed_ups
+    );
+    Ok(ExitCode::from(u8::from(worse > 0)))
+}
+
+/// A workload's or a side's name, as the command line and the JSON spell it.
+fn name(value: impl ValueEnum) -> String {
+    value.to_possible_value().expect("no value is hidden").get_name().to_owned()
+}

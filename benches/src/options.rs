@@ -1,0 +1,87 @@
+//! The command line.
+
+use std::path::PathBuf;
+
+use clap::{Parser, ValueEnum, value_parser};
+
+use crate::sides::Side;
+use crate::workloads::Workload;
+
+/// Measures vkbuf beside wgpu and bare Vulkan, and verifies the bytes on every side.
+#[derive(Parser)]
+#[command(version, after_help = AFTER_HELP)]
+pub(crate) struct Options {
+    /// The workloads to run [default: all]
+    workloads: Vec<Workload>,
+
+    /// The sides to run, with commas between [default: all]
+    #[arg(long, value_delimiter = ',')]
+    sides: Vec<Side>,
+
+    /// Check bytes and take counters, but time nothing
+    #[arg(long, conflicts_with_all = ["svg", "turns", "turn_ms", "tolerance"])]
+    pub(crate) quick: bool,
+
+    /// How many turns each side gets at each workload
+    #[arg(long, value_name = "N", default_value_t = 7, value_parser = value_parser!(u32).range(1..))]
+    pub(crate) turns: u32,
+
+    /// How long a turn lasts, if its rounds are shorter
+    #[arg(long, value_name = "MS", default_value_t = 50)]
+    pub(crate) turn_ms: u32,
+
+    /// Let each side finish and exit before the next starts
+    #[arg(long)]
+    pub(crate) alone: bool,
+
+    /// Write the results as JSON
+    #[arg(long, value_name = "FILE", value_parser = output_path)]
+    pub(crate) json: Option<PathBuf>,
+
+    /// Write a chart of the staged side's speed-ups
+    #[arg(long, value_name = "FILE", value_parser = output_path)]
+    pub(crate) svg: Option<PathBuf>,
+
+    /// Fail if a counter is higher, or a speed-up lower, than in this file from --json
+    #[arg(long, value_name = "FILE")]
+    pub(crate) baseline: Option<PathBuf>,
+
+    /// How far a speed-up may fall below the baseline's
+    #[arg(long, value_name = "PERCENT", default_value_t = 30, requires = "baseline")]
+    #[arg(value_parser = value_parser!(u8).range(..=100))]
+    pub(crate) tolerance: u8,
+
+    /// A `Job` as JSON: the benchmark starts itself with this.
+    #[arg(long, hide = true)]
+    pub(crate) worker: Option<String>,
+}
+
+const AFTER_HELP: &str = "\
+VKBUF_ADAPTER picks the adapter for every side, by index or by part of its name.
+The exit status is 1 for a result worse than the baseline, and 2 for any other failure.";
+
+impl Options {
+    pub(crate) fn workloads(&self) -> Vec<Workload> {
+        picked(&self.workloads)
+    }
+
+    pub(crate) fn sides(&self) -> Vec<Side> {
+        picked(&self.sides)
+    }
+}
+
+/// Each value once, in the usual order.
+fn picked<T: ValueEnum + PartialEq>(asked: &[T]) -> Vec<T> {
+    let all = T::value_variants().iter();
+    all.filter(|value| asked.is_empty() || asked.contains(value)).cloned().collect()
+}
+
+/// Finds the usual mistakes before the run, and not minutes later.
+fn output_path(text: &str) -> Result<PathBuf, String> {
+    let path = std::path::absolute(text).map_err(|error| error.to_string())?;
+    match path.parent() {
+        _ if path.is_dir() => Err("it is a folder".into()),
+        Some(folder) if !folder.is_dir() => Err(format!("there is no folder {}", folder.display())),
+        _ => Ok(path),
+    }
+}

@@ -1,0 +1,134 @@
+//! The process that runs one workload on one side. It sleeps on its standard input, and answers
+//! each [`Request`] with a line of JSON, so that only one side runs at any moment.
+
+use std::io::{self, Write};
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, bail};
+use serde::{Deserialize, Serialize};
+use vkbuf::{Device, DeviceOptions};
+
+use crate::adapter::Adapter;
+use crate::player::Player;
+use crate::report::{Counters, Memory, quantile};
+use crate::script::{Pool, Script};
+use crate::sides::{Backend, Floor, Side, Vkbuf, Wgpu};
+use crate::workloads::Workload;
+
+/// Starts each answer. Drivers and layers print to standard output too.
+pub(crate) const ANSWER: &str = "vkbuf-bench answers: ";
+
+/// Pools and pipelines have settled after this many rounds.
+const WARM_UP_ROUNDS: usize = 2;
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Job {
+    pub(crate) workload: Workload,
+    pub(crate) side: Side,
+    pub(crate) adapter: Adapter,
+}
+
+/// Before the first request the worker sets up, warms up and answers `null`.
+#[derive(Serialize, Deserialize)]
+pub(crate) enum Request {
+    /// Plays rounds for this long. The answer is their median, in nanoseconds per operation.
+    Turn(Duration),
+    /// Verifies the bytes, answers with [`Findings`] and exits.
+    Finish,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Findings {
+    pub(crate) memory: Memory,
+    pub(crate) counters: Option<Counters>,
+}
+
+pub(crate) fn run(Job { workload, side, adapter }: Job) -> Result<()> {
+    let script = &workload.script();
+    let pool = &Pool::new(script);
+    let (memory, counters) = match side {
+        Side::Default | Side::Staged => {
+            let mut options = DeviceOptions::new().adapter(adapter.index.to_string());
+            if side == Side::Staged {
+                options = options.direct_writes(false);
+            }
+            let device = Device::new(options.clone())?;
+            let memory = serve(Vkbuf::new(device.clone(), script)?, script, pool)?;
+            (memory, Some(count(&device, options, script, pool)?))
+        }
+        Side::WgpuQueue | Side::WgpuBelt => {
+            (serve(Wgpu::new(&adapter, script, side == Side::WgpuBelt)?, script, pool)?, None)
+        }
+        Side::Floor => (serve(Floor::new(&adapter, script)?, script, pool)?, None),
+    };
+    answer(&Findings { memory, counters })
+}
+
+fn answer(value: &impl Serialize) -> Result<()> {
+    Ok(writeln!(io::stdout(), "{ANSWER}{}", serde_json::to_string(value)?)?)
+}
+
+fn serve<B: Backend>(backend: B, script: &Script, pool: &Pool) -> Result<Memory> {
+    let mut player = Player::new(backend, script, pool)?;
+    // wgpu keeps no peak, and asking is slow, so it is asked after each step of the untimed rounds.
+    let mut peak = 0;
+    for _ in 0..WARM_UP_ROUNDS {
+        player.prepare()?;
+        player.play(&script.round, |backend| peak = backend.device_bytes().max(peak))?;
+    }
+    answer(&())?;
+    for line in io::stdin().lines() {
+        match serde_json::from_str(&line?)? {
+            Request::Turn(length) => {
+                answer(&(turn(&mut player, length)? / f64::from(script.operations)))?
+            }
+            Request::Finish => {
+                let device = player.backend.device_bytes().max(peak);
+                let memory = Memory { device, resident: peak_resident_bytes() };
+                player.verify()?;
+                return Ok(memory);
+            }
+        }
+    }
+    bail!("the benchmark was stopped")
+}
+
+/// The median round in nanoseconds. The first fifth of the turn, and at least one round, is not
+/// timed: another side has just had the caches and the GPU.
+fn turn(player: &mut Player<'_, impl Backend>, length: Duration) -> Result<f64> {
+    let mut rounds_for = |length| {
+        let (start, mut times) = (Instant::now(), Vec::new());
+        while times.is_empty() || start.elapsed() < length {
+            times.push(player.round()?.as_nanos() as f64);
+        }
+        anyhow::Ok(times)
+    };
+    rounds_for(length / 5)?;
+    Ok(quantile(&mut rounds_for(length - length / 5)?, 0.5))
+}
+
+/// The counters of one warm round on a new, deterministic device. It borrows `host`'s `VkDevice`,
+/// which can take a second to create.
+fn count(host: &Device, options: DeviceOptions, script: &Script, pool: &Pool) -> Result<Counters> {
+    host.queue().flush()?.wait()?;
+    host.trim();
+    // SAFETY: `host` outlives this device, whose handles all drop here, and they share a queue lock.
+    let device = unsafe { Device::from_raw(host.raw(), options.deterministic(true)) }?;
+    let mut backend = Vkbuf::new(device.clone(), script)?;
+    backend.threaded = false;
+    let mut player = Player::new(backend, script, pool)?;
+    for _ in 0..WARM_UP_ROUNDS {
+        player.round()?;
+    }
+    player.prepare()?;
+    let before = device.stats();
+    player.play(&script.round, |_| {})?;
+    Ok((device.stats() - before).counters().map(|(name, count)| (name.to_owned(), count)).collect())
+}
+
+/// Linux alone reports it.
+fn peak_resident_bytes() -> Option<u64> {
+    let status = std::fs::read_to_string("/proc/self/status").ok()?;
+    let figure = status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?;
+    Some(figure.trim_end_matches("kB").trim().parse::<u64>().ok()? * 1024)
+}
