@@ -1,9 +1,9 @@
-# Each target installs the Vulkan driver and layer that it needs: see scripts/vulkan-env.
+# Each target installs the Vulkan driver, layer and tools that it needs: see scripts/.
 
 SYSTEM := scripts/vulkan-env system
 STRICT := scripts/vulkan-env strict
 
-.PHONY: demo test test-strict lint
+.PHONY: demo test test-strict test-examples test-package node test-node lint
 
 demo:
 	$(SYSTEM) cargo run --release --example roundtrip
@@ -12,7 +12,28 @@ test:
 	$(SYSTEM) cargo test
 	$(SYSTEM) env VKBUF_DIRECT_WRITES=0 cargo test --tests
 
+test-strict:
+	$(STRICT) cargo test --test strict_layer
+	$(STRICT) cargo test --tests
+	$(STRICT) env VKBUF_DIRECT_WRITES=0 cargo test --tests
+
+test-examples:
+	$(SYSTEM) examples/check
+	$(STRICT) examples/check
+
+test-package:
+	$(SYSTEM) scripts/check-package
+
+node:
+	bindings/node/build
+
+test-node: node
+	$(SYSTEM) bindings/node/check
+
 lint:
+	scripts/need-packages shellcheck
+	git grep -lE '^#!(/bin/sh|/usr/bin/env bash)' -- ':!*.md' | xargs shellcheck
 	cargo fmt --all --check
 	cargo clippy --workspace --all-targets -- -D warnings
+	cargo clippy --test strict_layer -- -D warnings
 	RUSTDOCFLAGS='-D warnings' cargo doc --workspace --no-deps

@@ -45,3 +45,10 @@ pub use error::{Error, ErrorKind, LostReason, Reason, Result};
 pub use stats::{MemoryReport, Stats};
 pub use validate::{BufferUsages, MapMode, MapState};
 pub use vulkan::{AdapterInfo, QueueLock, RawDevice, RawFeatures};
+
+/// The programs in the manual run as tests.
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+#[doc = include_str!("../docs/operations.md")]
+#[doc = include_str!("../docs/embedding.md")]
+struct Manual;

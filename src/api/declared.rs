@@ -110,7 +110,7 @@ pub struct RawRecorder<'a> {
 
 impl RawRecorder<'_> {
     /// The device's functions.
-    pub fn device(&self) -> &ash::Device {
+    pub fn ash_device(&self) -> &ash::Device {
         self.device
     }
 

@@ -115,6 +115,12 @@ impl Device {
         self.core.gpu.raw.clone()
     }
 
+    /// The device's Vulkan functions, for making pipelines and the like. They are valid for as long as
+    /// the handles of [`raw`](Self::raw).
+    pub fn ash_device(&self) -> &ash::Device {
+        &self.core.gpu.device
+    }
+
     /// Catches up with the GPU: completes pending results, wakes their futures and frees memory. It
     /// never blocks or submits. It is needed only with [`DeviceOptions::completion_thread`] off.
     ///
