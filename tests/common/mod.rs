@@ -1,14 +1,18 @@
 //! Opens a device under the Khronos layer, and fails the test if the layer says anything. With
-//! `VKBUF_TEST_PROFILE` set, the device is a simulated one, whose findings fail the test too.
+//! `VKBUF_TEST_PROFILE` set, the device is a simulated one, whose findings fail the test too. A
+//! device that lives too long counts as a hang.
 
 // Each test binary uses a different part.
 #![allow(dead_code)]
 
 #[path = "../sim/mod.rs"]
-mod sim;
+pub(crate) mod sim;
 
+use std::io::Write;
 use std::ops::Deref;
+use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::thread;
+use std::time::Duration;
 
 use vkbuf::ash::{self, vk};
 use vkbuf::*;
@@ -23,7 +27,8 @@ pub(crate) struct Gpu {
     pub(crate) device: Device,
     pub(crate) queue: Queue,
     /// Dropped last, when it checks for findings and leaks.
-    sim: Option<Sim>,
+    pub(crate) sim: Option<Sim>,
+    _watchdog: Watchdog,
 }
 
 impl Gpu {
@@ -37,27 +42,60 @@ impl Gpu {
     }
 
     pub(crate) fn with(options: DeviceOptions) -> Self {
-        let Some(sim) = Profile::from_env().map(Sim::new) else { return Self::plain(options) };
-        let device = sim.open(options).unwrap_or_else(|error| panic!("{error}"));
-        Self { queue: device.queue(), device, sim: Some(sim) }
+        Self::on(Profile::from_env(), options)
     }
 
     /// The machine's own device, whatever the profile.
     pub(crate) fn plain(options: DeviceOptions) -> Self {
-        let device = Device::new(options.vulkan_validation(true)).unwrap_or_else(|error| panic!("{error}"));
-        Self { queue: device.queue(), device, sim: None }
+        Self::on(None, options)
+    }
+
+    pub(crate) fn on(profile: Option<Profile>, options: DeviceOptions) -> Self {
+        let sim = profile.map(Sim::new);
+        let device = match &sim {
+            Some(sim) => sim.open(options),
+            None => Device::new(options.vulkan_validation(true)),
+        };
+        Self::adopt(device.unwrap_or_else(|error| panic!("{error}")), sim)
+    }
+
+    /// The machine's own device without the layer, for work that the layer would make too slow.
+    pub(crate) fn unchecked(options: DeviceOptions) -> Self {
+        Self::adopt(Device::new(options).unwrap_or_else(|error| panic!("{error}")), None)
+    }
+
+    pub(crate) fn simulated(profile: Profile, options: DeviceOptions) -> (Self, Sim) {
+        let gpu = Self::on(Some(profile), options);
+        let sim = gpu.sim.clone().unwrap();
+        (gpu, sim)
+    }
+
+    pub(crate) fn adopt(device: Device, sim: Option<Sim>) -> Self {
+        Self { queue: device.queue(), device, sim, _watchdog: Watchdog::start() }
     }
 
     /// Whether vkbuf's queue can run the scatter shader.
     pub(crate) fn has_compute(&self) -> bool {
         let raw = self.raw();
         // SAFETY: the handles are alive.
-        let families = unsafe { functions(&raw).0.get_physical_device_queue_family_properties(raw.physical_device) };
+        let families = unsafe {
+            functions(&raw).0.get_physical_device_queue_family_properties(raw.physical_device)
+        };
         families[raw.queue_family as usize].queue_flags.contains(vk::QueueFlags::COMPUTE)
     }
 
-    pub(crate) fn try_buffer(&self, size: u64, usage: BufferUsages, mapped_at_creation: bool) -> Result<Buffer> {
-        self.create_buffer(&BufferDescriptor { label: Some("test"), size, usage, mapped_at_creation })
+    pub(crate) fn try_buffer(
+        &self,
+        size: u64,
+        usage: BufferUsages,
+        mapped_at_creation: bool,
+    ) -> Result<Buffer> {
+        self.create_buffer(&BufferDescriptor {
+            label: Some("test"),
+            size,
+            usage,
+            mapped_at_creation,
+        })
     }
 
     pub(crate) fn buffer(&self, size: u64, usage: BufferUsages) -> Buffer {
@@ -82,14 +120,20 @@ impl Gpu {
         bytes
     }
 
-    pub(crate) fn encode(&self, record: impl FnOnce(&mut CommandEncoder) -> Result<()>) -> Result<CommandBuffer> {
+    pub(crate) fn encode(
+        &self,
+        record: impl FnOnce(&mut CommandEncoder) -> Result<()>,
+    ) -> Result<CommandBuffer> {
         let mut encoder = self.create_command_encoder(Some("commands"));
         record(&mut encoder)?;
         encoder.finish()
     }
 
     /// Records and submits.
-    pub(crate) fn run(&self, record: impl FnOnce(&mut CommandEncoder) -> Result<()>) -> Result<Submission> {
+    pub(crate) fn run(
+        &self,
+        record: impl FnOnce(&mut CommandEncoder) -> Result<()>,
+    ) -> Result<Submission> {
         self.queue.submit([self.encode(record)?])
     }
 
@@ -110,7 +154,8 @@ impl Gpu {
     pub(crate) fn hold(&self) -> Gate {
         let gate = Gate::new(&self.device);
         // SAFETY: the gate signals the semaphore when it is dropped, and then outwaits this submit.
-        unsafe { self.queue.submit_with([], &SubmitOptions::new().wait(gate.semaphore, 1)) }.unwrap();
+        unsafe { self.queue.submit_with([], &SubmitOptions::new().wait(gate.semaphore, 1)) }
+            .unwrap();
         gate
     }
 }
@@ -127,11 +172,43 @@ impl Drop for Gpu {
     fn drop(&mut self) {
         let destroyed = self.destroy();
         let messages = self.take_validation_messages();
-        if !thread::panicking() {
-            destroyed.unwrap();
-            assert!(messages.is_empty(), "the layer said:\n{}", messages.join("\n"));
+        let findings = self.sim.as_ref().map(Sim::take_findings).unwrap_or_default();
+        if thread::panicking() {
+            // They often explain the panic.
+            return println!("{}{findings:#?}", messages.join("\n"));
         }
+        destroyed.unwrap();
+        assert!(messages.is_empty(), "the layer said:\n{}", messages.join("\n"));
+        assert!(findings.is_empty(), "the simulated device found {findings:#?}");
     }
+}
+
+/// Ends the process if it is not dropped in time, since a hung thread can't be failed.
+struct Watchdog {
+    _alive: Sender<()>,
+}
+
+impl Watchdog {
+    fn start() -> Self {
+        let patience = Duration::from_secs(setting("VKBUF_TEST_PATIENCE", 300));
+        let (alive, dropped) = mpsc::channel();
+        let test = thread::current();
+        thread::spawn(move || {
+            if dropped.recv_timeout(patience) == Err(RecvTimeoutError::Timeout) {
+                // `eprintln` would be captured, and lost with the process.
+                let _ = writeln!(std::io::stderr(), "{} hangs", test.name().unwrap_or("a test"));
+                std::process::abort();
+            }
+        });
+        Self { _alive: alive }
+    }
+}
+
+/// A whole number from the environment.
+pub(crate) fn setting(name: &str, default: u64) -> u64 {
+    std::env::var(name).map_or(default, |text| {
+        text.parse().unwrap_or_else(|_| panic!("{name} is {text:?}; it must be a whole number"))
+    })
 }
 
 /// A timeline semaphore at 0. Dropping it opens it, so it must go before the device is destroyed.
@@ -145,9 +222,15 @@ impl Gate {
     pub(crate) fn new(device: &Device) -> Self {
         let raw = device.raw();
         let functions = functions(&raw).1;
-        let mut timeline = vk::SemaphoreTypeCreateInfo::default().semaphore_type(vk::SemaphoreType::TIMELINE);
+        let mut timeline =
+            vk::SemaphoreTypeCreateInfo::default().semaphore_type(vk::SemaphoreType::TIMELINE);
         // SAFETY: the feature is on.
-        let semaphore = unsafe { functions.create_semaphore(&vk::SemaphoreCreateInfo::default().push_next(&mut timeline), None) };
+        let semaphore = unsafe {
+            functions.create_semaphore(
+                &vk::SemaphoreCreateInfo::default().push_next(&mut timeline),
+                None,
+            )
+        };
         Self { semaphore: semaphore.unwrap(), functions, raw }
     }
 
@@ -156,7 +239,11 @@ impl Gate {
         // SAFETY: the semaphore is alive, and its value only grows.
         unsafe {
             if self.functions.get_semaphore_counter_value(self.semaphore) == Ok(0) {
-                self.functions.signal_semaphore(&vk::SemaphoreSignalInfo::default().semaphore(self.semaphore).value(1)).unwrap();
+                self.functions
+                    .signal_semaphore(
+                        &vk::SemaphoreSignalInfo::default().semaphore(self.semaphore).value(1),
+                    )
+                    .unwrap();
             }
         }
     }
