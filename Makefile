@@ -3,7 +3,7 @@
 SYSTEM := scripts/vulkan-env system
 STRICT := scripts/vulkan-env strict
 
-.PHONY: demo test test-strict test-examples test-package node test-node lint
+.PHONY: demo test test-strict test-profiles test-examples test-package bench node test-node lint
 
 demo:
 	$(SYSTEM) cargo run --release --example roundtrip
@@ -17,12 +17,18 @@ test-strict:
 	$(STRICT) cargo test --tests
 	$(STRICT) env VKBUF_DIRECT_WRITES=0 cargo test --tests
 
+test-profiles:
+	$(SYSTEM) tests/run-profiles
+
 test-examples:
 	$(SYSTEM) examples/check
 	$(STRICT) examples/check
 
 test-package:
 	$(SYSTEM) scripts/check-package
+
+bench:
+	scripts/vulkan-env fast cargo run --release --package vkbuf-bench
 
 node:
 	bindings/node/build

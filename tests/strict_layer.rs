@@ -14,29 +14,32 @@ use pipeline::{GROUP_SIZE, Squares};
 /// Submits commands that vkbuf is told touch nothing, so that it adds no barrier.
 fn submit_undeclared(gpu: &Gpu, record: impl FnOnce(vk::CommandBuffer)) {
     // SAFETY: the contract is broken on purpose, by races on bytes that nothing reads.
-    gpu.run(|encoder| unsafe { encoder.record_raw(&[], |raw| record(raw.command_buffer())) }).unwrap();
+    gpu.run(|encoder| unsafe { encoder.record_raw(&[], |raw| record(raw.command_buffer())) })
+        .unwrap();
 }
 
 fn fill(gpu: &Gpu, commands: vk::CommandBuffer, buffer: RawBuffer) {
     // SAFETY: the buffer is alive.
-    unsafe { gpu.ash_device().cmd_fill_buffer(commands, buffer.handle, buffer.offset, buffer.size, 1) };
+    unsafe {
+        gpu.ash_device().cmd_fill_buffer(commands, buffer.handle, buffer.offset, buffer.size, 1)
+    };
 }
 
 #[track_caller]
 fn assert_hazard(gpu: &Gpu, call: &str) {
     gpu.finish();
     let messages = gpu.take_validation_messages();
-    let caught = messages.iter().any(|message| message.contains("WRITE_AFTER_WRITE") && message.contains(call));
+    let caught =
+        messages.iter().any(|message| message.contains("SYNC-HAZARD") && message.contains(call));
     assert!(caught, "the layer missed a planted hazard, so it is not the strict one: {messages:?}");
 }
 
 #[test]
 fn the_layer_catches_a_hazard_across_submits() {
+    // Otherwise the second submit might first see that the other has finished.
     let gpu = Gpu::plain(DeviceOptions::new().deterministic(true));
     let buffer = gpu.buffer(256, RW);
-    let gate = gpu.hold();
     (0..2).for_each(|_| submit_undeclared(&gpu, |commands| fill(&gpu, commands, buffer.raw())));
-    drop(gate);
     assert_hazard(&gpu, "vkQueueSubmit");
 }
 
