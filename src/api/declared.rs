@@ -160,11 +160,17 @@ impl CommandEncoder {
             let list = core.store.lock().take_command_list().map_err(no_buffer)?;
             recording.garbage.push(Garbage::Commands(list));
             // SAFETY: the list is ours, and `guard` holds off teardown.
-            unsafe { list.begin(&core.gpu) }.map_err(no_buffer)?;
+            unsafe {
+                list.begin(&core.gpu).map_err(no_buffer)?;
+                core.gpu.begin_groups(list.handle, recording.shown_groups());
+            }
             let value =
                 record(&RawRecorder { device: &core.gpu.device, command_buffer: list.handle });
             // SAFETY: as above; the closure has left it recording.
-            unsafe { list.end(&core.gpu) }.map_err(no_buffer)?;
+            unsafe {
+                core.gpu.end_groups(list.handle, recording.shown_groups().len());
+                list.end(&core.gpu).map_err(no_buffer)?;
+            }
             drop(guard);
 
             let mut raw = RawCommands {

@@ -156,7 +156,7 @@ impl CommandEncoder {
         })
     }
 
-    /// Opens a group of commands for debuggers. Groups nest.
+    /// Opens a group of commands for debuggers. Groups nest; a debugger sees the outer 32.
     ///
     /// # Errors
     ///
@@ -283,7 +283,7 @@ impl CommandEncoder {
 
     fn mark(&mut self, marker: impl FnOnce() -> Marker) {
         if self.recording.core.gpu.shows_labels() {
-            self.recording.commands.push(Command::Marker(marker()));
+            self.recording.mark(marker());
         }
     }
 }

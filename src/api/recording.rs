@@ -7,15 +7,20 @@ use super::Buffer;
 use super::core::Core;
 use super::heap::Held;
 use crate::error::{Outcome, Reason};
-use crate::plan::{Command, Extent, Transfer};
+use crate::plan::{Command, Extent, Marker, Transfer};
 use crate::stats::Stats;
 use crate::vulkan::{Garbage, HostRange};
 
 /// This many buffers are found by a scan, which is faster than hashing.
 const SCANNED: usize = 8;
 
+/// Each command buffer repeats the debug groups that it lies in, so deeper ones are not shown.
+const SHOWN_GROUPS: usize = 32;
+
 pub(super) struct Recording {
     pub(super) commands: Vec<Command>,
+    /// The debug groups that are open, on a device that shows labels.
+    groups: Vec<Arc<str>>,
     /// Each buffer that it names, once.
     pub(super) buffers: Vec<Buffer>,
     /// Where the buffers past the first few are in `buffers`, by address.
@@ -47,6 +52,7 @@ impl Recording {
     pub(super) fn new(core: &Arc<Core>) -> Self {
         Self {
             commands: Vec::new(),
+            groups: Vec::new(),
             buffers: Vec::new(),
             indices: HashMap::new(),
             touches: Vec::new(),
@@ -84,6 +90,22 @@ impl Recording {
             self.meets_host |= buffer.usage().is_mappable();
             self.commands.push(command);
         }
+    }
+
+    pub(super) fn mark(&mut self, marker: Marker) {
+        let depth = self.shown_groups().len();
+        match &marker {
+            Marker::Push(name) => self.groups.push(Arc::clone(name)),
+            Marker::Pop => drop(self.groups.pop()),
+            Marker::Insert(_) => {}
+        }
+        if matches!(marker, Marker::Insert(_)) || self.shown_groups().len() != depth {
+            self.commands.push(Command::Marker(marker));
+        }
+    }
+
+    pub(super) fn shown_groups(&self) -> &[Arc<str>] {
+        &self.groups[..self.groups.len().min(SHOWN_GROUPS)]
     }
 
     /// Keeps a copy of `data`, and adds a command that writes it to `destination`.

@@ -3,6 +3,7 @@
 mod adapter;
 mod gpu;
 mod host;
+mod labels;
 mod memory;
 mod messages;
 mod owned;

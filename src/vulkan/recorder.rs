@@ -4,11 +4,11 @@
 //! the planner has already met Vulkan's rules on sizes, alignment and overlap. The unsafe blocks
 //! here rest on those two facts.
 
+use std::slice;
 use std::sync::Arc;
 
 use ash::vk::{self, Handle};
 
-use super::gpu::c_label;
 use super::scatter::{SETS_PER_POOL, ScatterPipeline};
 use super::{CommandList, Garbage, Gpu, Placement, Region, Store, failed};
 use crate::error::{ErrorKind, Outcome};
@@ -52,6 +52,7 @@ impl Recorder {
             store,
             blocks: [None; 2],
             open: None,
+            groups: Vec::new(),
             finished: Vec::new(),
             descriptors: (vk::DescriptorPool::null(), 0),
             taken: Vec::new(),
@@ -107,6 +108,8 @@ struct Recording<'a> {
     /// The last source block and the last destination block, to spare the store's lock.
     blocks: [Option<Region>; 2],
     open: Option<CommandList>,
+    /// The debug groups that the current step lies in. `open` has begun them all.
+    groups: Vec<Arc<str>>,
     finished: Vec<vk::CommandBuffer>,
     /// A pool, and how many more sets it has.
     descriptors: (vk::DescriptorPool, usize),
@@ -175,15 +178,21 @@ impl Recording<'_> {
         let list = self.store.lock().take_command_list()?;
         self.taken.push(Garbage::Commands(list));
         // SAFETY: the list is ours, and teardown waits for the submit lock.
-        unsafe { list.begin(&self.recorder.gpu) }?;
+        unsafe {
+            list.begin(&self.recorder.gpu)?;
+            self.recorder.gpu.begin_groups(list.handle, &self.groups);
+        }
         Ok(self.open.insert(list).handle)
     }
 
     fn end_list(&mut self) -> Outcome {
         let Some(list) = self.open.take() else { return Ok(()) };
         self.finished.push(list.handle);
-        // SAFETY: `list` began it.
-        unsafe { list.end(&self.recorder.gpu) }
+        // SAFETY: `list` began it, and its groups.
+        unsafe {
+            self.recorder.gpu.end_groups(list.handle, self.groups.len());
+            list.end(&self.recorder.gpu)
+        }
     }
 
     #[inline]
@@ -292,19 +301,19 @@ impl Recording<'_> {
     }
 
     fn marker(&mut self, marker: &Marker) -> Outcome {
-        let Some(debug) = &self.recorder.gpu.debug else { return Ok(()) };
-        let list = self.list()?;
-        let name = match marker {
-            Marker::Push(text) | Marker::Insert(text) => c_label(text),
-            Marker::Pop => Default::default(),
-        };
-        let label = vk::DebugUtilsLabelEXT::default().label_name(&name);
-        // SAFETY: the list is recording, and `finish` saw that the groups balance.
+        let gpu = &*self.recorder.gpu;
+        // SAFETY: an open list is recording, and `finish` saw that the groups balance.
         unsafe {
             match marker {
-                Marker::Push(_) => debug.cmd_begin_debug_utils_label(list, &label),
-                Marker::Insert(_) => debug.cmd_insert_debug_utils_label(list, &label),
-                Marker::Pop => debug.cmd_end_debug_utils_label(list),
+                Marker::Push(name) => {
+                    self.open.inspect(|list| gpu.begin_groups(list.handle, slice::from_ref(name)));
+                    self.groups.push(Arc::clone(name));
+                }
+                Marker::Pop => {
+                    self.open.inspect(|list| gpu.end_groups(list.handle, 1));
+                    self.groups.pop();
+                }
+                Marker::Insert(name) => gpu.insert_marker(self.list()?, name),
             }
         }
         Ok(())

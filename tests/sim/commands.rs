@@ -25,6 +25,8 @@ pub(super) struct Recording {
     pub objects: BTreeSet<Object>,
     pub ended: bool,
     bound_set: vk::DescriptorSet,
+    /// The debug groups that it has begun and not ended.
+    pub groups: Vec<String>,
 }
 
 impl Recording {
@@ -35,6 +37,7 @@ impl Recording {
             objects: BTreeSet::from([Object::of(pool)]),
             ended: false,
             bound_set: vk::DescriptorSet::null(),
+            groups: Vec::new(),
         }
     }
 }
@@ -146,6 +149,25 @@ pub(super) unsafe extern "system" fn end(commands: vk::CommandBuffer) -> vk::Res
         state.recording(commands).ended = true;
         real.end_command_buffer(commands)
     })
+}
+
+pub(super) unsafe extern "system" fn begin_label(
+    commands: vk::CommandBuffer,
+    label: *const vk::DebugUtilsLabelEXT<'_>,
+) {
+    call(commands, "vkCmdBeginDebugUtilsLabelEXT", |state, _| {
+        let name = (*label).label_name_as_c_str().unwrap().to_string_lossy();
+        state.recording(commands).groups.push(name.into_owned());
+    });
+}
+
+/// Vulkan lets a group span command buffers, and Mesa 22.3 then corrupts its heap.
+pub(super) unsafe extern "system" fn end_label(commands: vk::CommandBuffer) {
+    call(commands, "vkCmdEndDebugUtilsLabelEXT", |state, _| {
+        if state.recording(commands).groups.pop().is_none() {
+            state.report(Check::Limit, "a command buffer ended another's debug group".into());
+        }
+    });
 }
 
 pub(super) unsafe extern "system" fn barrier(

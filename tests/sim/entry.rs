@@ -63,6 +63,8 @@ unsafe fn stand_in(name: *const c_char) -> vk::PFN_vkVoidFunction {
 
         PFN_vkBeginCommandBuffer => commands::begin,
         PFN_vkEndCommandBuffer => commands::end,
+        PFN_vkCmdBeginDebugUtilsLabelEXT => commands::begin_label,
+        PFN_vkCmdEndDebugUtilsLabelEXT => commands::end_label,
         PFN_vkCmdPipelineBarrier => commands::barrier,
         PFN_vkCmdFillBuffer => commands::fill,
         PFN_vkCmdUpdateBuffer => commands::update,

@@ -133,7 +133,7 @@ impl Sim {
             driver.queue,
             0,
         )
-        .features(RawFeatures::TIMELINE_SEMAPHORE | RawFeatures::BUFFER_DEVICE_ADDRESS)
+        .features(RawFeatures::all())
         .owner(self.clone())
     }
 
@@ -183,6 +183,11 @@ impl Sim {
 
     pub fn live_objects(&self) -> usize {
         self.shared().lock().objects.len()
+    }
+
+    /// The debug groups that are open in a command buffer.
+    pub fn groups(&self, commands: vk::CommandBuffer) -> Vec<String> {
+        self.shared().lock().recordings.buffers[&commands].groups.clone()
     }
 
     pub fn stall(&self) -> Stall {

@@ -1,0 +1,12 @@
+//! The library's invariants on simulated hardware, against a model, under faults and threads, and
+//! at scale. docs/testing.md says how to run each part.
+
+#[path = "../common/mod.rs"]
+mod common;
+
+mod checks;
+mod drivers;
+mod engine;
+mod support;
+
+use common::sim;
