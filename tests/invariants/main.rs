@@ -7,6 +7,8 @@ mod common;
 mod checks;
 mod drivers;
 mod engine;
+mod model;
+mod random;
 mod support;
 
 use common::sim;

@@ -1,0 +1,180 @@
+//! Steps that create, end and share buffers.
+
+use vkbuf::{
+    BufferDescriptor, BufferOptions, BufferUsages as Usages, ErrorKind, MapMode, MapState,
+};
+
+use super::mapping::Mapping;
+use super::{Handle, Model, SLOTS, Shadow, require, valid};
+use crate::common::{READBACK, UPLOAD};
+use crate::engine::READ_WRITE;
+use crate::support::{GENERAL, assert_bytes, sample};
+
+const KNOWN_USAGES: u32 = 0x3ff;
+
+fn legal(usage: Usages) -> bool {
+    let only = |map, others: Usages| !usage.contains(map) || others.contains(usage);
+    (1..=KNOWN_USAGES).contains(&usage.bits())
+        && only(Usages::MAP_READ, READBACK)
+        && only(Usages::MAP_WRITE, UPLOAD)
+}
+
+impl Model<'_> {
+    pub(super) fn create(&mut self) {
+        let first = self.rng.usize(..SLOTS);
+        let spent =
+            |slot: &usize| self.slots[*slot].as_ref().is_none_or(|h| self.shadows[h.id].destroyed);
+        let slot = (first..SLOTS).chain(0..first).find(spent).unwrap_or(first);
+
+        let usage = match self.rng.u8(..20) {
+            0 => Usages::from_bits_retain(self.rng.u32(..0x500) >> self.one_of(&[0, 7])),
+            1..5 => READBACK,
+            5..8 => UPLOAD,
+            _ => GENERAL,
+        };
+        let limits = self.gpu.limits();
+        // The largest are past the size that shares a slab.
+        let largest = self.one_of(&[8, 64, 600, 600, 5000, 5000, 40_000, 300_000]);
+        let size = match self.rng.u8(..40) {
+            0 => self.one_of(&[limits.max_buffer_size + 4, u64::MAX - 3, u64::MAX]),
+            1..8 => self.rng.u64(..=largest),
+            _ => self.rng.u64(..=largest) & !3,
+        };
+        let way = self.rng.u8(..8);
+        let mapped_at_creation = way == 0 || way == 1 && self.rarely(2);
+        let descriptor = BufferDescriptor { label: None, size, usage, mapped_at_creation };
+        let data =
+            (way == 2 && size <= self.most_in_chunks()).then(|| sample(self.rng.u64(..), size));
+        let result = match data {
+            Some(data) => self.gpu.create_buffer_init(None, usage, data),
+            // SAFETY: it asks for no extra usage.
+            None if way == 1 => unsafe {
+                self.gpu.create_buffer_with(&descriptor, BufferOptions::new().dedicated(true))
+            },
+            None => self.gpu.create_buffer(&descriptor),
+        };
+
+        let mappable = size.is_multiple_of(4) && size <= limits.max_mapped_at_creation;
+        let verdict = require(!mapped_at_creation || mappable, ErrorKind::Range)
+            .and(valid(legal(usage) && size <= limits.max_buffer_size));
+        let (id, filled) = (self.shadows.len(), data.is_some());
+        let call = format_args!("#{id} = create({descriptor:?}, with data: {filled})");
+        let Some(buffer) = self.judge(call, result, verdict) else { return };
+        self.shadows.push(Shadow {
+            bytes: data.map_or_else(|| vec![0; size as usize], <[u8]>::to_vec),
+            mapping: mapped_at_creation.then(|| Mapping::new(0..size, MapMode::Write, None)),
+            usage,
+            foreign: false,
+            destroyed: false,
+        });
+        let old = self.slots[slot].replace(Handle { id, buffer });
+        self.let_go(old);
+    }
+
+    pub(super) fn drop_buffer(&mut self) {
+        let old = self.slots[self.rng.usize(..SLOTS)].take();
+        self.let_go(old);
+    }
+
+    /// Drops a handle. Comparing every time would leave no buffer to be dropped while it is busy.
+    fn let_go(&mut self, handle: Option<Handle>) {
+        let Some(handle) = handle else { return };
+        if self.rarely(3) {
+            self.compare(&handle);
+        }
+        self.note(format_args!("drop(#{})", handle.id));
+    }
+
+    pub(super) fn destroy(&mut self) {
+        let Some(Handle { id, buffer }) = self.suitable(|_| true) else { return };
+        self.note(format_args!("destroy(#{id})"));
+        buffer.destroy();
+        self.shadows[id].destroyed = true;
+        self.end_mapping(id);
+    }
+
+    pub(super) fn inspect(&mut self) {
+        let Some(handle) = self.suitable(|_| true) else { return };
+        let (shadow, buffer) = (&self.shadows[handle.id], &handle.buffer);
+        assert_eq!((buffer.size(), buffer.usage()), (shadow.size(), shadow.usage));
+        assert_eq!(buffer.map_state() == MapState::Unmapped, shadow.mapping.is_none());
+        assert!(buffer.raw().offset.is_multiple_of(256));
+        self.compare(&handle);
+    }
+
+    /// Compares all of a buffer, if it can be read.
+    pub(super) fn compare(&mut self, Handle { id, buffer }: &Handle) {
+        let shadow = &self.shadows[*id];
+        let mappable = shadow.allows(Usages::MAP_READ) && shadow.size().is_multiple_of(4);
+        if shadow.available() && (mappable || shadow.allows(Usages::COPY_SRC)) {
+            self.note(format_args!("compare(#{id})"));
+            self.heal();
+            assert_bytes(&self.gpu.read(buffer), &shadow.bytes);
+        }
+    }
+
+    pub(super) fn share(&mut self) {
+        let Some(Handle { id, buffer }) = self.own(Shadow::available) else { return };
+        let verdict = valid(self.shadows[id].available());
+        let guard = self.judge(format_args!("share(#{id})"), buffer.share(), verdict);
+        self.guards.extend(guard.map(|guard| (id, guard)));
+    }
+
+    pub(super) fn unshare(&mut self) {
+        if let Some(index) = self.index(self.guards.len()) {
+            let (id, _) = self.guards.remove(index);
+            self.note(format_args!("unshare(#{id})"));
+        }
+    }
+
+    /// The engine fills a shared buffer, or copies between two, in a submit of its own. It records
+    /// a barrier only against its own work, and it may use a destroyed buffer.
+    pub(super) fn run_engine(&mut self) {
+        let (Some(from), Some(to)) = (self.index(self.guards.len()), self.index(self.guards.len()))
+        else {
+            return;
+        };
+        let [(from, source), (to, target)] =
+            [from, to].map(|at| (self.guards[at].0, self.guards[at].1.raw()));
+        let range = self.fitting(0..target.size, source.size.min(4000), (4, 4));
+        let len = range.end - range.start;
+        let unmapped = |id: usize| self.shadows[id].mapping.is_none() && !self.is_viewed(id);
+        let writable = self.shadows[to].usage.intersects(Usages::COPY_DST | Usages::STORAGE);
+        if len == 0 || !unmapped(from) || !unmapped(to) || !writable {
+            return;
+        }
+        self.heal();
+        self.judge(format_args!("flush()"), self.gpu.queue.flush(), Ok(()));
+
+        let needs_barrier = self.engine_used.iter().any(|&id| id == from || id == to);
+        if needs_barrier {
+            self.engine_used.clear();
+        }
+        self.engine_used.extend([from, to]);
+        let (value, offset) = (self.rng.u32(..), self.rng.u64(..=source.size - len));
+        self.note(format_args!("the engine writes #{to} at {range:?}, from #{from} at {offset}"));
+        let engine = &self.engine;
+        let commands = engine.record(|commands| {
+            if needs_barrier {
+                engine.barrier(commands, READ_WRITE, READ_WRITE);
+            }
+            let at = target.offset + range.start;
+            if from == to {
+                engine.fill(commands, target.handle, at, len, value);
+            } else {
+                engine.copy(
+                    commands,
+                    source.handle,
+                    target.handle,
+                    &[[source.offset + offset, at, len]],
+                );
+            }
+        });
+        self.gpu.raw().lock.with(|| engine.submit_recorded(commands));
+        let bytes = match from == to {
+            true => value.to_ne_bytes().repeat(len as usize / 4),
+            false => self.shadows[from].at(offset, len).to_vec(),
+        };
+        self.shadows[to].at(range.start, len).copy_from_slice(&bytes);
+    }
+}

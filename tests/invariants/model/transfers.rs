@@ -1,0 +1,159 @@
+//! Steps on the queue: writes, reads, flushes and waits.
+
+use std::time::Duration;
+
+use vkbuf::{BufferUsages as Usages, ErrorKind, Pending};
+
+use super::arguments::Request;
+use super::{Handle, Model, Shadow, require, valid};
+use crate::support::{assert_bytes, sample};
+
+pub(super) fn writable(shadow: &Shadow) -> bool {
+    shadow.available() && shadow.allows(Usages::COPY_DST)
+}
+
+pub(super) fn readable(shadow: &Shadow) -> bool {
+    shadow.available() && shadow.allows(Usages::COPY_SRC)
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Write {
+    Words,
+    Bytes,
+    Try,
+}
+
+impl Model<'_> {
+    pub(super) fn write(&mut self) {
+        let Some(handle) = self.pick(writable) else { return };
+        let way =
+            self.one_of(&[Write::Words, Write::Words, Write::Words, Write::Bytes, Write::Try]);
+        let (offset, len) =
+            self.slice_request(handle.buffer.size(), if way == Write::Bytes { 1 } else { 4 });
+        self.write_at(&handle, way, offset, len);
+    }
+
+    /// Enough small writes for the scatter shader: adjacent, spread out, or on top of each other.
+    pub(super) fn write_many(&mut self) {
+        let roomy = |shadow: &Shadow| writable(shadow) && shadow.size() >= 2048;
+        let (Some(first), Some(second)) = (self.suitable(roomy), self.suitable(roomy)) else {
+            return;
+        };
+        let stride = self.one_of(&[None, None, Some(8), Some(16)]);
+        for index in 0..self.one_of(&[80, 80, 80, 400]) {
+            let handle = if self.rarely(4) { &second } else { &first };
+            let len = if stride.is_some() { 8 } else { self.one_of(&[4, 4, 8, 20, 64, 260]) };
+            let offset = stride.map_or_else(|| self.rng.u64(..), |stride| index * stride);
+            self.write_at(handle, Write::Words, (offset % (handle.buffer.size() - len)) & !3, len);
+        }
+    }
+
+    fn write_at(&mut self, Handle { id, buffer }: &Handle, way: Write, offset: u64, len: u64) {
+        let (queue, data) = (&self.gpu.queue, sample(self.rng.u64(..), len));
+        let unit = if way == Write::Bytes { 1 } else { 4 };
+        let fits = Request(offset, Some(len)).check(0..buffer.size(), (unit, unit)).is_some();
+        let mut verdict = require(len.is_multiple_of(unit), ErrorKind::Operation)
+            .and(valid(fits && writable(&self.shadows[*id])));
+        let write = || match way {
+            Write::Words => queue.write_buffer(buffer, offset, data),
+            Write::Bytes => queue.write_bytes(buffer, offset, data),
+            Write::Try => queue.try_write_buffer(buffer, offset, data),
+        };
+        // A write that may go in chunks may fail with a prefix written.
+        let budget = self.gpu.limits().staging_budget;
+        let mut result =
+            if way != Write::Try && len > budget / 16 { self.insist(write) } else { write() };
+
+        let blocked = result.as_ref().is_err_and(|error| error.kind() == ErrorKind::WouldBlock);
+        if blocked && way == Write::Try && verdict.is_ok() {
+            if len <= budget / 2 && self.rarely(2) {
+                self.insist(|| queue.flush()?.wait()).unwrap();
+                result = write();
+            } else {
+                verdict = Err(ErrorKind::WouldBlock);
+            }
+        }
+        if self
+            .judge(format_args!("write {way:?}(#{id}, {offset}, {len} bytes)"), result, verdict)
+            .is_some()
+        {
+            self.shadows[*id].at(offset, len).copy_from_slice(data);
+        }
+    }
+
+    pub(super) fn read(&mut self) {
+        let Some(Handle { id, buffer }) = self.pick(readable) else { return };
+        let request = self.request(0..buffer.size(), u64::MAX, (1, 1));
+        let range = request.check(0..buffer.size(), (1, 1));
+        let verdict = valid(range.is_some() && readable(&self.shadows[id]));
+        let result = self.gpu.queue.read_buffer(&buffer, request.bounds());
+        if let Some(pending) = self.judge(format_args!("read(#{id}, {request:?})"), result, verdict)
+        {
+            let range = range.unwrap();
+            self.reads.push((
+                pending,
+                self.shadows[id].at(range.start, range.end - range.start).to_vec(),
+            ));
+        }
+    }
+
+    pub(super) fn collect_read(&mut self) {
+        let Some(index) = self.index(self.reads.len()) else { return };
+        let (mut pending, expected) = self.reads.remove(index);
+        if self.rarely(10) {
+            return self.note(format_args!("drop(read {index})"));
+        }
+        let result = self.complete(&mut pending);
+        let bytes = self.judge(format_args!("wait(read {index})"), result, Ok(()));
+        assert_bytes(&bytes.unwrap(), &expected);
+    }
+
+    /// Waits for a result in one of the ways that there are.
+    pub(super) fn complete<T>(&mut self, pending: &mut Pending<T>) -> vkbuf::Result<T> {
+        let way = self.rng.u8(..4);
+        if way < 2 {
+            // Neither a future nor a poll reports that the driver can't be asked.
+            self.heal();
+        }
+        self.insist(|| match way {
+            0 => pollster::block_on(&mut *pending),
+            1 => {
+                while !pending.is_ready() {
+                    std::thread::yield_now();
+                }
+                pending.wait_timeout(Duration::ZERO).map(Option::unwrap)
+            }
+            _ => pending.wait(),
+        })
+    }
+
+    pub(super) fn read_into(&mut self) {
+        let Some(Handle { id, buffer }) = self.pick(readable) else { return };
+        let (offset, len) = self.slice_request(buffer.size(), 1);
+        let fits = Request(offset, Some(len)).check(0..buffer.size(), (1, 1)).is_some();
+        let verdict = valid(fits && readable(&self.shadows[id]));
+        let mut bytes = vec![0xee; len as usize];
+        let result = self.gpu.queue.read_buffer_into(&buffer, offset, &mut bytes);
+        if self
+            .judge(format_args!("read_into(#{id}, {offset}, {len} bytes)"), result, verdict)
+            .is_some()
+        {
+            assert_bytes(&bytes, self.shadows[id].at(offset, len));
+        }
+    }
+
+    pub(super) fn flush(&mut self) {
+        let queue = &self.gpu.queue;
+        let result = if self.rarely(2) { queue.flush() } else { queue.on_submitted_work_done() };
+        let submission = self.judge(format_args!("flush()"), result, Ok(()));
+        self.submissions.extend(submission);
+    }
+
+    /// Waits for one submission, after which every earlier one must be complete.
+    pub(super) fn await_submission(&mut self) {
+        let Some(index) = self.index(self.submissions.len()) else { return };
+        let result = self.insist(|| self.submissions[index].wait());
+        self.judge(format_args!("wait(submission {index})"), result, Ok(()));
+        assert!(self.submissions.drain(..=index).all(|earlier| earlier.is_ready()));
+    }
+}
