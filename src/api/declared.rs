@@ -186,12 +186,14 @@ impl CommandEncoder {
                 recording.touch(used.buffer, extent, used.overwrites);
                 let region = used.buffer.0.region.extent;
                 // Robust access may round a descriptor's range up, into the padding.
+                let mut reach = extent;
                 if extent.end == region.start + used.buffer.size() {
                     recording.touch(used.buffer, Extent { start: extent.end, ..region }, false);
+                    reach.end = region.end;
                 }
                 recording.meets_host |= used.writes() && used.buffer.usage().is_mappable();
                 raw.stages |= used.stages();
-                raw.accesses.extend((!extent.is_empty()).then_some((extent, used.writes())));
+                raw.accesses.extend((!extent.is_empty()).then_some((reach, used.writes())));
             }
             recording.commands.push(Command::Raw(Box::new(raw)));
             Ok(value)

@@ -7,6 +7,7 @@ mod common;
 mod checks;
 mod drivers;
 mod engine;
+mod known_faults;
 mod model;
 mod random;
 mod support;
