@@ -1,5 +1,6 @@
-//! Measures one workload: starts a worker for each side, and gives them turns in rotation.
+//! Measures one workload. Each run starts a worker for each side, and gives them turns in rotation.
 
+use std::collections::BTreeMap;
 use std::env;
 use std::ffi::OsString;
 use std::io::{BufRead, BufReader, Write};
@@ -23,30 +24,35 @@ pub(crate) fn measure(workload: Workload, adapter: &Adapter, options: &Options) 
     if workload.script().bytes_per_submit() == 0 && sides.contains(&Side::WgpuQueue) {
         sides.retain(|&side| side != Side::WgpuBelt);
     }
-    let mut row = Row::new(workload);
+    let (runs, turns) = if options.quick { (1, 0) } else { (options.runs, options.turns) };
     let together = if options.alone || options.quick { 1 } else { sides.len() };
-    for group in sides.chunks(together) {
-        let start = |&side| Worker::start(&Job { workload, side, adapter: adapter.clone() });
-        let mut workers = group.iter().map(start).collect::<Result<Vec<_>>>()?;
-        workers.iter_mut().try_for_each(Worker::receive::<()>)?;
-        for _ in 0..if options.quick { 0 } else { options.turns } {
+    let (mut row, mut times) = (Row::new(workload), BTreeMap::<Side, Vec<f64>>::new());
+    // Where a process's memory lands can move its times far more than one turn differs from the next.
+    for run in 0..runs {
+        for group in sides.chunks(together) {
+            let job = |side| Job { workload, side, adapter: adapter.clone(), counts: run == 0 };
+            let workers = group.iter().map(|&side| Worker::start(&job(side)));
+            let mut workers = workers.collect::<Result<Vec<_>>>()?;
+            workers.iter_mut().try_for_each(Worker::receive::<()>)?;
+            for _ in 0..turns {
+                for worker in &mut workers {
+                    worker.send(&Request::Turn(Duration::from_millis(options.turn_ms.into())))?;
+                    times.entry(worker.side).or_default().push(worker.receive()?);
+                }
+                workers.rotate_left(1);
+            }
+            workers.iter_mut().try_for_each(|worker| worker.send(&Request::Finish))?;
             for worker in &mut workers {
-                worker.send(&Request::Turn(Duration::from_millis(options.turn_ms.into())))?;
-                let time = worker.receive()?;
-                worker.times.push(time);
-            }
-            workers.rotate_left(1);
-        }
-        workers.iter_mut().try_for_each(|worker| worker.send(&Request::Finish))?;
-        for worker in &mut workers {
-            let Findings { memory, counters } = worker.receive()?;
-            row.counters.extend(counters.map(|counters| (worker.side, counters)));
-            if !options.quick {
-                row.add_times(worker.side, &mut worker.times);
-                row.peak_bytes.insert(worker.side, memory);
+                let Findings { memory, counters } = worker.receive()?;
+                row.counters.extend(counters.map(|counters| (worker.side, counters)));
+                if !options.quick {
+                    row.add_memory(worker.side, memory);
+                }
             }
         }
+        sides.rotate_left(1);
     }
+    times.iter_mut().for_each(|(&side, turns)| row.add_times(side, turns));
     Ok(row)
 }
 
@@ -62,8 +68,6 @@ struct Worker {
     process: Child,
     requests: ChildStdin,
     answers: BufReader<ChildStdout>,
-    /// Each turn's median.
-    times: Vec<f64>,
 }
 
 impl Worker {
@@ -78,7 +82,7 @@ impl Worker {
         let mut process = process.with_context(|| format!("cannot start {title}"))?;
         let requests = process.stdin.take().expect("it is piped");
         let answers = BufReader::new(process.stdout.take().expect("it is piped"));
-        Ok(Self { side: job.side, title, process, requests, answers, times: Vec::new() })
+        Ok(Self { side: job.side, title, process, requests, answers })
     }
 
     fn send(&mut self, request: &Request) -> Result<()> {

@@ -19,18 +19,22 @@ pub(crate) struct Options {
     sides: Vec<Side>,
 
     /// Check bytes and take counters, but time nothing
-    #[arg(long, conflicts_with_all = ["svg", "turns", "turn_ms", "tolerance"])]
+    #[arg(long, conflicts_with_all = ["svg", "runs", "turns", "turn_ms", "tolerance"])]
     pub(crate) quick: bool,
 
-    /// How many turns each side gets at each workload
-    #[arg(long, value_name = "N", default_value_t = 7, value_parser = value_parser!(u32).range(1..))]
+    /// How many times each workload starts afresh, in new processes
+    #[arg(long, value_name = "N", default_value_t = 3, value_parser = value_parser!(u32).range(1..))]
+    pub(crate) runs: u32,
+
+    /// How many turns each side gets in a run
+    #[arg(long, value_name = "N", default_value_t = 3, value_parser = value_parser!(u32).range(1..))]
     pub(crate) turns: u32,
 
     /// How long a turn lasts, if its rounds are shorter
     #[arg(long, value_name = "MS", default_value_t = 50)]
     pub(crate) turn_ms: u32,
 
-    /// Let each side finish and exit before the next starts
+    /// Let each side finish its run and exit before the next starts
     #[arg(long)]
     pub(crate) alone: bool,
 

@@ -20,6 +20,11 @@ pub(crate) struct Player<'a, B> {
 impl<'a, B: Backend> Player<'a, B> {
     /// Fills the buffers, which `backend` has created.
     pub(crate) fn new(mut backend: B, script: &'a Script, pool: &'a Pool) -> Result<Self> {
+        // On lavapipe, what first touches a buffer's pages sets how fast they are from then on. With
+        // each side's own way of writing, the same `vkCmdFillBuffer` took up to twice as long.
+        backend.clear(&Vec::from_iter(pieces(&script.sizes)))?;
+        backend.submit()?;
+        backend.wait()?;
         for to in pieces(&script.sizes) {
             backend.write(&[Transfer { from: 0, to }], &initial_bytes(to))?;
             backend.submit()?;

@@ -84,6 +84,13 @@ impl Row {
         self.wgpu = self.wgpu_queue.into_iter().chain(self.wgpu_belt).reduce(f64::min);
     }
 
+    /// Keeps the highest peaks of a side's runs.
+    pub(crate) fn add_memory(&mut self, side: Side, run: Memory) {
+        let peak = self.peak_bytes.entry(side).or_insert(run);
+        peak.device = peak.device.max(run.device);
+        peak.resident = peak.resident.max(run.resident);
+    }
+
     pub(crate) fn time(&self, side: Side) -> Option<f64> {
         match side {
             Side::Default => self.default,

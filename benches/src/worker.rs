@@ -26,6 +26,8 @@ pub(crate) struct Job {
     pub(crate) workload: Workload,
     pub(crate) side: Side,
     pub(crate) adapter: Adapter,
+    /// Whether a side of vkbuf's takes its counters too.
+    pub(crate) counts: bool,
 }
 
 /// Before the first request the worker sets up, warms up and answers `null`.
@@ -43,7 +45,7 @@ pub(crate) struct Findings {
     pub(crate) counters: Option<Counters>,
 }
 
-pub(crate) fn run(Job { workload, side, adapter }: Job) -> Result<()> {
+pub(crate) fn run(Job { workload, side, adapter, counts }: Job) -> Result<()> {
     let script = &workload.script();
     let pool = &Pool::new(script);
     let (memory, counters) = match side {
@@ -54,7 +56,7 @@ pub(crate) fn run(Job { workload, side, adapter }: Job) -> Result<()> {
             }
             let device = Device::new(options.clone())?;
             let memory = serve(Vkbuf::new(device.clone(), script)?, script, pool)?;
-            (memory, Some(count(&device, options, script, pool)?))
+            (memory, counts.then(|| count(&device, options, script, pool)).transpose()?)
         }
         Side::WgpuQueue | Side::WgpuBelt => {
             (serve(Wgpu::new(&adapter, script, side == Side::WgpuBelt)?, script, pool)?, None)
