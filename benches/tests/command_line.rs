@@ -1,0 +1,109 @@
+//! The program as its users run it, on a real driver. No test depends on how long anything takes.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use serde_json::{Value, json};
+
+/// An empty folder that the program runs in.
+struct Folder(PathBuf);
+
+impl Folder {
+    fn new(name: &str) -> Self {
+        let path = Path::new(env!("CARGO_TARGET_TMPDIR")).join("vkbuf-bench").join(name);
+        let _ = fs::remove_dir_all(&path);
+        fs::create_dir_all(&path).unwrap();
+        Self(path)
+    }
+
+    /// Asserts the exit status, and gives what was printed to both streams.
+    fn run(&self, arguments: &str, status: i32) -> String {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_vkbuf-bench"));
+        let output = command.args(arguments.split(' ')).current_dir(&self.0).output().unwrap();
+        let text = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
+        assert_eq!(output.status.code(), Some(status), "{arguments}\n{text}");
+        text
+    }
+
+    fn read(&self, file: &str) -> Value {
+        serde_json::from_slice(&fs::read(self.0.join(file)).unwrap()).unwrap()
+    }
+
+    fn write(&self, file: &str, contents: impl ToString) {
+        fs::write(self.0.join(file), contents.to_string()).unwrap();
+    }
+}
+
+#[track_caller]
+fn assert_says(text: &str, words: &str) {
+    assert!(text.contains(words), "{words:?} is not in:\n{text}");
+}
+
+#[test]
+fn a_run_gives_a_table_json_and_a_chart_of_the_workload_named() {
+    let folder = Folder::new("outputs");
+    let text = folder.run("write_submit --runs 2 --turn-ms 0 --json a.json --svg a.svg", 0);
+    assert_says(&text, "[ 1/1] write_submit");
+    assert_says(&text, "| write_submit |");
+    assert_says(&fs::read_to_string(folder.0.join("a.svg")).unwrap(), ">write_submit<");
+
+    let report = folder.read("a.json");
+    assert_says(&text, report["device"].as_str().unwrap());
+    let [row] = &report["rows"].as_array().unwrap()[..] else { panic!("{report}") };
+    let time = |side: &str| row[side].as_f64().unwrap();
+    assert_eq!(time("wgpu"), time("wgpu_queue").min(time("wgpu_belt")));
+    for side in ["default", "staged", "wgpu_queue", "wgpu_belt", "floor"] {
+        let [low, high] = [0, 1].map(|end| row["quartiles"][side][end].as_f64().unwrap());
+        assert!(0.0 < low && low <= time(side) && time(side) <= high, "{side}: {row}");
+        assert!(row["peak_bytes"][side]["device"].as_u64().unwrap() >= 30 * 256, "{side}: {row}");
+    }
+    let staged = &row["counters"]["staged"];
+    assert_eq!([&staged["writes"], &staged["bytes_written"]], [30, 30 * 64]);
+    assert_eq!(staged["bytes_direct"], 0);
+}
+
+#[test]
+fn a_run_passes_its_own_counters_and_fails_lower_ones() {
+    let folder = Folder::new("counters");
+    let run = "write_threads --quick --sides staged";
+    folder.run(&format!("{run} --json old.json"), 0);
+    assert_says(&folder.run(&format!("{run} --baseline old.json"), 0), ": 0 worse");
+
+    let mut old = folder.read("old.json");
+    old["rows"][0]["counters"]["staged"]["writes"] = json!(9999);
+    folder.write("old.json", old);
+    let text = folder.run(&format!("{run} --baseline old.json"), 1);
+    assert_says(&text, "write_threads, staged: writes grew from 9999 to 10000");
+}
+
+#[test]
+fn a_speed_up_that_no_run_could_reach_fails_and_one_that_any_could_passes() {
+    let folder = Folder::new("speed-ups");
+    for (wgpu, status, words) in [(1e12, 1, "the speed-up fell"), (1e-12, 0, "1 speed-ups")] {
+        let row = json!({"workload": "read_4b", "staged": 1.0, "wgpu": wgpu});
+        folder.write("old.json", json!({"device": "", "driver": "", "rows": [row]}));
+        let run = "read_4b --sides staged,wgpu_queue --runs 1 --turn-ms 0 --baseline old.json";
+        assert_says(&folder.run(run, status), words);
+    }
+}
+
+#[test]
+fn a_mistake_is_named_before_anything_runs() {
+    let folder = Folder::new("mistakes");
+    folder.write("table.txt", "| workload |");
+    for (arguments, words) in [
+        ("--baseline missing.json", "cannot use missing.json as a baseline"),
+        ("--baseline table.txt", "expected value at line 1 column 1"),
+        ("--baseline .", "cannot use . as a baseline"),
+        ("--baseline table.txt --tolerance 101", "101 is not in 0..=100"),
+        ("--json nowhere/a.json", "there is no folder"),
+        ("--svg a.svg --sides floor", "--svg needs the sides"),
+        ("--turns 0", "0 is not in 1.."),
+        ("write_scatered", "write_scattered"),
+    ] {
+        let text = folder.run(arguments, 2);
+        assert_says(&text, words);
+        assert!(!text.contains("Running on"), "{text}");
+    }
+}
