@@ -9,7 +9,7 @@ use gpu_allocator::vulkan::{
 use gpu_allocator::{AllocationError, AllocationSizes, MemoryLocation};
 
 use super::host::HostBlock;
-use super::{Gpu, HostRange, RawFeatures, failed};
+use super::{Gpu, HostRange, RawFeatures, failed, map_check};
 use crate::error::{Outcome, Reason};
 use crate::plan::{
     ALIGNMENT, Extent, Home, SLAB_SIZE, Slabs, block_of, choose_memory_types, offset_of,
@@ -259,7 +259,7 @@ impl Memory {
                     linear: true,
                     allocation_scheme,
                 };
-                match allocator.allocate(&request) {
+                match map_check::with_driver(&gpu.device, || allocator.allocate(&request)) {
                     // SAFETY: the allocation meets the buffer's requirements, and is ours alone.
                     Ok(allocation) => match unsafe {
                         gpu.device.bind_buffer_memory(
@@ -302,7 +302,7 @@ fn padded(size: u64) -> u64 {
 fn new_allocator(gpu: &Gpu) -> Outcome<Allocator> {
     Allocator::new(&AllocatorCreateDesc {
         instance: gpu.instance.clone(),
-        device: gpu.device.clone(),
+        device: map_check::checked(&gpu.device),
         physical_device: gpu.raw.physical_device,
         debug_settings: Default::default(),
         buffer_device_address: gpu.raw.features.contains(RawFeatures::BUFFER_DEVICE_ADDRESS),

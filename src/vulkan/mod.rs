@@ -4,6 +4,7 @@ mod adapter;
 mod gpu;
 mod host;
 mod labels;
+mod map_check;
 mod memory;
 mod messages;
 mod owned;

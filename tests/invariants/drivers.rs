@@ -3,6 +3,7 @@
 use vkbuf::*;
 
 use crate::common::*;
+use crate::sim::Profile;
 use crate::support::everywhere;
 
 #[test]
@@ -39,4 +40,16 @@ fn each_command_buffer_begins_and_ends_the_debug_groups_that_it_lies_in() {
             assert_eq!(sim.calls_to("vkCmdEndDebugUtilsLabelEXT"), begun);
         }
     });
+}
+
+#[test]
+fn a_mapping_that_succeeds_with_no_address_is_out_of_memory() {
+    let (gpu, sim) = Gpu::simulated(Profile::UNIFIED, DeviceOptions::new());
+    sim.exhaust_addresses(true);
+    for size in [4, 16 << 20] {
+        assert_fails(gpu.try_buffer(size, READBACK, false), ErrorKind::OutOfMemory, "vkMapMemory");
+    }
+    assert_eq!(sim.heap_usage(), [0]);
+    sim.exhaust_addresses(false);
+    assert_eq!(gpu.read(&gpu.filled(READBACK, &[1; 4])), [1; 4]);
 }

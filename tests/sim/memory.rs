@@ -58,6 +58,7 @@ pub(super) struct Memory {
     next_address: u64,
     buffers: BTreeMap<vk::Buffer, Buffer>,
     pub heap_usage: Vec<u64>,
+    pub out_of_addresses: bool,
     /// Kept for non-coherent and system memory. In the rest the host may write over device
     /// writes, and a withheld byte can't be told from one that the host set to the same value.
     unseen: RangeSet<u64>,
@@ -73,6 +74,7 @@ impl Memory {
             next_address: 1 << 32,
             buffers: BTreeMap::new(),
             heap_usage: vec![0; profile.heaps.len()],
+            out_of_addresses: false,
             unseen: RangeSet::new(),
             withheld: Vec::new(),
         }
@@ -269,7 +271,10 @@ pub(super) unsafe extern "system" fn map(
         if !flags.contains(Flags::HOST_VISIBLE) {
             state.report(Check::Limit, format!("{flags:?} memory was mapped"));
         }
-        *out = host.0.add(offset as usize).cast();
+        *out = match state.memory.out_of_addresses {
+            true => std::ptr::without_provenance_mut(usize::MAX),
+            false => host.0.add(offset as usize).cast(),
+        };
         Ok(())
     })
 }

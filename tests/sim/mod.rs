@@ -153,7 +153,12 @@ impl Sim {
         self.shared().lock().fault = None;
     }
 
-    /// The latest call that was made to fail.
+    /// Makes `vkMapMemory` succeed with the address -1, as lavapipe 26 does when `mmap` has failed.
+    pub fn exhaust_addresses(&self, exhausted: bool) {
+        self.shared().lock().memory.out_of_addresses = exhausted;
+    }
+
+    /// The first call that was made to fail.
     pub fn failed_call(&self) -> Option<&'static str> {
         self.shared().lock().failed_call
     }
