@@ -184,12 +184,12 @@ impl Drop for Gpu {
 }
 
 /// Ends the process if it is not dropped in time, since a hung thread can't be failed.
-struct Watchdog {
+pub(crate) struct Watchdog {
     _alive: Sender<()>,
 }
 
 impl Watchdog {
-    fn start() -> Self {
+    pub(crate) fn start() -> Self {
         let patience = Duration::from_secs(setting("VKBUF_TEST_PATIENCE", 300));
         let (alive, dropped) = mpsc::channel();
         let test = thread::current();

@@ -357,7 +357,7 @@ mod teardown {
     }
 }
 
-/// Writing for ever with no submit is in `growth`.
+/// Writing for ever with no submit is in `bounds`.
 mod memory {
     use super::*;
 

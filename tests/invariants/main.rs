@@ -4,12 +4,17 @@
 #[path = "../common/mod.rs"]
 mod common;
 
+mod bounds;
 mod checks;
 mod drivers;
 mod engine;
+mod failures;
+mod growth;
+mod heap;
 mod known_faults;
 mod model;
 mod random;
 mod support;
+mod threads;
 
 use common::sim;

@@ -108,7 +108,7 @@ fn random_programs_agree_with_the_model() {
     let Tally { programs, calls, refusals, stats } = tally.get();
     println!("{programs} programs made {calls} calls, of which {refusals} were refused: {stats:?}");
     assert!((calls / 50..calls / 4).contains(&refusals), "most calls must be valid, and some not");
-    if profiles.len() > 1 {
+    if profiles.len() > 1 && setting("VKBUF_DIRECT_WRITES", 1) == 1 {
         stats.counters().for_each(|(name, count)| assert!(count > 0, "no program reached {name}"));
     }
 }

@@ -165,7 +165,7 @@ impl State {
             }
             _ => return Ok(()),
         };
-        self.failed_call = Some(name);
+        self.failed_call.get_or_insert(name);
         result
     }
 

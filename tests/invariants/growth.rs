@@ -1,0 +1,165 @@
+//! Costs at the usual size and at ten times it. CI compares counts and memory, which do not depend
+//! on the machine's load; an ignored test prints the times.
+
+use std::time::{Duration, Instant};
+
+use fastrand::Rng;
+use vkbuf::*;
+
+use crate::common::*;
+use crate::heap::{self, Heap};
+use crate::support::*;
+
+const USUAL: u64 = 10_000;
+
+struct Cost {
+    time: Duration,
+    heap: Heap,
+    stats: Stats,
+}
+
+fn measure(gpu: &Gpu, work: impl FnOnce()) -> Cost {
+    let (before, start) = (gpu.stats(), Instant::now());
+    let heap = heap::measure(|| {
+        work();
+        gpu.finish();
+    });
+    Cost { time: start.elapsed(), heap, stats: gpu.stats() - before }
+}
+
+/// Makes `count` operations with that many objects about, and checks the bytes.
+type Scenario = fn(gpu: &Gpu, count: u64) -> Cost;
+
+fn run(scenario: Scenario, count: u64) -> Cost {
+    scenario(&Gpu::unchecked(DeviceOptions::new().direct_writes(false).deterministic(true)), count)
+}
+
+/// Each operation replaces a buffer and writes to the new one, among as many holes as buffers.
+fn live_buffers(gpu: &Gpu, count: u64) -> Cost {
+    let mut rng = Rng::with_seed(0);
+    let create = |rng: &mut Rng| gpu.buffer(rng.u64(8..=1024), RW);
+    let mut buffers = Vec::from_iter((0..2 * count).map(|_| create(&mut rng)));
+    rng.shuffle(&mut buffers);
+    buffers.truncate(count as usize);
+    let cost = measure(gpu, || {
+        for (index, buffer) in (0u64..).zip(&mut buffers) {
+            *buffer = create(&mut rng);
+            gpu.queue.write_buffer(buffer, 0, &[index]).unwrap();
+            if index % 1000 == 0 {
+                gpu.finish();
+            }
+        }
+    });
+    assert_eq!(gpu.read(&buffers[777])[..8], 777u64.to_ne_bytes());
+    cost
+}
+
+/// The multiples of 32 below `32 * count`, in no order.
+fn scattered(count: u64) -> Vec<u64> {
+    let mut offsets = Vec::from_iter((0..count).map(|index| 32 * index));
+    Rng::with_seed(0).shuffle(&mut offsets);
+    offsets
+}
+
+fn encoder_commands(gpu: &Gpu, count: u64) -> Cost {
+    let (source, offsets) = (gpu.filled(RW, sample(1, 16)), scattered(count));
+    let target = gpu.filled(RW, &vec![0; 32 * count as usize]);
+    let record = |encoder: &mut CommandEncoder| {
+        offsets.iter().try_for_each(|&at| match at / 32 % 3 {
+            0 => encoder.copy_buffer_to_buffer(&source, 0, &target, at, None),
+            1 => encoder.write_buffer(&target, at, sample(1, 16)),
+            _ => encoder.fill_buffer(&target, at, Some(16), u32::MAX),
+        })
+    };
+    let cost = measure(gpu, || drop(gpu.run(record).unwrap()));
+    let three = [sample(1, 16), sample(1, 16), &[255; 16]].map(|data| [data, &[0; 16]].concat());
+    assert_bytes(&gpu.read(&target), &three.concat().repeat(count as usize)[..32 * count as usize]);
+    cost
+}
+
+/// Each write covers part of its neighbour.
+fn writes_between_flushes(gpu: &Gpu, count: u64) -> Cost {
+    let (mut expected, offsets) = (vec![0; 32 * count as usize + 8], scattered(count));
+    let buffer = gpu.filled(RW, &expected);
+    let cost = measure(gpu, || {
+        offsets.iter().for_each(|&at| gpu.queue.write_buffer(&buffer, at, sample(at, 40)).unwrap());
+    });
+    offsets.iter().for_each(|&at| expected[at as usize..][..40].copy_from_slice(sample(at, 40)));
+    assert_bytes(&gpu.read(&buffer), &expected);
+    cost
+}
+
+fn pending_maps(gpu: &Gpu, count: u64) -> Cost {
+    let buffers = Vec::from_iter((0..count).map(|_| gpu.buffer(8, READBACK)));
+    let gate = gpu.hold();
+    (0u64..).zip(&buffers).for_each(|(n, buffer)| gpu.queue.write_buffer(buffer, 0, &[n]).unwrap());
+    measure(gpu, || {
+        let map = |buffer: &Buffer| buffer.map_async(MapMode::Read, ..).unwrap();
+        let mut maps = Vec::from_iter(buffers.iter().map(map));
+        let wakes = Vec::from_iter(maps.iter_mut().map(Wakes::of));
+        assert!(wakes.iter().all(|wakes| wakes.count() == 0));
+        gate.open();
+        for ((index, buffer), map) in (0u64..).zip(&buffers).zip(maps) {
+            map.wait().unwrap();
+            assert_eq!(*buffer.get_mapped_range(..).unwrap(), index.to_ne_bytes());
+        }
+    })
+}
+
+/// Nothing that can be counted costs more than twice as much per operation at ten times the size.
+fn assert_linear(scenario: Scenario) {
+    let [usual, tenfold] = [USUAL, 10 * USUAL].map(|count| {
+        let Cost { heap, stats, .. } = run(scenario, count);
+        let heap = [("heap allocations", heap.allocations), ("heap peak", heap.peak as u64)];
+        Vec::from_iter(stats.counters().chain(heap))
+    });
+    for ((name, usual), (_, tenfold)) in usual.into_iter().zip(tenfold) {
+        assert!(tenfold <= 20 * usual.max(1), "{name} grew from {usual} to {tenfold}");
+    }
+}
+
+#[test]
+fn a_buffers_cost_does_not_grow_with_the_number_alive() {
+    assert_linear(live_buffers);
+}
+
+#[test]
+fn a_commands_cost_does_not_grow_with_its_encoder() {
+    assert_linear(encoder_commands);
+}
+
+#[test]
+fn a_writes_cost_does_not_grow_with_the_number_pending() {
+    assert_linear(writes_between_flushes);
+}
+
+#[test]
+fn a_maps_cost_does_not_grow_with_the_number_pending() {
+    assert_linear(pending_maps);
+}
+
+#[test]
+#[should_panic(expected = "grew from")]
+fn quadratic_growth_is_noticed() {
+    assert_linear(|gpu, count| {
+        measure(gpu, || drop(std::hint::black_box(vec![0u8; (count * count / 1000) as usize])))
+    });
+}
+
+#[test]
+#[ignore = "a measurement, for an optimised build on an idle machine"]
+fn print_times() {
+    let scenarios: [(&str, Scenario); 4] = [
+        ("live buffers", live_buffers),
+        ("commands in an encoder", encoder_commands),
+        ("writes between flushes", writes_between_flushes),
+        ("pending maps", pending_maps),
+    ];
+    for (name, scenario) in scenarios {
+        let [usual, tenfold] = [USUAL, 10 * USUAL].map(|count| {
+            let best = (0..9).map(|_| run(scenario, count).time).min().unwrap();
+            best.as_nanos() as f64 / count as f64
+        });
+        println!("{name}: {usual:.0} ns, then {tenfold:.0} ns: {:.2} times", tenfold / usual);
+    }
+}
