@@ -1,0 +1,233 @@
+//! Lending a device, in either direction: its handles, the lock on its queue, and who lets go when.
+
+use std::ffi::c_void;
+use std::sync::{Arc, PoisonError, RwLock};
+
+use vkbuf::{Device, QueueLock, RawDevice, RawFeatures};
+
+use crate::arguments::{UserData, array, borrow, required};
+use crate::device::{VkbufDevice, VkbufDeviceOptions, read_options};
+use crate::handle;
+use crate::status::{Failure, Outcome, VkbufStatus, call};
+use crate::structs::{self, Growable};
+use crate::vulkan::{PFN_vkGetInstanceProcAddr, VkDevice, VkInstance, VkPhysicalDevice, VkQueue};
+
+/// What was enabled when a device and its instance were created.
+pub type VkbufRawFeatures = u32;
+/// The timelineSemaphore feature. vkbuf needs it.
+pub const VKBUF_RAW_FEATURE_TIMELINE_SEMAPHORE: VkbufRawFeatures = 0x1;
+/// The bufferDeviceAddress feature. Every VkbufRawBuffer gets an address.
+pub const VKBUF_RAW_FEATURE_BUFFER_DEVICE_ADDRESS: VkbufRawFeatures = 0x2;
+/// The instance extension VK_EXT_debug_utils. Labels and debug groups reach it.
+pub const VKBUF_RAW_FEATURE_DEBUG_UTILS: VkbufRawFeatures = 0x4;
+
+const _: () = {
+    assert!(VKBUF_RAW_FEATURE_TIMELINE_SEMAPHORE == RawFeatures::TIMELINE_SEMAPHORE.bits());
+    assert!(VKBUF_RAW_FEATURE_BUFFER_DEVICE_ADDRESS == RawFeatures::BUFFER_DEVICE_ADDRESS.bits());
+    assert!(VKBUF_RAW_FEATURE_DEBUG_UTILS == RawFeatures::DEBUG_UTILS.bits());
+};
+
+/// A device as Vulkan's handles.
+#[repr(C)]
+pub struct VkbufRawDevice {
+    pub struct_size: usize,
+    /// vkbuf loads every other function through this one.
+    pub get_instance_proc_addr: PFN_vkGetInstanceProcAddr,
+    pub instance: VkInstance,
+    pub physical_device: VkPhysicalDevice,
+    pub device: VkDevice,
+    /// The queue that vkbuf submits to.
+    pub queue: VkQueue,
+    pub queue_family: u32,
+    /// The apiVersion that the instance was created with: 1.2 or later.
+    pub api_version: u32,
+    pub features: VkbufRawFeatures,
+    pub other_queue_family_count: u32,
+    /// The family of every other queue that uses vkbuf's buffers, even if it is vkbuf's own family.
+    pub other_queue_families: *const u32,
+}
+
+// SAFETY: it is integers and pointers that may be null, with no padding.
+unsafe impl Growable for VkbufRawDevice {}
+
+/// The field or the function that takes one says on which thread it runs.
+pub type VkbufCallback = Option<unsafe extern "C" fn(user_data: *mut c_void)>;
+
+/// How vkbuf reaches the engine that lends it a device. Each function may be null.
+#[repr(C)]
+pub struct VkbufEngineCallbacks {
+    pub struct_size: usize,
+    pub user_data: *mut c_void,
+    /// Takes the lock that the engine holds round its own submits, presents and wait-idles, and never
+    /// across a vkbuf call. It runs on the thread of a vkbuf call that uses the queue, and must not
+    /// call vkbuf. It need not be recursive. If it is null, use vkbuf_device_with_queue_lock.
+    pub lock_queue: VkbufCallback,
+    /// Releases that lock, on the same thread. It is null only if lock_queue is.
+    pub unlock_queue: VkbufCallback,
+    /// Runs once, after vkbuf's last Vulkan call and its last use of the lock, on the thread that
+    /// destroys the device or drops its last handle. It never runs if vkbuf_device_from_raw fails.
+    pub release: VkbufCallback,
+}
+
+// SAFETY: it is pointers that may be null, with no padding.
+unsafe impl Growable for VkbufEngineCallbacks {}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Loan {
+    Offered,
+    Taken,
+    /// The engine may have freed its user data, though handles to the device live on.
+    Returned,
+}
+
+/// The engine, as the device's owner.
+struct Lender {
+    user_data: UserData,
+    release: VkbufCallback,
+    /// Read for as long as the engine's lock is held.
+    loan: Arc<RwLock<Loan>>,
+}
+
+impl Lender {
+    fn queue_lock(&self, callbacks: &VkbufEngineCallbacks) -> Outcome<QueueLock> {
+        if callbacks.lock_queue.is_none() && callbacks.unlock_queue.is_none() {
+            return Ok(QueueLock::new());
+        }
+        let lock = required(callbacks.lock_queue, "lock_queue")?;
+        let unlock = required(callbacks.unlock_queue, "unlock_queue")?;
+        let (user_data, loan) = (self.user_data, Arc::clone(&self.loan));
+        let section = move |work: &mut dyn FnMut()| {
+            let loan = loan.read().unwrap_or_else(PoisonError::into_inner);
+            let _unlock = (*loan != Loan::Returned).then(|| {
+                // SAFETY: the user data is valid until `release`, which waits for `loan`.
+                unsafe { lock(user_data.0) };
+                Unlock(unlock, user_data)
+            });
+            work();
+        };
+        // SAFETY: it calls `work` once, under the lock for as long as vkbuf can use the queue.
+        Ok(unsafe { QueueLock::from_fn(section) })
+    }
+}
+
+impl Drop for Lender {
+    fn drop(&mut self) {
+        let loan = set(&self.loan, Loan::Returned);
+        if let (Loan::Taken, Some(release)) = (loan, self.release) {
+            // SAFETY: the engine gave this function with this data.
+            unsafe { release(self.user_data.0) };
+        }
+    }
+}
+
+/// Gives the state before.
+fn set(loan: &RwLock<Loan>, state: Loan) -> Loan {
+    std::mem::replace(&mut loan.write().unwrap_or_else(PoisonError::into_inner), state)
+}
+
+/// Releases the engine's lock, even in a panic.
+struct Unlock(unsafe extern "C" fn(*mut c_void), UserData);
+
+impl Drop for Unlock {
+    fn drop(&mut self) {
+        // SAFETY: the engine gave this function with this data, and this thread holds its lock.
+        unsafe { self.0(self.1.0) };
+    }
+}
+
+/// `raw` must obey the pointer rule.
+unsafe fn read_raw(raw: *const VkbufRawDevice) -> Outcome<RawDevice> {
+    // SAFETY: the pointer rule.
+    let raw = unsafe { structs::read(raw, "raw") }?;
+    let count = raw.other_queue_family_count as usize;
+    // SAFETY: the pointer rule.
+    let families = unsafe { array(raw.other_queue_families, count, "other_queue_families") }?;
+    let features = RawFeatures::from_bits(raw.features).ok_or_else(|| {
+        Failure::argument(format!("features {:#x} has unknown bits", raw.features))
+    })?;
+    let device = RawDevice::new(
+        required(raw.get_instance_proc_addr, "get_instance_proc_addr")?,
+        raw.instance,
+        raw.physical_device,
+        raw.device,
+        raw.api_version,
+        raw.queue,
+        raw.queue_family,
+    );
+    Ok(device.features(features).other_queue_families(families))
+}
+
+/// Adopts an engine's device. vkbuf loads no library, destroys none of these handles, and never calls
+/// vkDeviceWaitIdle. `callbacks` and `options` may be null; adapter and vulkan_validation are ignored.
+///
+/// The handles must belong together, with the version and the features stated, and stay valid until
+/// vkbuf_device_destroy has succeeded or `release` has run. A null Vulkan handle, a version below 1.2
+/// or a lack of timeline semaphores gives VKBUF_ERROR_UNSUPPORTED.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn vkbuf_device_from_raw(
+    raw: *const VkbufRawDevice,
+    callbacks: *const VkbufEngineCallbacks,
+    options: *const VkbufDeviceOptions,
+    device: *mut *mut VkbufDevice,
+) -> VkbufStatus {
+    // SAFETY: the pointer rule; the caller vouches for the handles and the lock.
+    unsafe {
+        handle::create("from_raw", device, || {
+            let callbacks = structs::read_optional(callbacks, "callbacks")?;
+            let loan = Arc::new(RwLock::new(Loan::Offered));
+            let lender = Lender {
+                user_data: UserData(callbacks.user_data),
+                release: callbacks.release,
+                loan: Arc::clone(&loan),
+            };
+            let raw = read_raw(raw)?.lock(lender.queue_lock(&callbacks)?).owner(lender);
+            let device = Device::from_raw(raw, read_options(options)?)?;
+            set(&loan, Loan::Taken);
+            Ok(device.into())
+        })
+    }
+}
+
+/// Gives any device's handles. Those that vkbuf created last until it is destroyed, so destroy what
+/// you make from them first. other_queue_families lasts as long as this handle.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn vkbuf_device_get_raw(
+    device: *mut VkbufDevice,
+    raw: *mut VkbufRawDevice,
+) -> VkbufStatus {
+    // SAFETY: the pointer rule.
+    call("get_raw", || unsafe {
+        let from = &borrow(device, "device")?.raw;
+        let families = &from.other_queue_families;
+        let value = VkbufRawDevice {
+            struct_size: 0,
+            get_instance_proc_addr: Some(from.get_instance_proc_addr),
+            instance: from.instance,
+            physical_device: from.physical_device,
+            device: from.device,
+            queue: from.queue,
+            queue_family: from.queue_family,
+            api_version: from.api_version,
+            features: from.features.bits(),
+            other_queue_family_count: families.len() as u32,
+            other_queue_families: families.first().map_or(std::ptr::null(), |_| families.as_ptr()),
+        };
+        structs::write(raw, "raw", value)
+    })
+}
+
+/// Runs `callback` on this thread with the queue's lock held, for a submit of your own. Inside it, a
+/// vkbuf call that would submit gives VKBUF_ERROR_OPERATION.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn vkbuf_device_with_queue_lock(
+    device: *mut VkbufDevice,
+    callback: VkbufCallback,
+    user_data: *mut c_void,
+) -> VkbufStatus {
+    // SAFETY: the pointer rule.
+    call("with_queue_lock", || unsafe {
+        let callback = required(callback, "callback")?;
+        borrow(device, "device")?.raw.lock.with(|| callback(user_data));
+        Ok(())
+    })
+}

@@ -1,0 +1,241 @@
+//! What the library, the adapters and a device can tell. All of it still works on a lost device.
+
+use std::ffi::{CString, c_char, c_void};
+
+use vkbuf::{AdapterInfo, Device, LostReason};
+
+use crate::arguments::{borrow, c_string, output, required, text};
+use crate::device::VkbufDevice;
+use crate::status::{Failure, VkbufStatus, call};
+use crate::structs::{self, Growable};
+use crate::vulkan::{VkDeviceSize, VkPhysicalDeviceType};
+
+/// Describes a physical device.
+#[repr(C)]
+pub struct VkbufAdapterInfo {
+    pub struct_size: usize,
+    pub name: *const c_char,
+    /// The driver's name and version.
+    pub driver: *const c_char,
+    pub device_type: VkPhysicalDeviceType,
+    pub vendor_id: u32,
+    pub device_id: u32,
+    pub api_version: u32,
+    pub max_buffer_size: VkDeviceSize,
+}
+
+// SAFETY: it is integers and pointers, with no padding.
+unsafe impl Growable for VkbufAdapterInfo {}
+
+/// The strings that a `VkbufAdapterInfo` points at.
+pub(crate) struct AdapterText {
+    name: CString,
+    driver: CString,
+}
+
+impl AdapterText {
+    pub(crate) fn of(info: &AdapterInfo) -> Self {
+        Self { name: c_string(&info.name), driver: c_string(&info.driver) }
+    }
+
+    fn with(&self, info: &AdapterInfo) -> VkbufAdapterInfo {
+        VkbufAdapterInfo {
+            struct_size: size_of::<VkbufAdapterInfo>(),
+            name: self.name.as_ptr(),
+            driver: self.driver.as_ptr(),
+            device_type: info.device_type,
+            vendor_id: info.vendor_id,
+            device_id: info.device_id,
+            api_version: info.api_version,
+            max_buffer_size: info.max_buffer_size,
+        }
+    }
+}
+
+/// A device's limits.
+#[repr(C)]
+pub struct VkbufLimits {
+    pub struct_size: usize,
+    pub max_buffer_size: VkDeviceSize,
+    /// A buffer that is mapped at creation must be within this too.
+    pub max_mapped_at_creation: VkDeviceSize,
+    pub staging_budget: VkDeviceSize,
+}
+
+// SAFETY: it is integers, with no padding.
+unsafe impl Growable for VkbufLimits {}
+
+/// Where a device's memory is.
+#[repr(C)]
+pub struct VkbufMemoryReport {
+    pub struct_size: usize,
+    /// Buffers that hold memory.
+    pub buffers: u64,
+    /// The sum of their sizes.
+    pub buffer_bytes: VkDeviceSize,
+    /// All VkDeviceMemory that vkbuf holds, used or not.
+    pub allocated_bytes: VkDeviceSize,
+    pub peak_allocated_bytes: VkDeviceSize,
+    /// Staging blocks, busy or idle.
+    pub staging_bytes: VkDeviceSize,
+    pub peak_staging_bytes: VkDeviceSize,
+    /// Copies behind mappings, read results, and data in encoders that are not yet submitted.
+    pub held_bytes: VkDeviceSize,
+    /// Memory that will be freed once the GPU has finished with it.
+    pub pending_free_bytes: VkDeviceSize,
+}
+
+// SAFETY: it is integers, with no padding.
+unsafe impl Growable for VkbufMemoryReport {}
+
+/// Whether a device has stopped working, and why.
+pub type VkbufLostReason = u32;
+/// The device works.
+pub const VKBUF_LOST_REASON_NONE: VkbufLostReason = 0;
+/// vkbuf_device_destroy was called.
+pub const VKBUF_LOST_REASON_DESTROYED: VkbufLostReason = 1;
+/// The driver lost it.
+pub const VKBUF_LOST_REASON_UNKNOWN: VkbufLostReason = 2;
+
+/// Runs on the calling thread, inside the call. `info` and its strings last until it returns.
+pub type VkbufAdapterCallback =
+    Option<unsafe extern "C" fn(user_data: *mut c_void, info: *const VkbufAdapterInfo)>;
+
+/// Runs on the calling thread, inside the call. `message` lasts until it returns.
+pub type VkbufMessageCallback =
+    Option<unsafe extern "C" fn(user_data: *mut c_void, message: *const c_char)>;
+
+/// The version of the library, such as "0.1.0". The VKBUF_VERSION_ macros give the header's.
+#[unsafe(no_mangle)]
+pub extern "C" fn vkbuf_version() -> *const c_char {
+    concat!(env!("CARGO_PKG_VERSION"), "\0").as_ptr().cast()
+}
+
+/// Calls `callback` for each of the machine's adapters, suitable or not, in order of index.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn vkbuf_list_adapters(
+    callback: VkbufAdapterCallback,
+    user_data: *mut c_void,
+) -> VkbufStatus {
+    call("list_adapters", || {
+        let callback = required(callback, "callback")?;
+        for info in Device::adapters()? {
+            // SAFETY: the pointer rule; the strings live until the end of the statement.
+            unsafe { callback(user_data, &AdapterText::of(&info).with(&info)) };
+        }
+        Ok(())
+    })
+}
+
+/// Describes the device's adapter. The strings last as long as this handle.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn vkbuf_device_get_info(
+    device: *mut VkbufDevice,
+    info: *mut VkbufAdapterInfo,
+) -> VkbufStatus {
+    // SAFETY: the pointer rule.
+    call("get_info", || unsafe {
+        let device = borrow(device, "device")?;
+        structs::write(info, "info", device.adapter.with(device.inner.info()))
+    })
+}
+
+/// Gives the limits in force.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn vkbuf_device_get_limits(
+    device: *mut VkbufDevice,
+    limits: *mut VkbufLimits,
+) -> VkbufStatus {
+    // SAFETY: the pointer rule.
+    call("get_limits", || unsafe {
+        let from = borrow(device, "device")?.inner.limits();
+        let value = VkbufLimits {
+            struct_size: 0,
+            max_buffer_size: from.max_buffer_size,
+            max_mapped_at_creation: from.max_mapped_at_creation,
+            staging_budget: from.staging_budget,
+        };
+        structs::write(limits, "limits", value)
+    })
+}
+
+/// Says where the memory is now.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn vkbuf_device_get_memory_report(
+    device: *mut VkbufDevice,
+    report: *mut VkbufMemoryReport,
+) -> VkbufStatus {
+    // SAFETY: the pointer rule.
+    call("get_memory_report", || unsafe {
+        let from = borrow(device, "device")?.inner.memory_report();
+        let value = VkbufMemoryReport {
+            struct_size: 0,
+            buffers: from.buffers,
+            buffer_bytes: from.buffer_bytes,
+            allocated_bytes: from.allocated_bytes,
+            peak_allocated_bytes: from.peak_allocated_bytes,
+            staging_bytes: from.staging_bytes,
+            peak_staging_bytes: from.peak_staging_bytes,
+            held_bytes: from.held_bytes,
+            pending_free_bytes: from.pending_free_bytes,
+        };
+        structs::write(report, "report", value)
+    })
+}
+
+/// Gives a counter, such as "submits", "stalls" or "bytes_staged", since the device was created.
+/// The names are the fields of Rust's `Stats`; the error for an unknown one lists them.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn vkbuf_device_get_counter(
+    device: *mut VkbufDevice,
+    name: *const c_char,
+    value: *mut u64,
+) -> VkbufStatus {
+    // SAFETY: the pointer rule.
+    call("get_counter", || unsafe {
+        let value = output(value, "value", 0)?;
+        let stats = borrow(device, "device")?.inner.stats();
+        let name = required(text(name), "name")?;
+        (_, *value) = stats.counters().find(|(known, _)| *known == name).ok_or_else(|| {
+            let names = Vec::from_iter(stats.counters().map(|(known, _)| known));
+            Failure::argument(format!("{name:?} is none of {}", names.join(", ")))
+        })?;
+        Ok(())
+    })
+}
+
+/// Says whether the device is lost.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn vkbuf_device_get_lost_reason(
+    device: *mut VkbufDevice,
+    reason: *mut VkbufLostReason,
+) -> VkbufStatus {
+    // SAFETY: the pointer rule.
+    call("get_lost_reason", || unsafe {
+        let reason = output(reason, "reason", VKBUF_LOST_REASON_UNKNOWN)?;
+        *reason = match borrow(device, "device")?.inner.lost() {
+            None => VKBUF_LOST_REASON_NONE,
+            Some(LostReason::Destroyed) => VKBUF_LOST_REASON_DESTROYED,
+            Some(_) => VKBUF_LOST_REASON_UNKNOWN,
+        };
+        Ok(())
+    })
+}
+
+/// Hands over what the Khronos layer has said, up to 1,000 messages, if vulkan_validation is on.
+/// Nothing else shows them. After vkbuf_device_destroy they include the layer's report of leaks.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn vkbuf_device_take_validation_messages(
+    device: *mut VkbufDevice,
+    callback: VkbufMessageCallback,
+    user_data: *mut c_void,
+) -> VkbufStatus {
+    // SAFETY: the pointer rule.
+    call("take_validation_messages", || unsafe {
+        let callback = required(callback, "callback")?;
+        for message in borrow(device, "device")?.inner.take_validation_messages() {
+            callback(user_data, c_string(&message).as_ptr());
+        }
+        Ok(())
+    })
+}

@@ -1,0 +1,87 @@
+//! Ordering vkbuf's submits against other queues and the host.
+
+use vkbuf::SubmitOptions;
+
+use crate::arguments::{array, borrow};
+use crate::commands::{VkbufCommandBuffer, use_up};
+use crate::handle;
+use crate::pending::VkbufPending;
+use crate::queue::VkbufQueue;
+use crate::status::{Failure, Outcome, VkbufStatus};
+use crate::structs::{self, Growable};
+use crate::vulkan::{VkFence, VkSemaphore};
+
+/// A semaphore, and a value that a binary one ignores. This struct will never grow.
+#[repr(C)]
+pub struct VkbufSemaphoreValue {
+    pub semaphore: VkSemaphore,
+    pub value: u64,
+}
+
+/// The semaphores and the fence of one submit.
+#[repr(C)]
+pub struct VkbufSubmitOptions {
+    pub struct_size: usize,
+    /// The submit's command buffers wait for these, at every stage.
+    pub waits: *const VkbufSemaphoreValue,
+    pub wait_count: usize,
+    /// Signalled when the submit has finished.
+    pub signals: *const VkbufSemaphoreValue,
+    pub signal_count: usize,
+    /// Likewise. It may be VK_NULL_HANDLE.
+    pub fence: VkFence,
+}
+
+// SAFETY: it is integers and pointers, with no padding.
+unsafe impl Growable for VkbufSubmitOptions {}
+
+fn not_null(semaphore: VkSemaphore) -> Outcome<VkSemaphore> {
+    if semaphore == VkSemaphore::null() {
+        return Err(Failure::argument("a semaphore is null"));
+    }
+    Ok(semaphore)
+}
+
+/// As vkbuf_queue_submit, with semaphores and a fence. They must be valid for a vkQueueSubmit, and
+/// live until it has finished. Each wait must get signalled with no further vkbuf call.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn vkbuf_queue_submit_with(
+    queue: *mut VkbufQueue,
+    command_buffers: *const *mut VkbufCommandBuffer,
+    count: usize,
+    options: *const VkbufSubmitOptions,
+    pending: *mut *mut VkbufPending,
+) -> VkbufStatus {
+    // SAFETY: the pointer rule; the caller vouches for the semaphores and the fence.
+    unsafe {
+        handle::create_if_wanted("submit_with", pending, || {
+            let (queue, given) = (borrow(queue, "queue")?, structs::read(options, "options")?);
+            let mut options = SubmitOptions::new().fence(given.fence);
+            for wait in array(given.waits, given.wait_count, "waits")? {
+                options = options.wait(not_null(wait.semaphore)?, wait.value);
+            }
+            for signal in array(given.signals, given.signal_count, "signals")? {
+                options = options.signal(not_null(signal.semaphore)?, signal.value);
+            }
+            Ok(queue.inner.submit_with(use_up(command_buffers, count)?, &options)?.into())
+        })
+    }
+}
+
+/// Orders all of vkbuf's later work, maps and frees after `semaphore` reaches `value`: the way to take
+/// buffers back from another queue. It submits, and does not block. The semaphore must get signalled
+/// with no further vkbuf call, and live until `pending`, which may be null, has completed.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn vkbuf_queue_wait_for(
+    queue: *mut VkbufQueue,
+    semaphore: VkSemaphore,
+    value: u64,
+    pending: *mut *mut VkbufPending,
+) -> VkbufStatus {
+    // SAFETY: the pointer rule; the caller vouches for the semaphore.
+    unsafe {
+        handle::create_if_wanted("wait_for", pending, || {
+            Ok(borrow(queue, "queue")?.inner.wait_for(not_null(semaphore)?, value)?.into())
+        })
+    }
+}
