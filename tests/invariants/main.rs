@@ -5,6 +5,7 @@
 mod common;
 
 mod bounds;
+mod callbacks;
 mod checks;
 mod drivers;
 mod engine;

@@ -1,8 +1,7 @@
-//! Eight threads at once, and wakers and handlers that call back in. The device's watchdog turns a
-//! deadlock into a failure. tests/run-valgrind runs these too.
+//! Eight threads at once. The device's watchdog turns a deadlock into a failure.
 
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
-use std::sync::{Mutex, mpsc};
 
 use fastrand::Rng;
 use vkbuf::ErrorKind::{Aborted, DeviceLost, Operation, Validation};
@@ -59,6 +58,14 @@ impl<'a> Crowd<'a> {
         Ok(())
     }
 
+    /// A wait on a lost device may succeed before any call has reported the loss to vkbuf.
+    #[track_caller]
+    fn check(&self, actual: &[u8], expected: &[u8]) {
+        if !self.gpu.sim.as_ref().is_some_and(|sim| sim.is_lost()) {
+            assert_bytes(actual, expected);
+        }
+    }
+
     fn use_stripe(&self, rng: &mut Rng, start: u64, expected: &mut [u8]) -> Result<()> {
         let (at, queue) = (rng.u64(..STRIPE), &self.gpu.queue);
         let data = sample(rng.u64(..), rng.u64(..=STRIPE - at));
@@ -67,12 +74,12 @@ impl<'a> Crowd<'a> {
         match rng.u8(..8) {
             0 => {
                 let read = queue.read_buffer(&self.striped, start..start + STRIPE)?;
-                assert_bytes(&pollster::block_on(read)?, expected);
+                self.check(&pollster::block_on(read)?, expected);
             }
             1 => {
                 let mut bytes = [0; STRIPE as usize];
                 queue.read_buffer_into(&self.striped, start, &mut bytes)?;
-                assert_bytes(&bytes, expected);
+                self.check(&bytes, expected);
             }
             2 => self.gpu.trim(),
             3 => self.gpu.poll()?,
@@ -102,14 +109,14 @@ impl<'a> Crowd<'a> {
         if rng.bool() { map.wait() } else { pollster::block_on(map) }?;
         let view = target.get_mapped_range(..)?;
         target.destroy();
-        assert_bytes(&view, &[&[0; 8], data].concat());
+        self.check(&view, &[&[0; 8], data].concat());
         Ok(())
     }
 
     fn use_victim(&self, rng: &mut Rng) -> Result<()> {
         let (gpu, slot) = (self.gpu, &self.victims[rng.usize(..4)]);
         let victim = slot.lock().unwrap().clone();
-        let check = |bytes: &[u8]| assert!(bytes.iter().all(|&byte| byte <= 1), "{bytes:?}");
+        let check = |bytes: &[u8]| self.check(bytes, &Vec::from_iter(bytes.iter().map(|b| b & 1)));
         match rng.u8(..12) {
             0..2 => gpu.queue.write_bytes(&victim, rng.u64(..200), &[1; 56])?,
             2 => drop(gpu.run(|encoder| encoder.clear_buffer(&victim, 64, None))?),
@@ -174,11 +181,8 @@ fn the_device_may_be_destroyed_while_eight_threads_use_it() {
 }
 
 #[test]
-fn the_device_may_be_lost_while_eight_threads_use_it() {
-    // Only a simulated device can be lost at will.
-    let profiles = Vec::from_iter(profiles().into_iter().flatten());
-    let profiles = if profiles.is_empty() { vec![Profile::NO_BAR] } else { profiles };
-    for (after, &profile) in (0..rounds() / 4).zip(profiles.iter().cycle()) {
+fn a_simulated_device_may_be_lost_while_eight_threads_use_it() {
+    for (after, &profile) in (0..rounds() / 4).zip(Profile::ALL.iter().cycle()) {
         let (gpu, sim) = Gpu::simulated(profile, tight());
         Crowd::new(&gpu).interrupt(after % 50, || sim.inject(0, Fault::Loss));
         assert_eq!(gpu.lost(), Some(LostReason::Unknown));
@@ -220,124 +224,4 @@ fn threads_share_the_helpers_of_large_copies() {
             }
         });
     }
-}
-
-/// Takes every lock that the device has, or would if it were not lost.
-fn call_back(device: &Device) -> Result<()> {
-    device.trim();
-    assert!(device.stats().buffers_created >= device.memory_report().buffers);
-    let buffer = device.create_buffer_init(None, RW, &[1u8; 4])?;
-    device.queue().write_bytes(&buffer, 1, &[2])?;
-    drop(device.queue().read_buffer(&buffer, ..)?);
-    device.poll()
-}
-
-/// Starts a map that cannot complete before the gate opens, with `callback` as its waker.
-fn held_map(gpu: &Gpu, callback: impl FnOnce() + Send + 'static) -> (Gate, Buffer, Pending<()>) {
-    let (buffer, gate) = (gpu.buffer(16, READBACK), gpu.hold());
-    gpu.run(|encoder| encoder.clear_buffer(&buffer, 0, None)).unwrap();
-    let mut map = buffer.map_async(MapMode::Read, ..).unwrap();
-    assert!(on_wake(&mut map, callback));
-    (gate, buffer, map)
-}
-
-#[test]
-fn a_waker_may_call_back_whichever_call_wakes_it() {
-    type Trigger = fn(&Gpu, &Gate, Buffer, &Pending<()>);
-    let triggers: [(&str, Trigger); 7] = [
-        ("unmap", |_, _, buffer, _| buffer.unmap().unwrap()),
-        ("destroy", |_, _, buffer, _| buffer.destroy()),
-        ("drop", |_, _, buffer, _| drop(buffer)),
-        ("wait", |_, gate, _buffer, map| {
-            gate.open();
-            map.wait().unwrap();
-        }),
-        ("poll", |gpu, gate, buffer, _| {
-            gate.open();
-            until(|| gpu.poll().is_ok() && buffer.map_state() == MapState::Mapped);
-        }),
-        ("flush", |gpu, gate, buffer, _| {
-            gate.open();
-            until(|| gpu.queue.flush().is_ok() && buffer.map_state() == MapState::Mapped);
-        }),
-        ("read", |gpu, gate, _buffer, _| {
-            gate.open();
-            gpu.queue.read_buffer_into(&gpu.buffer(4, RW), 0, &mut [0; 4]).unwrap();
-        }),
-    ];
-    let gpu = Gpu::with(DeviceOptions::new().completion_thread(false));
-    for (name, trigger) in triggers {
-        let (device, (sender, called)) = (gpu.device.clone(), mpsc::channel());
-        let (gate, buffer, map) = held_map(&gpu, move || sender.send(call_back(&device)).unwrap());
-        trigger(&gpu, &gate, buffer, &map);
-        assert!(matches!(called.try_recv(), Ok(Ok(()))), "{name}");
-    }
-}
-
-#[test]
-fn a_waker_may_call_back_and_destroy_during_teardown() {
-    let (gpu, sim) = Gpu::simulated(Profile::NO_BAR, DeviceOptions::new());
-    let (buffer, stall) = (gpu.buffer(16, READBACK), sim.stall());
-    gpu.run(|encoder| encoder.clear_buffer(&buffer, 0, None)).unwrap();
-    let mut map = buffer.map_async(MapMode::Read, ..).unwrap();
-    let (device, (sender, called)) = (gpu.device.clone(), mpsc::channel());
-    assert!(on_wake(&mut map, move || {
-        drop(stall);
-        sender.send((call_back(&device), device.destroy())).unwrap();
-    }));
-    gpu.destroy().unwrap();
-    let (called, destroyed) = called.recv().unwrap();
-    assert_fails(called, DeviceLost, "destroyed");
-    destroyed.unwrap();
-    assert_fails(map.wait(), Aborted, "cancelled");
-}
-
-#[test]
-fn a_waker_on_the_completion_thread_may_end_the_device() {
-    for by_drop in [false, true] {
-        let (_watchdog, sim) = (Watchdog::start(), crate::sim::Sim::new(Profile::NO_BAR));
-        let (device, stall) = (sim.open(DeviceOptions::new()).unwrap(), sim.stall());
-        let buffer = device.create_buffer_init(None, RW, &[1u32]).unwrap();
-        let mut flushed = device.queue().flush().unwrap();
-        let ((give, take), (sender, ended)) = (mpsc::channel(), mpsc::channel());
-        assert!(on_wake(&mut flushed, move || {
-            let handles: (Device, Buffer, Submission) = take.recv().unwrap();
-            match by_drop {
-                true => drop(handles),
-                false => handles.0.destroy().unwrap(),
-            }
-            sender.send(std::thread::current().name().map(String::from)).unwrap();
-        }));
-        give.send((device, buffer, flushed)).unwrap();
-        drop(stall);
-        assert_eq!(ended.recv().unwrap().as_deref(), Some("vkbuf completion"));
-        assert_eq!(sim.live_objects(), 0);
-    }
-}
-
-#[test]
-fn a_waker_that_panics_does_not_keep_later_futures_asleep() {
-    let gpu = Gpu::new();
-    let (gate, _buffer, _map) = held_map(&gpu, || std::panic::resume_unwind(Box::new(())));
-    let mut later = gpu.queue.flush().unwrap();
-    let wakes = Wakes::of(&mut later);
-    assert_eq!(wakes.count(), 0);
-    gate.open();
-    until(|| wakes.count() == 1);
-}
-
-#[test]
-fn an_error_handler_may_call_back_on_eight_threads() {
-    let (_watchdog, device) = (Watchdog::start(), webgpu_device());
-    let (inner, (sender, handled)) = (device.clone(), mpsc::channel());
-    device.on_uncaptured_error(move |_| {
-        inner.push_error_scope(webgpu::ErrorFilter::Validation);
-        inner.create_command_encoder(None).pop_debug_group();
-        sender.send(inner.pop_error_scope().is_ok() && call_back(inner.inner()).is_ok()).unwrap();
-    });
-    let usage = BufferUsages::empty();
-    let descriptor = BufferDescriptor { label: None, size: 4, usage, mapped_at_creation: false };
-    on_threads(THREADS, |_| drop(device.create_buffer(&descriptor).unwrap()));
-    assert_eq!(Vec::from_iter(handled.try_iter()), [true; THREADS as usize]);
-    device.on_uncaptured_error(drop);
 }

@@ -163,6 +163,10 @@ impl Sim {
         self.shared().lock().failed_call
     }
 
+    pub fn is_lost(&self) -> bool {
+        self.shared().lock().queue.lost
+    }
+
     pub fn fallible_calls(&self) -> u64 {
         self.shared().lock().fallible_calls
     }

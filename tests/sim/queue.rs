@@ -50,7 +50,7 @@ pub(super) struct Queue {
     pub hazards: Hazards,
     pub stalls: usize,
     pub waiters: usize,
-    lost: bool,
+    pub lost: bool,
     loss_reported: bool,
 }
 

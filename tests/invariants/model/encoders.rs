@@ -5,7 +5,7 @@ use std::fmt::Arguments;
 use std::ops::Range;
 
 use ash::vk::{self, AccessFlags2 as Access};
-use vkbuf::{BufferUsages as Usages, BufferUse, CommandEncoder, ErrorKind};
+use vkbuf::{BufferUsages as Usages, BufferUse, CommandEncoder, ErrorKind, SubmitOptions};
 
 use super::arguments::Request;
 use super::transfers::{readable, writable};
@@ -266,7 +266,14 @@ impl Model<'_> {
         let (command_buffers, scripts): (Vec<_>, Vec<Script>) = chosen.into_iter().unzip();
         let uses: Vec<_> = scripts.iter().map(|script| &script.uses).collect();
         let verdict = valid(uses.iter().copied().flatten().all(|&id| self.shadows[id].available()));
-        let result = self.gpu.queue.submit(command_buffers);
+        let result = match self.earlier_work() {
+            // SAFETY: the semaphore is the device's, and that work has been submitted.
+            Some((semaphore, value)) => unsafe {
+                let options = SubmitOptions::new().wait(semaphore, value);
+                self.gpu.queue.submit_with(command_buffers, &options)
+            },
+            None => self.gpu.queue.submit(command_buffers),
+        };
         let Some(submission) = self.judge(format_args!("submit(using {uses:?})"), result, verdict)
         else {
             return;

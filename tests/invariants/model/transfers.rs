@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use ash::vk;
 use vkbuf::{BufferUsages as Usages, ErrorKind, Pending};
 
 use super::arguments::Request;
@@ -142,10 +143,21 @@ impl Model<'_> {
         }
     }
 
+    /// Sometimes, a semaphore and a value to wait for.
+    pub(super) fn earlier_work(&mut self) -> Option<(vk::Semaphore, u64)> {
+        let index = self.index(self.submissions.len()).filter(|_| self.rarely(8))?;
+        Some((self.submissions[index].semaphore(), self.submissions[index].value()))
+    }
+
     pub(super) fn flush(&mut self) {
         let queue = &self.gpu.queue;
-        let result = if self.rarely(2) { queue.flush() } else { queue.on_submitted_work_done() };
-        let submission = self.judge(format_args!("flush()"), result, Ok(()));
+        let (name, result) = match self.earlier_work() {
+            // SAFETY: the semaphore is the device's, and that work has been submitted.
+            Some((semaphore, value)) => ("wait_for", unsafe { queue.wait_for(semaphore, value) }),
+            None if self.rarely(2) => ("flush", queue.flush()),
+            None => ("on_submitted_work_done", queue.on_submitted_work_done()),
+        };
+        let submission = self.judge(format_args!("{name}()"), result, Ok(()));
         self.submissions.extend(submission);
     }
 
