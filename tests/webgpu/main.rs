@@ -3,6 +3,9 @@
 mod adapters;
 mod commands;
 mod errors;
+mod faults;
 mod mapping;
 mod programs;
+#[path = "../sim/mod.rs"]
+mod sim;
 mod support;
