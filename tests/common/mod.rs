@@ -171,7 +171,9 @@ impl Deref for Gpu {
 impl Drop for Gpu {
     fn drop(&mut self) {
         let destroyed = self.destroy();
-        let messages = self.take_validation_messages();
+        let mut messages = self.take_validation_messages();
+        // Layer 1.3.239 can lose track of a semaphore that the host signals while a thread waits.
+        messages.retain(|message| !message.starts_with("UNASSIGNED-VkSemaphore-state-timeout"));
         let findings = self.sim.as_ref().map(Sim::take_findings).unwrap_or_default();
         if thread::panicking() {
             // They often explain the panic.
