@@ -132,7 +132,8 @@ mod zeroing {
     #[test]
     fn the_padding_that_a_shader_can_reach_is_zero() {
         everywhere(|gpu| {
-            let (engine, target) = (Engine::beside(gpu), gpu.buffer(256, RW));
+            // Zeroing a fresh target would bring a barrier of its own.
+            let (engine, target) = (Engine::beside(gpu), gpu.filled(RW, &[1; 256]));
             for shared in [false, true] {
                 drop(gpu.filled(GENERAL, sample(1, 256)));
                 let buffer = gpu.filled(GENERAL, sample(2, 31));
