@@ -215,7 +215,8 @@ impl<'a> Underway<'a> {
         let mut underway = Self { core, pinned: Vec::new() };
         core.progress.check().map_err(|reason| (reason, None))?;
         for &BufferUse { buffer, .. } in uses {
-            let state = &mut buffer.0.lock().buffers[buffer.0.slot];
+            let mut lane = buffer.0.lock_live().map_err(blame(buffer))?;
+            let state = &mut lane.buffers[buffer.0.slot];
             if state.destroyed {
                 return Err((Reason::Destroyed, Some(buffer)));
             }

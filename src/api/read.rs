@@ -99,7 +99,7 @@ impl Queue {
     fn check_read(&self, buffer: &Buffer, request: Request) -> Outcome<Span> {
         self.core.progress.check()?;
         let span = validate::source(buffer.0.argument(&self.core), request, Unit::Byte)?;
-        validate::available(buffer.0.lock().buffers[buffer.0.slot].status())?;
+        validate::available(buffer.0.lock_live()?.buffers[buffer.0.slot].status())?;
         Ok(span)
     }
 

@@ -3,6 +3,7 @@
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
+use ash::vk;
 use fastrand::Rng;
 use vkbuf::ErrorKind::{Aborted, DeviceLost, Operation, Validation};
 use vkbuf::*;
@@ -103,7 +104,12 @@ impl<'a> Crowd<'a> {
             return Ok(());
         }
         let target = gpu.try_buffer(source.size() + 8, READBACK, false)?;
-        gpu.run(|encoder| encoder.copy_buffer_to_buffer(&source, 0, &target, 8, None))?;
+        let (stage, access) = (vk::PipelineStageFlags2::TRANSFER, vk::AccessFlags2::TRANSFER_READ);
+        gpu.run(|encoder| {
+            // SAFETY: it records nothing.
+            unsafe { encoder.record_raw(&[BufferUse::new(&source, stage, access)], |_| ()) }?;
+            encoder.copy_buffer_to_buffer(&source, 0, &target, 8, None)
+        })?;
         drop(source);
         let map = target.map_async(MapMode::Read, ..)?;
         if rng.bool() { map.wait() } else { pollster::block_on(map) }?;
@@ -174,7 +180,7 @@ fn the_device_may_be_destroyed_while_eight_threads_use_it() {
     let profiles = profiles();
     for (after, &profile) in (0..rounds() / 2).zip(profiles.iter().cycle()) {
         let gpu = Gpu::on(profile, tight());
-        // It is refused for as long as some thread has a view.
+        // It is refused for as long as some thread has a view or is recording.
         Crowd::new(&gpu).interrupt(after % 50, || until(|| gpu.destroy().is_ok()));
         assert_eq!(gpu.memory_report().allocated_bytes, 0);
     }
