@@ -2,7 +2,7 @@
 //! [`RawDevice`], whose owner destroys them.
 
 use std::ffi::CStr;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Once, OnceLock};
 
 use ash::{ext, khr, vk};
 
@@ -64,7 +64,7 @@ pub(crate) fn open(wanted: Option<&str>, messages: Option<Arc<Messages>>) -> Out
     Ok(raw.features(features).owner(owned))
 }
 
-/// The loader stays loaded: drivers do not all survive being unloaded.
+/// The loader stays loaded for good.
 fn entry() -> Outcome<&'static ash::Entry> {
     static ENTRY: OnceLock<Result<ash::Entry, ash::LoadingError>> = OnceLock::new();
     // SAFETY: this loads the system's Vulkan loader, whose initialisers are sound to run.
@@ -73,6 +73,14 @@ fn entry() -> Outcome<&'static ash::Entry> {
             "install the Vulkan loader (Debian and Ubuntu: libvulkan1): {error}"
         ))
     })
+}
+
+/// Leaves one idle instance alive for good, since the loader unloads the drivers with its last.
+/// NVIDIA's (580) then crashes the process when a thread that had used it exits.
+fn keep_drivers_loaded(entry: &ash::Entry) {
+    static KEPT: Once = Once::new();
+    // SAFETY: the default info is valid.
+    KEPT.call_once(|| drop(unsafe { entry.create_instance(&Default::default(), None) }));
 }
 
 fn offers(extensions: &[vk::ExtensionProperties], name: &CStr) -> bool {
@@ -122,6 +130,7 @@ impl Owned {
             ),
             result => failed("vkCreateInstance")(result),
         })?;
+        keep_drivers_loaded(entry);
         let mut owned = Self { instance, debug_utils, messenger: None, device: None, messages };
         if let Some(messages) = &owned.messages {
             let functions = ext::debug_utils::Instance::new(entry, &owned.instance);

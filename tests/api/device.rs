@@ -108,3 +108,18 @@ fn trim_gives_back_everything_that_is_idle() {
     assert_eq!(gpu.memory_report().allocated_bytes, 0);
     assert_eq!(gpu.read(&gpu.filled(RW, &[2; 4])), [2; 4]);
 }
+
+/// NVIDIA's driver crashes at the exit of such a thread if it has been unloaded meanwhile.
+#[test]
+fn threads_open_and_close_devices_and_then_exit() {
+    let closed = std::sync::Barrier::new(3);
+    std::thread::scope(|scope| {
+        for _ in 0..3 {
+            scope.spawn(|| {
+                let opened = Device::new(DeviceOptions::new()).map(|device| device.destroy());
+                closed.wait();
+                opened.unwrap().unwrap();
+            });
+        }
+    });
+}
