@@ -3,7 +3,8 @@
 SYSTEM := scripts/vulkan-env system
 STRICT := scripts/vulkan-env strict
 
-.PHONY: demo test test-strict test-profiles test-examples test-package bench node test-node lint
+.PHONY: demo test test-strict test-profiles test-examples test-valgrind test-package lint
+.PHONY: bench test-bench node test-node c install test-c
 
 demo:
 	$(SYSTEM) cargo run --release --example roundtrip
@@ -24,17 +25,32 @@ test-examples:
 	$(SYSTEM) examples/check
 	$(STRICT) examples/check
 
+test-valgrind:
+	$(SYSTEM) tests/run-valgrind
+
 test-package:
 	$(SYSTEM) scripts/check-package
 
 bench:
 	scripts/vulkan-env fast cargo run --release --package vkbuf-bench
 
+test-bench:
+	benches/check
+
 node:
 	bindings/node/build
 
 test-node: node
 	$(SYSTEM) bindings/node/check
+
+c:
+	bindings/c/build
+
+install:
+	bindings/c/install "$(PREFIX)"
+
+test-c:
+	bindings/c/check
 
 lint:
 	scripts/need-packages shellcheck
