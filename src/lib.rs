@@ -25,6 +25,7 @@ mod api;
 mod error;
 #[forbid(unsafe_code)]
 mod plan;
+mod quick_lock;
 mod stats;
 mod sync;
 #[forbid(unsafe_code)]

@@ -1,14 +1,16 @@
 //! The buffer handle: what never changes about a buffer, and the way to the rest.
 
 use std::fmt;
-use std::sync::{Arc, MutexGuard};
+use std::sync::Arc;
 
 use ash::vk;
 
 use super::core::Core;
+use super::handle::Handle;
 use super::lane::Lane;
 use crate::error::{Error, Outcome, Reason};
 use crate::plan::Extent;
+use crate::quick_lock::Guard;
 use crate::validate::{Argument, BufferUsages, MapState, Shape, Span};
 use crate::vulkan::Region;
 
@@ -16,8 +18,8 @@ use crate::vulkan::Region;
 ///
 /// Its memory is freed after the last clone is dropped, or after [`destroy`](Self::destroy), once
 /// the GPU has finished with it.
-#[derive(Clone)]
-pub struct Buffer(pub(super) Arc<BufferInner>);
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Buffer(pub(super) Handle);
 
 pub(super) struct BufferInner {
     pub(super) core: Arc<Core>,
@@ -102,14 +104,14 @@ impl Buffer {
 
 impl BufferInner {
     #[inline]
-    pub(super) fn lock(&self) -> MutexGuard<'_, Lane> {
+    pub(super) fn lock(&self) -> Guard<'_, Lane> {
         self.core.lanes[self.lane].lock()
     }
 
     /// Locks the lane of a device that is not lost. Teardown locks every lane before it frees
     /// anything, so mapped memory stays valid for as long as the guard is held.
     #[inline]
-    pub(super) fn lock_live(&self) -> Outcome<MutexGuard<'_, Lane>> {
+    pub(super) fn lock_live(&self) -> Outcome<Guard<'_, Lane>> {
         let lane = self.lock();
         self.core.progress.check()?;
         Ok(lane)
@@ -129,30 +131,6 @@ impl BufferInner {
     #[cold]
     pub(super) fn fail(&self, operation: &'static str, reason: Reason) -> Error {
         self.core.fail(operation, self.label.as_ref(), reason)
-    }
-}
-
-impl Drop for BufferInner {
-    fn drop(&mut self) {
-        let mut lane = self.lock();
-        let ticket = lane.destroy(self.slot, &self.core);
-        lane.remove(self.slot);
-        drop(lane);
-        ticket.inspect(|ticket| ticket.wake());
-    }
-}
-
-impl PartialEq for Buffer {
-    fn eq(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.0, &other.0)
-    }
-}
-
-impl Eq for Buffer {}
-
-impl std::hash::Hash for Buffer {
-    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
-        Arc::as_ptr(&self.0).hash(state);
     }
 }
 

@@ -15,6 +15,7 @@ use super::submit::Submitter;
 use super::{DeviceOptions, Limits};
 use crate::error::{Error, Outcome, Reason};
 use crate::plan::Staging;
+use crate::quick_lock::QuickLock;
 use crate::stats::Stats;
 use crate::sync::Mutex;
 use crate::vulkan::{Gpu, HostRange, Messages, RawDevice, Recorder, Store, Timeline};
@@ -23,7 +24,7 @@ pub(super) struct Core {
     pub(super) submitter: Mutex<Submitter>,
     pub(super) lanes: [LaneLock; LANES],
     pub(super) staging: Mutex<Staging<HostRange>>,
-    pub(super) store: Mutex<Store>,
+    pub(super) store: QuickLock<Store>,
 
     pub(super) gpu: Arc<Gpu>,
     pub(super) options: DeviceOptions,
@@ -71,7 +72,7 @@ impl Core {
             block_size: staging.block_size(),
             staging_capacity: staging.capacity(),
             staging: Mutex::new(staging),
-            store: Mutex::new(Store::new(Arc::clone(&gpu), options.direct_writes)),
+            store: QuickLock::new(Store::new(Arc::clone(&gpu), options.direct_writes)),
             progress: Arc::new(Progress::new(timeline, !gpu.is_cpu(), options.deterministic)),
             copier: Copier::new(options.copy_threads),
             stats: Mutex::default(),

@@ -7,6 +7,7 @@ use ash::vk;
 use bytemuck::NoUninit;
 
 use super::buffer::BufferInner;
+use super::handle::Handle;
 use super::lane::{BufferState, LANES};
 use super::mapping::Mapping;
 use super::submit::Work;
@@ -139,7 +140,9 @@ impl Device {
             validate::create_buffer(size, usage, mapped_at_creation, core.limits.max_buffer_size)?;
         let region = self.find_memory(shape, descriptor.label, options)?;
 
-        let lane_index = core.next_lane.fetch_add(1, Relaxed) % LANES;
+        // A race only puts two buffers in one lane, which is not worth an atomic exchange.
+        let lane_index = core.next_lane.load(Relaxed);
+        core.next_lane.store((lane_index + 1) % LANES, Relaxed);
         let state = BufferState {
             memory: Some((region.extent, size)),
             label: label.clone(),
@@ -151,7 +154,7 @@ impl Device {
             core.store.lock().retire(Garbage::Region(region.extent), 0);
             return Err(lost);
         }
-        let slot = lane.insert(state);
+        let (slot, spare) = (lane.insert(state), lane.spare_handles.pop());
         drop(lane);
         let has_extra_usage = !options.extra_usage.is_empty();
         let buffer = BufferInner {
@@ -163,10 +166,11 @@ impl Device {
             label: label.clone(),
             has_extra_usage,
         };
+        let buffer = Handle::new(spare, buffer);
         if mapped_at_creation {
             Mapping::at_creation(&buffer)?;
         }
-        Ok(Buffer(Arc::new(buffer)))
+        Ok(Buffer(buffer))
     }
 
     fn find_memory(

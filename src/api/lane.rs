@@ -7,11 +7,12 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::core::Core;
+use super::handle::Spare;
 use super::mapping::Mapping;
 use super::progress::Ticket;
 use crate::plan::{Batch, Extent, Unzeroed};
+use crate::quick_lock::QuickLock;
 use crate::stats::Stats;
-use crate::sync::Mutex;
 use crate::validate::{MapState, Status};
 use crate::vulkan::{Garbage, HostRange};
 
@@ -21,13 +22,13 @@ pub(super) const LANES: usize = 8;
 /// Aligned so that no two lanes share a cache line.
 #[derive(Default)]
 #[repr(align(128))]
-pub(super) struct LaneLock(Mutex<Lane>);
+pub(super) struct LaneLock(QuickLock<Lane>);
 
 impl Deref for LaneLock {
-    type Target = Mutex<Lane>;
+    type Target = QuickLock<Lane>;
 
     #[inline]
-    fn deref(&self) -> &Mutex<Lane> {
+    fn deref(&self) -> &QuickLock<Lane> {
         &self.0
     }
 }
@@ -37,6 +38,7 @@ pub(super) struct Lane {
     /// By slot. A vacant slot holds the default state.
     pub(super) buffers: Vec<BufferState>,
     vacant: Vec<usize>,
+    pub(super) spare_handles: Vec<Spare>,
     /// The last serial that was sealed. What is added now goes with the one after.
     pub(super) sealed: u64,
     /// The serial of the last `wait_for`. Until then another queue may be using any buffer.
@@ -51,6 +53,8 @@ pub(super) struct Lane {
     pub(super) taken_bytes: u64,
     /// The part of that which is not coherent.
     pub(super) unflushed: Vec<HostRange>,
+    /// Short direct writes to uncached memory since the last flush.
+    pub(super) uncached_writes: u32,
     /// Live guards on this lane's buffers.
     pub(super) guards: usize,
     /// Buffers that hold memory, and the sum of their sizes.
@@ -92,6 +96,7 @@ impl Lane {
         self.sealed + 1
     }
 
+    #[inline(always)]
     pub(super) fn insert(&mut self, state: BufferState) -> usize {
         self.live_buffers += 1;
         self.live_bytes += state.memory.map_or(0, |(_, size)| size);
@@ -105,6 +110,7 @@ impl Lane {
     }
 
     /// The buffer's last handle has gone, and it has been destroyed.
+    #[inline]
     pub(super) fn remove(&mut self, slot: usize) {
         self.buffers[slot] = BufferState::default();
         self.vacant.push(slot);
@@ -117,7 +123,7 @@ impl Lane {
     }
 
     /// Whether the host may touch the buffer's memory now.
-    #[inline]
+    #[inline(always)]
     pub(super) fn is_idle(&self, slot: usize, core: &Core) -> bool {
         self.buffers[slot].guards == 0 && self.busy_until(slot) <= core.progress.reusable()
     }

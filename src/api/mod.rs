@@ -11,6 +11,7 @@ mod create;
 mod declared;
 mod device;
 mod encoder;
+mod handle;
 mod heap;
 mod lane;
 mod mapping;

@@ -9,6 +9,7 @@ use bytemuck::NoUninit;
 use super::buffer::BufferInner;
 use super::core::Core;
 use super::submit::{Refusal, Work};
+use super::write::out_of_line;
 use super::{Buffer, CommandBuffer, Submission};
 use crate::error::{Outcome, Result};
 use crate::validate::{self, Span, Unit};
@@ -123,14 +124,19 @@ impl Queue {
         write: impl FnOnce(&BufferInner, Span, &[u8]) -> Outcome,
     ) -> Result<()> {
         let buffer = &*buffer.0;
-        self.core
-            .progress
-            .check()
-            .and_then(|()| {
-                validate::write(buffer.argument(&self.core), offset, data.len() as u64, unit)
-            })
-            .and_then(|span| write(buffer, span, data))
-            .map_err(|reason| self.core.fail(operation, buffer.label.as_ref(), reason))
+        if let Ok(span) =
+            validate::write(buffer.argument(&self.core), offset, data.len() as u64, unit)
+            && buffer.write_simply(span, data)
+        {
+            return Ok(());
+        }
+        out_of_line(move || {
+            let span =
+                validate::write(buffer.argument(&self.core), offset, data.len() as u64, unit);
+            let written =
+                self.core.progress.check().and(span).and_then(|span| write(buffer, span, data));
+            written.map_err(|reason| self.core.fail(operation, buffer.label.as_ref(), reason))
+        })
     }
 
     /// Submits the pending writes, and then the command buffers in order. They are used up even if

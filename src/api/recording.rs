@@ -74,7 +74,7 @@ impl Recording {
         let index = match self.buffers.iter().take(SCANNED).position(|known| known == buffer) {
             Some(index) => index,
             None if count < SCANNED => count,
-            None => *self.indices.entry(Arc::as_ptr(&buffer.0).addr()).or_insert(count),
+            None => *self.indices.entry(std::ptr::from_ref(&*buffer.0).addr()).or_insert(count),
         };
         if index == count {
             self.buffers.push(buffer.clone());

@@ -4,14 +4,15 @@
 //! If Vulkan refuses, the sealed writes stay in the submitter and go first next time, under the same
 //! serial. So the buffers that were marked busy need no unmarking: their work is merely late.
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, MutexGuard};
 
 use super::core::Core;
 use super::lane::{LANES, Lane};
 use super::recording::Recording;
 use crate::error::{LostReason, Outcome, Reason};
 use crate::plan::{Batch, Extent, Planner, Tuning};
+use crate::quick_lock::Guard;
 use crate::validate;
 use crate::vulkan::{Garbage, HostRange, Placement, Recorder, Signals};
 
@@ -122,6 +123,7 @@ impl Core {
         self.progress.check()?;
         let submitted = self.progress.submitted();
         let mut lanes = self.lanes.each_ref().map(|lane| lane.lock());
+        lanes.iter_mut().for_each(|lane| lane.uncached_writes = 0);
         let pending = |lane: &Lane| !lane.batch.is_empty() || work.covers_engine && lane.guards > 0;
         let needed = match work.through {
             Some(serial) => serial > submitted,
@@ -159,7 +161,7 @@ impl Core {
     /// are left unzeroed because a command overwrites them.
     fn seal(
         &self,
-        lanes: &mut [MutexGuard<'_, Lane>; LANES],
+        lanes: &mut [Guard<'_, Lane>; LANES],
         submitter: &mut Submitter,
         work: &mut Work<'_>,
         serial: u64,

@@ -83,11 +83,6 @@ impl Transfer {
         Extent::new(self.source, self.destination.len())
     }
 
-    #[inline]
-    pub(crate) fn is_word_aligned(self) -> bool {
-        self.source.is_multiple_of(4) && self.destination.is_word_aligned()
-    }
-
     /// Grows by `next` if that continues both the source and the destination.
     #[inline]
     pub(crate) fn absorb(&mut self, next: Self) -> bool {
@@ -100,7 +95,7 @@ impl Transfer {
     }
 
     /// Appends to `list`, as part of its last run if possible.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn append_to(self, list: &mut Vec<Self>) {
         if !list.last_mut().is_some_and(|last| last.absorb(self)) {
             list.push(self);

@@ -4,6 +4,7 @@
 //! gap that needs zeroing are all ranges of one space. [`Planner`] turns a [`Batch`] of pending
 //! writes and the [`Command`]s of a submit into [`Step`]s, which `vulkan` records.
 
+mod disjoint;
 mod extent;
 mod hazards;
 mod memory_types;

@@ -1,6 +1,8 @@
 //! Picks a path for each of a set of transfers that do not conflict: the scatter shader for many
 //! small ones, `vkCmdUpdateBuffer` for a few small uploads, and `vkCmdCopyBuffer` for the rest.
 
+use std::ops::Range;
+
 use super::sort::sort;
 use super::{Extent, Plan, Scatter, Step, Transfer};
 
@@ -59,29 +61,22 @@ pub(super) fn choose(
     plan: &mut Plan,
     scatters: &mut Vec<Scatter>,
 ) {
-    let windows = |t: &Transfer| (t.destination.start >> WINDOW_BITS, t.source >> WINDOW_BITS);
-    if !transfers.is_sorted_by_key(windows) {
-        sort(transfers, scratch, |t| windows(t).1);
-        sort(transfers, scratch, |t| windows(t).0);
-    }
     let scatter_min = if uploads { tuning.scatter_min_uploads } else { tuning.scatter_min_copies };
-    let suits_shader = |t: &Transfer| {
-        let in_one_window = |extent: Extent| (extent.start ^ (extent.end - 1)) >> WINDOW_BITS == 0;
-        t.destination.len() <= tuning.scatter_max
-            && t.is_word_aligned()
-            && in_one_window(t.destination)
-            && in_one_window(t.source_extent())
+    let scatter_max = tuning.scatter_max;
+    let suits_shader = |&Transfer { source, destination: Extent { start, end } }: &Transfer| {
+        let crossed = (start ^ (end - 1)) | (source ^ (source + (end - start) - 1));
+        end - start <= scatter_max && ((source | start | end) % 4) | (crossed >> WINDOW_BITS) == 0
     };
-    for group in transfers.chunk_by(|a, b| windows(a) == windows(b)) {
+    for range in group_by_windows(transfers, scratch) {
+        let group = &transfers[range];
         let many = group.iter().filter(|t| suits_shader(t)).nth(scatter_min - 1).is_some();
         let first_region = plan.regions.len();
-        let mut scatter = empty_scatter(group[0], plan);
+        let mut scatter = empty_scatter(group[0], plan.table.len());
         for &transfer in group {
             if many && suits_shader(&transfer) {
-                if scatter.entries.len() + (tuning.scatter_max / ENTRY_BYTES) as usize
-                    >= MAX_ENTRIES
-                {
-                    scatters.push(std::mem::replace(&mut scatter, empty_scatter(transfer, plan)));
+                if scatter.entries.len() + (scatter_max / ENTRY_BYTES) as usize >= MAX_ENTRIES {
+                    scatters.push(scatter);
+                    scatter = empty_scatter(transfer, plan.table.len());
                 }
                 add_entries(&mut scatter, transfer, &mut plan.table);
             } else if uploads
@@ -102,29 +97,65 @@ pub(super) fn choose(
     }
 }
 
-fn empty_scatter(transfer: Transfer, plan: &Plan) -> Scatter {
+/// Brings together the transfers that have the same two windows, and returns where each group is.
+fn group_by_windows(
+    transfers: &mut Vec<Transfer>,
+    scratch: &mut Vec<Transfer>,
+) -> Vec<Range<usize>> {
+    /// The lanes' writes usually come in fewer stretches than this, which are moved whole.
+    const FEW: usize = 64;
+    let windows = |t: &Transfer| (t.destination.start >> WINDOW_BITS, t.source >> WINDOW_BITS);
+    let find_stretches = |transfers: &[Transfer], most: usize| {
+        let same = |a: &Transfer, b: &Transfer| {
+            ((a.destination.start ^ b.destination.start) | (a.source ^ b.source)) >> WINDOW_BITS
+                == 0
+        };
+        let mut end = 0;
+        Vec::from_iter(transfers.chunk_by(same).take(most).map(|stretch| {
+            end += stretch.len();
+            end - stretch.len()..end
+        }))
+    };
+    let mut stretches = find_stretches(transfers, FEW);
+    let key = |stretch: &Range<usize>| windows(&transfers[stretch.start]);
+    if stretches.len() == FEW {
+        sort(transfers, scratch, |t| windows(t).1);
+        sort(transfers, scratch, |t| windows(t).0);
+    } else {
+        stretches.sort_by_key(key);
+        if stretches.is_sorted_by(|a, b| key(a) != key(b)) {
+            return stretches;
+        }
+        scratch.clear();
+        stretches.into_iter().for_each(|stretch| scratch.extend_from_slice(&transfers[stretch]));
+        std::mem::swap(transfers, scratch);
+    }
+    find_stretches(transfers, usize::MAX)
+}
+
+#[inline]
+fn empty_scatter(transfer: Transfer, first_entry: usize) -> Scatter {
     let window = |address: u64| Extent::new(address >> WINDOW_BITS << WINDOW_BITS, 0);
     Scatter {
         source: window(transfer.source),
         destination: window(transfer.destination.start),
-        entries: plan.table.len()..plan.table.len(),
+        entries: first_entry..first_entry,
     }
 }
 
-#[inline]
-fn add_entries(scatter: &mut Scatter, mut transfer: Transfer, table: &mut Vec<[u32; 3]>) {
+#[inline(always)]
+fn add_entries(scatter: &mut Scatter, transfer: Transfer, table: &mut Vec<[u32; 3]>) {
+    const ENTRY_WORDS: u32 = ENTRY_BYTES as u32 / 4;
     scatter.source.end = scatter.source.end.max(transfer.source_extent().end);
     scatter.destination.end = scatter.destination.end.max(transfer.destination.end);
-    while !transfer.destination.is_empty() {
-        let piece = transfer.destination.take(ENTRY_BYTES);
-        let bytes = [
-            transfer.source - scatter.source.start,
-            piece.start - scatter.destination.start,
-            piece.len(),
-        ];
-        table.push(bytes.map(|bytes| (bytes / 4) as u32));
-        transfer.source += piece.len();
+    let words = |bytes: u64| bytes as u32 % (1 << WINDOW_BITS) / 4;
+    let mut entry =
+        [transfer.source, transfer.destination.start, transfer.destination.len()].map(words);
+    while entry[2] > ENTRY_WORDS {
+        table.push([entry[0], entry[1], ENTRY_WORDS]);
+        entry = [entry[0] + ENTRY_WORDS, entry[1] + ENTRY_WORDS, entry[2] - ENTRY_WORDS];
     }
+    table.push(entry);
     scatter.entries.end = table.len();
 }
 

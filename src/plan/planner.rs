@@ -3,10 +3,15 @@
 //! Work collects in a phase for as long as nothing in it conflicts, so within a phase it can be
 //! merged and regrouped freely. A conflict closes the phase and records a barrier.
 
+use std::mem::discriminant;
 use std::sync::Arc;
 
+use super::disjoint::Marks;
 use super::hazards::Hazards;
 use super::{Barrier, Extent, Plan, Scatter, Stages, Step, Transfer, Tuning, paths, writes};
+
+/// Checking one copy against the hazards takes about 100 ns, and sorting it among many about 15.
+const MIN_BULK: usize = 64;
 
 /// What the queue owes ahead of the next command buffer.
 #[derive(Debug, Default)]
@@ -91,6 +96,8 @@ pub(crate) struct Planner {
     uploads: Vec<Transfer>,
     copies: Vec<Transfer>,
     scatters: Vec<Scatter>,
+    marks: Marks,
+    runs: Vec<Transfer>,
     scratch: Vec<Transfer>,
     plan: Plan,
 }
@@ -104,6 +111,8 @@ impl Planner {
             uploads: Vec::new(),
             copies: Vec::new(),
             scatters: Vec::new(),
+            marks: Marks::default(),
+            runs: Vec::new(),
             scratch: Vec::new(),
             plan: Plan::default(),
         }
@@ -137,9 +146,10 @@ impl Planner {
         for &zeros in &batch.zeros {
             self.fill(zeros, 0);
         }
-        self.pending_writes(&batch.writes);
+        self.bulk(&batch.writes, true);
         for (commands, data) in lists {
-            commands.iter().for_each(|command| self.command(command, data));
+            let same_kind = |a: &Command, b: &Command| discriminant(a) == discriminant(b);
+            commands.chunk_by(same_kind).for_each(|stretch| self.stretch(stretch, data));
         }
         self.close_phase();
         if batch.meets_engine {
@@ -157,33 +167,65 @@ impl Planner {
         &self.plan
     }
 
-    /// The writes are disjoint once resolved, so they need no check against each other.
-    fn pending_writes(&mut self, writes: &[Transfer]) {
-        if writes.is_empty() {
-            return;
+    /// Plans a stretch of commands of one kind, in bulk if there are many.
+    fn stretch(&mut self, commands: &[Command], data: u64) {
+        let transfer = |command: &Command| match *command {
+            Command::Copy(copy) => Some(copy),
+            Command::Write(write) => Some(Transfer { source: data + write.source, ..write }),
+            _ => None,
+        };
+        if commands.len() >= MIN_BULK {
+            let transfers = Vec::from_iter(commands.iter().map_while(transfer));
+            if self.bulk(&transfers, matches!(commands[0], Command::Write(_))) {
+                return;
+            }
         }
-        let mut runs = std::mem::take(&mut self.uploads);
-        writes::resolve(writes, &mut runs, &mut self.scratch);
-        if !self.hazards.is_empty()
-            && runs.iter().any(|run| self.hazards.conflicts(run.destination, true))
+        commands.iter().for_each(|command| self.command(command, data));
+    }
+
+    /// Resolves overlaps so that the later transfer wins, after which they need no check against
+    /// each other. It refuses, and plans nothing, if there are none or one reads what any writes.
+    fn bulk(&mut self, transfers: &[Transfer], uploads: bool) -> bool {
+        let mut runs = std::mem::take(&mut self.runs);
+        // Copies must be in order for the search below.
+        if uploads
+            && transfers.len() >= MIN_BULK
+            && !writes::ascend(transfers)
+            && self.marks.proves_disjoint(transfers)
         {
-            self.barrier();
+            runs.extend_from_slice(transfers);
+        } else {
+            writes::resolve(transfers, &mut runs, &mut self.scratch);
         }
-        paths::choose(
-            &mut runs,
-            true,
-            &self.tuning,
-            &mut self.scratch,
-            &mut self.plan,
-            &mut self.scatters,
-        );
-        // The barrier after a dispatch would forget these at once.
-        if self.scatters.is_empty() {
-            runs.iter().for_each(|run| self.hazards.add(run.destination, true, Stages::TRANSFER));
+        let read = |copy: &Transfer| (!uploads).then(|| copy.source_extent());
+        let fits = !runs.is_empty()
+            && !transfers.iter().map_while(read).any(|read| writes::overlaps(&runs, read));
+        if fits {
+            let conflicts = |run: &Transfer| {
+                self.hazards.conflicts(run.destination, true)
+                    || read(run).is_some_and(|read| self.hazards.conflicts(read, false))
+            };
+            if !self.hazards.is_empty() && runs.iter().any(conflicts) {
+                self.barrier();
+            }
+            paths::choose(
+                &mut runs,
+                uploads,
+                &self.tuning,
+                &mut self.scratch,
+                &mut self.plan,
+                &mut self.scatters,
+            );
+            // The barrier after a dispatch would forget these at once.
+            for run in runs.iter().take_while(|_| self.scatters.is_empty()) {
+                self.hazards.add(run.destination, true, Stages::TRANSFER);
+                read(run).inspect(|&read| self.hazards.add(read, false, Stages::TRANSFER));
+            }
+            self.close_phase();
         }
         runs.clear();
-        self.uploads = runs;
-        self.close_phase();
+        self.runs = runs;
+        fits
     }
 
     fn command(&mut self, command: &Command, data: u64) {

@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use fastrand::Rng;
 
+use super::disjoint::Marks;
 use super::range_set::RangeSet;
 use super::*;
 
@@ -73,6 +74,46 @@ fn resolved_writes_are_disjoint_and_the_later_one_wins() {
                 |a, b| a.destination.end <= b.destination.start && !a.clone().absorb(*b)
             )
         );
+    }
+}
+
+#[test]
+fn marks_prove_short_writes_disjoint_exactly_when_they_are() {
+    let (mut marks, mut verdicts) = (Marks::default(), [0; 2]);
+    for mut random in seeds() {
+        let (unit, space) = (1 << random.u32(0..9), 1 << random.u32(8..20));
+        let longest = if random.bool() { 8 } else { 500 };
+        let writes = Vec::from_iter((0..random.usize(20..100)).map(|_| {
+            let start = Extent::of_block(random.usize(0..3), 0).start + random.u64(0..space) * unit;
+            Transfer { source: 0, destination: Extent::new(start, random.u64(1..longest) * unit) }
+        }));
+        let apart = |a: Extent, b: Extent| a.end <= b.start || b.end <= a.start;
+        let disjoint = writes
+            .iter()
+            .enumerate()
+            .all(|(i, a)| writes[..i].iter().all(|b| apart(a.destination, b.destination)));
+        let proved = marks.proves_disjoint(&writes);
+        assert!(proved == disjoint || disjoint && longest > 8);
+        verdicts[usize::from(proved)] += 1;
+    }
+    assert!(verdicts.iter().all(|&count| count > 10), "{verdicts:?}");
+}
+
+#[test]
+fn transfers_are_grouped_by_block_however_they_interleave() {
+    for stretch in [1, 100, 1000] {
+        let write = |index: u64| Transfer {
+            source: Extent::of_block(9, 0).start + index * 4,
+            destination: Extent::new(
+                Extent::of_block(2 - (index / stretch % 3) as usize, 0).start + index * 8,
+                4,
+            ),
+        };
+        let batch = Batch { writes: (0..3000).map(write).collect(), ..Batch::default() };
+        let mut planner = Planner::new(Tuning::GPU);
+        let plan = planner.plan(&batch, [].into_iter());
+        let dispatches = plan.steps.iter().filter(|step| matches!(step, Step::Scatter(_))).count();
+        assert_eq!((dispatches, plan.table.len()), (3, 3000));
     }
 }
 
@@ -307,16 +348,24 @@ fn plans_do_what_the_commands_would_do_one_at_a_time() {
                 let destination = Extent::new(place(random, block, unit), unit * random.u64(1..12));
                 Transfer { source: place(random, source, unit), destination }
             };
-            let writes = Vec::from_iter((0..random.usize(0..40)).map(|_| transfer(&mut random, 2)));
-            let commands =
-                Vec::from_iter((0..random.usize(0..60)).map(|_| match random.usize(0..4) {
+            let writes = Vec::from_iter((0..random.usize(0..80)).map(|_| transfer(&mut random, 2)));
+            // Long stretches of one kind are planned in bulk, unless copies feed each other.
+            let mut commands = Vec::new();
+            for _ in 0..random.usize(0..30) {
+                let (kind, count) =
+                    (random.usize(0..5), if random.u8(0..15) == 0 { 70 } else { 1 });
+                commands.extend((0..count).map(|_| match kind {
                     2 => Command::Write(transfer(&mut random, 2)),
                     3 => Command::Fill {
                         destination: Extent::new(place(&mut random, 0, 4), 8),
                         value: random.u32(0..2),
                     },
-                    source => Command::Copy(transfer(&mut random, source)),
+                    _ => {
+                        let source = if kind == 4 { random.usize(0..2) } else { kind };
+                        Command::Copy(transfer(&mut random, source))
+                    }
                 }));
+            }
             for command in writes
                 .iter()
                 .map(|&write| Command::Write(write))

@@ -11,24 +11,26 @@ const MAX_GAPS: usize = 32;
 
 #[derive(Debug, Default)]
 pub(crate) struct Unzeroed {
+    /// The whole buffer, until its first use moves it to `gaps`. This keeps creation off the heap.
+    fresh: Extent,
     /// In order, disjoint, none empty.
     gaps: Vec<Extent>,
 }
 
 impl Unzeroed {
     pub(crate) fn new(buffer: Extent) -> Self {
-        Self { gaps: vec![buffer] }
+        Self { fresh: buffer, gaps: Vec::new() }
     }
 
     #[inline]
     pub(crate) fn is_empty(&self) -> bool {
-        self.gaps.is_empty()
+        self.gaps.is_empty() && self.fresh.is_empty()
     }
 
     /// `extent` is about to be read.
     #[inline]
     pub(crate) fn read(&mut self, extent: Extent, zero: &mut impl FnMut(Extent)) {
-        if self.may_touch(extent) {
+        if self.may_touch(extent) && !extent.is_empty() {
             self.remove(extent.start & !3, extent.end.next_multiple_of(4), zero);
             self.limit(zero);
         }
@@ -43,7 +45,7 @@ impl Unzeroed {
         zero: &mut impl FnMut(Extent),
         spared: &mut impl FnMut(Extent),
     ) {
-        if self.may_touch(extent) {
+        if self.may_touch(extent) && !extent.is_empty() {
             self.remove(extent.start.next_multiple_of(4), extent.end & !3, spared);
             // What is left of it lies in words that it covers only in part.
             if !extent.is_word_aligned() {
@@ -53,9 +55,10 @@ impl Unzeroed {
         }
     }
 
+    /// If not, an access to `extent` needs nothing.
     #[inline]
-    fn may_touch(&self, extent: Extent) -> bool {
-        self.gaps.first().is_some_and(|first| first.start < extent.end) && !extent.is_empty()
+    pub(crate) fn may_touch(&self, extent: Extent) -> bool {
+        !self.fresh.is_empty() || self.gaps.first().is_some_and(|first| first.start < extent.end)
     }
 
     fn limit(&mut self, zero: &mut impl FnMut(Extent)) {
@@ -65,6 +68,9 @@ impl Unzeroed {
     }
 
     fn remove(&mut self, start: u64, end: u64, removed: &mut impl FnMut(Extent)) {
+        if !self.fresh.is_empty() {
+            self.gaps.push(std::mem::take(&mut self.fresh));
+        }
         let first = self.gaps.partition_point(|gap| gap.end <= start);
         let mut index = first;
         while let Some(gap) = self.gaps.get_mut(index).filter(|gap| gap.start < end && start < end)

@@ -30,6 +30,7 @@ bitflags::bitflags! {
 }
 
 impl BufferUsages {
+    #[inline]
     pub(crate) fn is_mappable(self) -> bool {
         self.intersects(Self::MAP_READ | Self::MAP_WRITE)
     }

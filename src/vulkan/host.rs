@@ -54,6 +54,24 @@ impl HostRange {
         self.block.cached
     }
 
+    /// Readies the cache for as many bytes again, 4 KiB further on. Taking a lock waits for earlier
+    /// stores and so for their cache misses, which cost a small write about 10 ns on a Xeon.
+    #[inline(always)]
+    pub(crate) fn prefetch_following(&self) {
+        #[cfg(target_arch = "x86_64")]
+        {
+            let mut address = self.pointer().wrapping_add(4 << 10);
+            let end = address.wrapping_add(self.extent.len() as usize);
+            while address < end {
+                // SAFETY: a prefetch changes no memory, and faults at no address.
+                unsafe {
+                    std::arch::asm!("prefetchw [{}]", in(reg) address, options(nostack, readonly, preserves_flags))
+                };
+                address = address.wrapping_add(64);
+            }
+        }
+    }
+
     /// # Safety
     ///
     /// The block is alive, and neither the GPU nor another thread uses the range.

@@ -13,8 +13,8 @@ use super::scatter::{SETS_PER_POOL, ScatterPipeline};
 use super::{CommandList, Garbage, Gpu, Placement, Region, Store, failed};
 use crate::error::{ErrorKind, Outcome};
 use crate::plan::{Barrier, Extent, Marker, Plan, Scatter, Step, Transfer, block_of, offset_of};
+use crate::quick_lock::QuickLock;
 use crate::stats::Stats;
-use crate::sync::Mutex;
 
 /// What a submit waits for and signals, besides the timeline. Binary semaphores ignore the value.
 #[derive(Clone, Debug, Default)]
@@ -42,7 +42,7 @@ impl Recorder {
     /// Returns what the submit cost. After a failure nothing has run, unless the device is lost.
     pub(crate) fn submit(
         &self,
-        store: &Mutex<Store>,
+        store: &QuickLock<Store>,
         plan: &Plan,
         signals: &Signals,
         serial: u64,
@@ -104,7 +104,7 @@ impl Drop for Recorder {
 
 struct Recording<'a> {
     recorder: &'a Recorder,
-    store: &'a Mutex<Store>,
+    store: &'a QuickLock<Store>,
     /// The last source block and the last destination block, to spare the store's lock.
     blocks: [Option<Region>; 2],
     open: Option<CommandList>,

@@ -192,6 +192,34 @@ fn a_write_is_direct_only_to_an_idle_unshared_buffer_with_nothing_staged() {
 }
 
 #[test]
+fn only_the_first_short_writes_between_flushes_go_through_the_bar() {
+    let (gpu, _sim) = Gpu::simulated(sim::Profile::FULL_BAR, DeviceOptions::new());
+    let on = u64::from(std::env::var("VKBUF_DIRECT_WRITES").as_deref() != Ok("0"));
+    let buffer = gpu.filled(RW, &[0; 100 << 10]);
+    for (len, direct) in [(1020, 16), (1020, 16), (1024, 100)] {
+        let data = noise(len * 100, len as u64);
+        let cost = gpu.cost(|| {
+            for (index, piece) in data.chunks(len).enumerate() {
+                gpu.queue.write_buffer(&buffer, (index * len) as u64, piece).unwrap();
+            }
+        });
+        assert_eq!(cost.bytes_direct, on * direct * len as u64);
+        assert!(gpu.read(&buffer)[..data.len()] == data);
+    }
+}
+
+#[test]
+fn many_overlapping_writes_in_an_encoder_need_no_barrier() {
+    let gpu = Gpu::staged();
+    let buffer = gpu.filled(RW, &[0; 404]);
+    let writes = |e: &mut CommandEncoder| {
+        (0..100u8).try_for_each(|i| e.write_buffer(&buffer, u64::from(i) * 4, &[i; 8]))
+    };
+    assert!(gpu.cost(|| drop(gpu.run(writes).unwrap())).barriers <= 2, "those round a dispatch");
+    assert_eq!(gpu.read(&buffer), Vec::from_iter((0..404).map(|byte| (byte / 4).min(99) as u8)));
+}
+
+#[test]
 fn deterministic_counts_do_not_depend_on_how_fast_the_gpu_is() {
     let counts = |pause: bool| {
         let gpu = Gpu::with(DeviceOptions::new().deterministic(true).staging_budget(64 << 10));
