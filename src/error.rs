@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use ash::vk;
 
-use crate::validate::{BufferUsages, MapState};
+use crate::flags::{BufferUsages, MapState};
 
 /// The result of a vkbuf call.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -111,10 +111,10 @@ pub enum ErrorKind {
     Internal,
     /// A mapping at creation has an impossible size (`RangeError`).
     Range,
-    /// A view, a mapping or the data to write is misused (`OperationError`).
+    /// A view, a mapping, the data to write or the queue lock is misused (`OperationError`).
     Operation,
     /// A pending map was cancelled (`AbortError`).
-    Aborted,
+    Abort,
     /// The device is lost or destroyed.
     DeviceLost,
     /// [`Queue::try_write_buffer`](crate::Queue::try_write_buffer) found no room.
@@ -228,7 +228,7 @@ pub enum Reason {
     },
     /// The buffer is destroyed.
     #[error("the buffer is destroyed")]
-    Destroyed,
+    BufferDestroyed,
     /// The buffer must be unmapped for this call.
     #[error("the buffer {}", if *state == MapState::Pending { "has a map pending" } else { "is mapped" })]
     #[non_exhaustive]
@@ -297,6 +297,26 @@ pub enum Reason {
         /// The staging budget.
         budget: u64,
     },
+    /// A write that may not go in chunks is longer than the whole staging budget.
+    #[error(
+        "{size} bytes for the buffer can never fit the staging budget of {budget}; use write_buffer"
+    )]
+    #[non_exhaustive]
+    TooLargeToStage {
+        /// The length of the write.
+        size: u64,
+        /// The staging budget.
+        budget: u64,
+    },
+    /// The writes of one encoder are together longer than the adapter's largest buffer.
+    #[error("the encoder's writes would total {size} bytes, and the limit is {limit}")]
+    #[non_exhaustive]
+    EncoderFull {
+        /// The total, with this write.
+        size: u64,
+        /// [`AdapterInfo::max_buffer_size`](crate::AdapterInfo::max_buffer_size).
+        limit: u64,
+    },
     /// The process's heap or the system's supply of threads ran out.
     #[error("the host could not allocate {what}")]
     #[non_exhaustive]
@@ -339,8 +359,9 @@ impl Reason {
             | Self::NotMapped
             | Self::LiveViews { .. }
             | Self::StillRecording
-            | Self::QueueLockHeld => ErrorKind::Operation,
-            Self::MapAborted => ErrorKind::Aborted,
+            | Self::QueueLockHeld
+            | Self::TooLargeToStage { .. } => ErrorKind::Operation,
+            Self::MapAborted => ErrorKind::Abort,
             Self::StagingFull { .. } => ErrorKind::WouldBlock,
             Self::HostExhausted { .. } => ErrorKind::OutOfMemory,
             Self::DeviceLost { .. } => ErrorKind::DeviceLost,

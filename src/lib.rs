@@ -19,10 +19,12 @@
 //!
 //! Start at [`Device`], or at [`Device::from_raw`] if your engine owns the `VkDevice`. Every call
 //! that returns a [`Result`] fails with [`ErrorKind::DeviceLost`] once the device is lost or
-//! destroyed; the pages here list each call's other errors.
+//! destroyed, and one that may submit fails with [`ErrorKind::Operation`] inside [`QueueLock::with`].
+//! The pages here list each call's other errors.
 
 mod api;
 mod error;
+mod flags;
 #[forbid(unsafe_code)]
 mod plan;
 mod quick_lock;
@@ -36,6 +38,8 @@ pub mod webgpu;
 
 /// The version of ash whose handle types appear in this API.
 pub use ash;
+/// The version of bytemuck whose traits say what data can be written.
+pub use bytemuck;
 
 pub use api::{
     Buffer, BufferDescriptor, BufferOptions, BufferUse, BufferView, BufferViewMut, CommandBuffer,
@@ -43,8 +47,8 @@ pub use api::{
     ReadBytes, SharedBuffer, Submission, SubmitOptions,
 };
 pub use error::{Error, ErrorKind, LostReason, Reason, Result};
+pub use flags::{BufferUsages, MapMode, MapState};
 pub use stats::{MemoryReport, Stats};
-pub use validate::{BufferUsages, MapMode, MapState};
 pub use vulkan::{AdapterInfo, QueueLock, RawDevice, RawFeatures};
 
 /// The programs in the manual run as tests.

@@ -32,9 +32,6 @@ pub(crate) struct QuickLock<T> {
 // SAFETY: `value` is reached only through a guard, and there is one guard at a time.
 unsafe impl<T: Send> Sync for QuickLock<T> {}
 
-// As for `Mutex`, no user code but a logger runs under it.
-impl<T> std::panic::RefUnwindSafe for QuickLock<T> {}
-
 pub(crate) struct Guard<'a, T>(&'a QuickLock<T>, PhantomData<&'a mut T>);
 
 impl<T> QuickLock<T> {

@@ -67,7 +67,7 @@ impl Engine {
                 family,
             )
             .features(RawFeatures::TIMELINE_SEMAPHORE | RawFeatures::DEBUG_UTILS)
-            .lock(lock.clone());
+            .queue_lock(lock.clone());
             let buffers = vkbuf::Device::from_raw(raw, DeviceOptions::default())?;
             println!("on {}", buffers.info().name);
             Ok(Self {

@@ -1,10 +1,11 @@
 //! The state that all handles of a device share.
 //!
 //! Locks are taken in the order of the fields: `submitter`, `lanes` (by index), `staging`, `store`.
-//! The engine's queue lock is taken inside `submitter` alone, and every other lock is a leaf. No
-//! wait for the GPU holds any of them.
+//! The engine's queue lock is taken inside `submitter` or under none, and every other lock is a leaf.
+//! No wait for the GPU holds any of them, but for the queue lock in a last-resort `vkQueueWaitIdle`.
 
 use std::any::Any;
+use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize};
 
@@ -29,9 +30,8 @@ pub(super) struct Core {
     pub(super) gpu: Arc<Gpu>,
     pub(super) options: DeviceOptions,
     pub(super) limits: Limits,
-    /// The staging pool's block size and capacity, to be read without its lock.
+    /// The staging pool's block size, to be read without its lock.
     pub(super) block_size: u64,
-    pub(super) staging_capacity: u64,
     pub(super) progress: Arc<Progress>,
     pub(super) copier: Copier,
     /// What is not counted in a lane.
@@ -47,6 +47,10 @@ pub(super) struct Core {
     pub(super) owner: Mutex<Option<Arc<dyn Any + Send + Sync>>>,
 }
 
+// No user code but a logger runs under its locks, so no panic leaves its state half-changed.
+impl UnwindSafe for Core {}
+impl RefUnwindSafe for Core {}
+
 impl Core {
     /// # Safety
     ///
@@ -60,17 +64,16 @@ impl Core {
         let owner = raw.owner.take();
         // SAFETY: the caller's contract.
         let gpu = Arc::new(unsafe { Gpu::adopt(raw) }?);
-        let limits = options.limits(gpu.info.max_buffer_size)?;
+        let staging = Staging::new(options.staging_budget);
+        let limits = options.limits(gpu.info.max_buffer_size, staging.capacity())?;
         let timeline = Timeline::new(Arc::clone(&gpu))?;
         let recorder = Recorder::new(Arc::clone(&gpu), timeline.semaphore)
             .inspect_err(|_| timeline.close())?;
-        let staging = Staging::new(limits.staging_budget);
         tracing::info!(device = gpu.info.name, driver = gpu.info.driver, ?options, "opened");
         Ok(Self {
             submitter: Mutex::new(Submitter::new(recorder, gpu.tuning())),
             lanes: Default::default(),
             block_size: staging.block_size(),
-            staging_capacity: staging.capacity(),
             staging: Mutex::new(staging),
             store: QuickLock::new(Store::new(Arc::clone(&gpu), options.direct_writes)),
             progress: Arc::new(Progress::new(timeline, !gpu.is_cpu(), options.deterministic)),

@@ -5,7 +5,7 @@ use std::ops::RangeBounds;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::fence;
 
-use ash::vk::{self, AccessFlags2 as Access, Handle};
+use ash::vk::{self, Handle};
 
 use super::core::Core;
 use super::encoder::{Fault, blame};
@@ -13,37 +13,8 @@ use super::recording::Recording;
 use super::{Buffer, CommandEncoder};
 use crate::error::{Outcome, Reason, Result};
 use crate::plan::{Command, Extent, RawCommands, Stages};
-use crate::validate::{self, BufferUsages as Usages, Request};
+use crate::validate::{Access, Request};
 use crate::vulkan::Garbage;
-
-/// Each kind of access, the usages of which it needs one, and whether extra Vulkan usage, such as a
-/// texel buffer's, can stand in for them. Other accesses need no WebGPU usage.
-const NEEDS: [(Access, Usages, bool); 10] = [
-    (Access::INDIRECT_COMMAND_READ, Usages::INDIRECT, false),
-    (Access::INDEX_READ, Usages::INDEX, false),
-    (Access::VERTEX_ATTRIBUTE_READ, Usages::VERTEX, false),
-    (Access::UNIFORM_READ, Usages::UNIFORM, false),
-    (Access::TRANSFER_READ, Usages::COPY_SRC, false),
-    (Access::TRANSFER_WRITE, Usages::COPY_DST.union(Usages::QUERY_RESOLVE), false),
-    (Access::SHADER_READ, Usages::STORAGE.union(Usages::UNIFORM), true),
-    (Access::SHADER_WRITE, Usages::STORAGE, true),
-    (Access::SHADER_STORAGE_READ, Usages::STORAGE, true),
-    (Access::SHADER_STORAGE_WRITE, Usages::STORAGE, true),
-];
-
-/// Any other bit counts as a write, which at worst costs a barrier.
-const READS: [Access; 10] = [
-    Access::INDIRECT_COMMAND_READ,
-    Access::INDEX_READ,
-    Access::VERTEX_ATTRIBUTE_READ,
-    Access::UNIFORM_READ,
-    Access::TRANSFER_READ,
-    Access::SHADER_READ,
-    Access::SHADER_STORAGE_READ,
-    Access::SHADER_SAMPLED_READ,
-    Access::MEMORY_READ,
-    Access::ACCELERATION_STRUCTURE_READ_KHR,
-];
 
 /// One range that the commands of a [`CommandEncoder::record_raw`] touch, and how.
 #[derive(Clone, Copy, Debug)]
@@ -63,6 +34,7 @@ impl<'a> BufferUse<'a> {
         stages: vk::PipelineStageFlags2,
         access: vk::AccessFlags2,
     ) -> Self {
+        let access = Access::from_bits_retain(access.as_raw());
         Self { buffer, range: Request::new(0, None), stages, access, overwrites: false }
     }
 
@@ -77,21 +49,11 @@ impl<'a> BufferUse<'a> {
         Self { overwrites: true, ..self }
     }
 
-    fn writes(&self) -> bool {
-        !READS.into_iter().fold(self.access, |rest, read| rest & !read).is_empty()
-    }
-
     fn check(&self, recording: &Recording) -> Outcome<Extent> {
         let buffer = &*self.buffer.0;
-        validate::access(self.access.as_raw(), self.writes(), self.overwrites)?;
-        let needs = NEEDS.iter().filter(|(access, _, waived)| {
-            self.access.contains(*access) && !(*waived && buffer.has_extra_usage)
-        });
-        let span = validate::declared(
-            buffer.argument(&recording.core),
-            self.range,
-            needs.map(|need| need.1),
-        )?;
+        let argument = buffer.argument(&recording.core);
+        let span =
+            self.access.check(argument, buffer.has_extra_usage, self.range, self.overwrites)?;
         Ok(buffer.at(span))
     }
 
@@ -191,9 +153,9 @@ impl CommandEncoder {
                     recording.touch(used.buffer, Extent { start: extent.end, ..region }, false);
                     reach.end = region.end;
                 }
-                recording.meets_host |= used.writes() && used.buffer.usage().is_mappable();
+                recording.meets_host |= used.access.writes() && used.buffer.usage().is_mappable();
                 raw.stages |= used.stages();
-                raw.accesses.extend((!extent.is_empty()).then_some((reach, used.writes())));
+                raw.accesses.extend((!extent.is_empty()).then_some((reach, used.access.writes())));
             }
             recording.commands.push(Command::Raw(Box::new(raw)));
             Ok(value)
@@ -218,7 +180,7 @@ impl<'a> Underway<'a> {
             let mut lane = buffer.0.lock_live().map_err(blame(buffer))?;
             let state = &mut lane.buffers[buffer.0.slot];
             if state.destroyed {
-                return Err((Reason::Destroyed, Some(buffer)));
+                return Err((Reason::BufferDestroyed, Some(buffer)));
             }
             state.recordings += 1;
             underway.pinned.push(buffer);

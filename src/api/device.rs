@@ -24,6 +24,9 @@ pub struct Device {
 impl Device {
     /// Loads Vulkan and opens the best GPU, or else a CPU driver such as lavapipe.
     ///
+    /// The first call, or that of [`adapters`](Self::adapters), leaves one idle `VkInstance` alive for
+    /// good, because some drivers crash the process once they have been unloaded.
+    ///
     /// # Errors
     ///
     /// - `Unsupported`, with what to install or change: there is no loader, no driver, no device
@@ -158,8 +161,8 @@ impl Device {
         self.core.poll();
         self.core.trim();
         // A submit on another thread may be waiting for a queue lock that this thread holds.
-        if !self.core.gpu.raw.lock.is_held_here() {
-            self.core.submitter.lock().planner.trim();
+        if let Some(mut submitter) = self.core.submitter.try_lock() {
+            submitter.planner.trim();
         }
     }
 
@@ -184,7 +187,8 @@ impl Device {
     ///
     /// Once it has returned `Ok`, vkbuf's threads have stopped and its owner is dropped. Handles that
     /// survive give `DeviceLost` and make no Vulkan call, even when dropped, so an engine may destroy
-    /// its `VkDevice`. It may be repeated.
+    /// its `VkDevice`. It may be repeated. Of two calls at once, only the later to return is sure to find
+    /// the threads stopped and the owner dropped.
     ///
     /// # Errors
     ///

@@ -134,7 +134,8 @@ impl CommandEncoder {
     /// # Errors
     ///
     /// - `Operation`: the data's length in bytes is not a multiple of 4.
-    /// - `Validation`: as for [`clear_buffer`](Self::clear_buffer).
+    /// - `Validation`: as for [`clear_buffer`](Self::clear_buffer); the encoder's writes together pass
+    ///   [`AdapterInfo::max_buffer_size`](crate::AdapterInfo::max_buffer_size).
     /// - `OutOfMemory`.
     pub fn write_buffer<T: NoUninit>(
         &mut self,

@@ -84,8 +84,8 @@ impl DeviceOptions {
     }
 
     /// Makes [`Stats`](crate::Stats) independent of timing (`VKBUF_DETERMINISTIC`; off by default).
-    /// Work then counts as finished only once the program has waited for it, and a submit waits for
-    /// the one sixteen before it.
+    /// Work then counts as finished only once the program has seen its result, so wait for results
+    /// rather than check them. Every call that submits first waits for the submit sixteen before.
     pub fn deterministic(self, deterministic: bool) -> Self {
         Self { deterministic, ..self }
     }
@@ -146,7 +146,7 @@ impl DeviceOptions {
         Ok(self)
     }
 
-    pub(super) fn limits(&self, adapter_limit: u64) -> Outcome<Limits> {
+    pub(super) fn limits(&self, adapter_limit: u64, staging_budget: u64) -> Outcome<Limits> {
         let max_buffer_size = self.max_buffer_size.unwrap_or(adapter_limit);
         if max_buffer_size > adapter_limit {
             let message =
@@ -156,7 +156,7 @@ impl DeviceOptions {
         Ok(Limits {
             max_buffer_size,
             max_mapped_at_creation: MAX_MAPPED_AT_CREATION,
-            staging_budget: self.staging_budget,
+            staging_budget,
         })
     }
 }
@@ -175,6 +175,6 @@ pub struct Limits {
     pub max_buffer_size: u64,
     /// A buffer that is mapped at creation must be within this too.
     pub max_mapped_at_creation: u64,
-    /// The most staging memory that the device holds.
+    /// The most staging memory that the device holds: the option, rounded down to whole blocks.
     pub staging_budget: u64,
 }

@@ -1,6 +1,7 @@
 //! Results that arrive when the GPU has got far enough.
 
 use std::fmt;
+use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
@@ -15,7 +16,7 @@ use crate::error::{Error, Outcome, Reason, Result};
 /// A map or a read that has been requested. `.await` it on any executor, [`wait`](Self::wait) for
 /// it, or check [`is_ready`](Self::is_ready) once a frame.
 ///
-/// It always completes, if only with [`ErrorKind::Aborted`](crate::ErrorKind::Aborted) or
+/// It always completes, if only with [`ErrorKind::Abort`](crate::ErrorKind::Abort) or
 /// [`ErrorKind::DeviceLost`](crate::ErrorKind::DeviceLost). Dropping it does not cancel a map.
 #[must_use = "nothing is ready until this has completed"]
 pub struct Pending<T> {
@@ -23,7 +24,7 @@ pub struct Pending<T> {
     operation: &'static str,
     label: Option<Arc<str>>,
     /// Gives the result once the GPU has finished, as often as it is asked.
-    value: Box<dyn Fn() -> Outcome<T> + Send + Sync>,
+    value: Box<dyn Fn() -> Outcome<T> + Send + Sync + UnwindSafe + RefUnwindSafe>,
     core: Arc<Core>,
 }
 
@@ -34,7 +35,7 @@ impl<T> Pending<T> {
         ticket: Arc<Ticket>,
         operation: &'static str,
         label: Option<&Arc<str>>,
-        value: impl Fn() -> Outcome<T> + Send + Sync + 'static,
+        value: impl Fn() -> Outcome<T> + Send + Sync + UnwindSafe + RefUnwindSafe + 'static,
     ) -> Self {
         core.progress.enqueue(&ticket);
         Self {
@@ -58,7 +59,7 @@ impl<T> Pending<T> {
     ///
     /// # Errors
     ///
-    /// `Aborted` for a map that `unmap`, `destroy` or device loss came before. After `OutOfMemory`
+    /// `Abort` for a map that `unmap`, `destroy` or device loss came before. After `OutOfMemory`
     /// the result is still pending, and the wait may be repeated.
     pub fn wait(&self) -> Result<T> {
         loop {
@@ -82,6 +83,26 @@ impl<T> Pending<T> {
             Some(outcome) => self.result(outcome).map(Some),
             None => waited.map(|()| None).map_err(|reason| self.fail(reason)),
         }
+    }
+
+    /// What `.await` calls, by reference, for a result that other threads also wait for. Only the
+    /// latest call's waker is woken.
+    ///
+    /// # Errors
+    ///
+    /// As for [`wait`](Self::wait).
+    pub fn poll_ready(&self, context: &mut Context<'_>) -> Poll<Result<T>> {
+        if !self.is_ready() {
+            self.ticket.set_waker(Some(context.waker().clone()));
+            if self.core.options.completion_thread && self.ticket.serial != ON_LOSS {
+                self.core.progress.watch(self.ticket.serial).map_err(|reason| self.fail(reason))?;
+            }
+        }
+        // It may have settled just before the waker was set.
+        if self.ticket.outcome().is_none() {
+            return Poll::Pending;
+        }
+        self.settle().map_or(Poll::Pending, |outcome| Poll::Ready(self.result(outcome)))
     }
 
     /// Passes on what is known of the GPU's progress, and gives this ticket's outcome.
@@ -108,27 +129,7 @@ impl<T> Future for Pending<T> {
     type Output = Result<T>;
 
     fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Result<T>> {
-        Pin::new(&mut &*self).poll(context)
-    }
-}
-
-/// For a result that other threads also [`wait`](Pending::wait) for. Only the task that polled last
-/// is woken.
-impl<T> Future for &Pending<T> {
-    type Output = Result<T>;
-
-    fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Result<T>> {
-        if !self.is_ready() {
-            self.ticket.set_waker(Some(context.waker().clone()));
-            if self.core.options.completion_thread && self.ticket.serial != ON_LOSS {
-                self.core.progress.watch(self.ticket.serial).map_err(|reason| self.fail(reason))?;
-            }
-        }
-        // It may have settled just before the waker was set.
-        if self.ticket.outcome().is_none() {
-            return Poll::Pending;
-        }
-        self.settle().map_or(Poll::Pending, |outcome| Poll::Ready(self.result(outcome)))
+        self.poll_ready(context)
     }
 }
 
@@ -182,6 +183,15 @@ impl Submission {
         self.0.wait_timeout(timeout)
     }
 
+    /// As [`Pending::poll_ready`].
+    ///
+    /// # Errors
+    ///
+    /// As for [`wait`](Self::wait).
+    pub fn poll_ready(&self, context: &mut Context<'_>) -> Poll<Result<()>> {
+        self.0.poll_ready(context)
+    }
+
     /// A timeline semaphore that reaches [`value`](Self::value) when the work has finished, for
     /// another queue to wait on. It is vkbuf's: never signal it, and stop using it before the device
     /// is destroyed.
@@ -204,16 +214,7 @@ impl Clone for Submission {
 impl Future for Submission {
     type Output = Result<()>;
 
-    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Result<()>> {
-        Pin::new(&mut self.0).poll(context)
-    }
-}
-
-/// As for a reference to a [`Pending`].
-impl Future for &Submission {
-    type Output = Result<()>;
-
     fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Result<()>> {
-        Pin::new(&mut &self.0).poll(context)
+        self.poll_ready(context)
     }
 }

@@ -85,7 +85,7 @@ pub(super) struct Progress {
 struct Waiting {
     tickets: SerialQueue<Arc<Ticket>>,
     on_loss: Vec<Arc<Ticket>>,
-    /// Pushes until cancelled maps are next swept out of `tickets`.
+    /// Pushes until cancelled and abandoned tickets are next swept out.
     until_sweep: usize,
     /// The thread runs while a ticket up to this serial is queued.
     watched: Option<u64>,
@@ -221,9 +221,11 @@ impl Progress {
         }
         waiting.until_sweep = match waiting.until_sweep {
             0 => {
-                64 + waiting
-                    .tickets
-                    .retain(|ticket| ticket.outcome().is_none() && Arc::strong_count(ticket) > 1)
+                let wanted = |ticket: &Arc<Ticket>| {
+                    ticket.outcome().is_none() && Arc::strong_count(ticket) > 1
+                };
+                waiting.on_loss.retain(wanted);
+                64 + waiting.on_loss.len() + waiting.tickets.retain(wanted)
             }
             pushes => pushes - 1,
         };

@@ -80,8 +80,9 @@ impl Queue {
     ///
     /// # Errors
     ///
-    /// As for `write_buffer`, and `WouldBlock` if staging has no room. Room comes back after a
-    /// [`flush`](Self::flush) has finished, but never more than the budget.
+    /// As for `write_buffer`, and, if the write must be staged:
+    /// - `WouldBlock`: there is no room now. It comes back after a [`flush`](Self::flush) has finished.
+    /// - `Operation`: the data is longer than [`Limits::staging_budget`](crate::Limits::staging_budget).
     pub fn try_write_buffer<T: NoUninit>(
         &self,
         buffer: &Buffer,
@@ -196,7 +197,7 @@ impl Queue {
     }
 
     /// Orders all of vkbuf's later work, maps and frees after `semaphore` reaches `value`: the way to
-    /// take buffers back from another queue. It submits the wait, and does not block.
+    /// take buffers back from another queue. It submits the wait, and does not wait itself.
     ///
     /// # Errors
     ///

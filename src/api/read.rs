@@ -49,7 +49,7 @@ impl fmt::Debug for ReadBytes {
 
 impl Queue {
     /// Reads `range`, at any alignment, as it is after all earlier writes and submits. It submits,
-    /// and does not block.
+    /// and does not wait for the bytes.
     ///
     /// # Errors
     ///

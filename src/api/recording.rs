@@ -9,6 +9,7 @@ use super::heap::Held;
 use crate::error::{Outcome, Reason};
 use crate::plan::{Command, Extent, Marker, Transfer};
 use crate::stats::Stats;
+use crate::validate;
 use crate::vulkan::{Garbage, HostRange};
 
 /// This many buffers are found by a scan, which is faster than hashing.
@@ -110,6 +111,10 @@ impl Recording {
 
     /// Keeps a copy of `data`, and adds a command that writes it to `destination`.
     pub(super) fn write(&mut self, buffer: &Buffer, destination: Extent, data: &[u8]) -> Outcome {
+        validate::encoder_data(
+            self.data.len() as u64 + destination.len(),
+            self.core.gpu.info.max_buffer_size,
+        )?;
         self.data
             .try_reserve(data.len())
             .map_err(|_| Reason::HostExhausted { what: "a copy of the data" })?;

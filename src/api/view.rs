@@ -5,7 +5,7 @@ use std::fmt;
 use std::ops::{Deref, DerefMut, RangeBounds};
 
 use super::Buffer;
-use crate::error::{Outcome, Reason, Result};
+use crate::error::{Error, Outcome, Reason, Result};
 use crate::validate::{MapState, Request, Span};
 
 struct View {
@@ -96,6 +96,12 @@ impl AsRef<[u8]> for BufferView {
     }
 }
 
+impl AsRef<[u8]> for BufferViewMut {
+    fn as_ref(&self) -> &[u8] {
+        self
+    }
+}
+
 impl AsMut<[u8]> for BufferViewMut {
     fn as_mut(&mut self) -> &mut [u8] {
         self
@@ -113,7 +119,7 @@ impl Buffer {
     /// - `OutOfMemory`.
     pub fn get_mapped_range(&self, range: impl RangeBounds<u64>) -> Result<BufferView> {
         let view = View::new(self, Request::from_bounds(range), false);
-        view.map(BufferView).map_err(|reason| self.0.fail("get_mapped_range", reason))
+        view.map(BufferView).map_err(|reason| self.refuse("get_mapped_range", reason))
     }
 
     /// A mutable view of mapped bytes, which may overlap no other view.
@@ -124,6 +130,12 @@ impl Buffer {
     /// reading.
     pub fn get_mapped_range_mut(&self, range: impl RangeBounds<u64>) -> Result<BufferViewMut> {
         let view = View::new(self, Request::from_bounds(range), true);
-        view.map(BufferViewMut).map_err(|reason| self.0.fail("get_mapped_range_mut", reason))
+        view.map(BufferViewMut).map_err(|reason| self.refuse("get_mapped_range_mut", reason))
+    }
+
+    /// Unlike other failures it wakes no future, since `webgpu` takes its views under a lock.
+    fn refuse(&self, operation: &'static str, reason: Reason) -> Error {
+        self.0.core.progress.latch(&reason);
+        Error::new(operation, self.0.label.as_ref(), reason)
     }
 }

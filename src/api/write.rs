@@ -62,7 +62,7 @@ impl BufferInner {
 
     /// Writes all of `data`, which is as long as `span`, waiting for room if it must.
     pub(super) fn write(&self, span: Span, data: &[u8]) -> Outcome {
-        if span.len() <= self.core.staging_capacity {
+        if span.len() <= self.core.limits.staging_budget {
             match self.write_at_once(span, data, true) {
                 Ok(Some(_)) => return Ok(()),
                 Err(reason) if !reason.is_out_of_memory() => return Err(reason),
@@ -74,9 +74,12 @@ impl BufferInner {
 
     /// Writes all of `data` or none of it, and never waits for the GPU.
     pub(super) fn try_write(&self, span: Span, data: &[u8]) -> Outcome {
-        let full =
-            || Reason::StagingFull { size: span.len(), budget: self.core.limits.staging_budget };
-        self.write_at_once(span, data, true)?.map(drop).ok_or_else(full)
+        let (size, budget) = (span.len(), self.core.limits.staging_budget);
+        match self.write_at_once(span, data, true)? {
+            Some(_) => Ok(()),
+            None if size > budget => Err(Reason::TooLargeToStage { size, budget }),
+            None => Err(Reason::StagingFull { size, budget }),
+        }
     }
 
     /// Each chunk is submitted while the next is copied.

@@ -13,6 +13,9 @@ use super::{Barrier, Extent, Plan, Scatter, Stages, Step, Transfer, Tuning, path
 /// Checking one copy against the hazards takes about 100 ns, and sorting it among many about 15.
 const MIN_BULK: usize = 64;
 
+/// Resolving overlaps among more than this costs more for each.
+const MAX_BULK: usize = 1 << 18;
+
 /// What the queue owes ahead of the next command buffer.
 #[derive(Debug, Default)]
 pub(crate) struct Batch {
@@ -149,7 +152,10 @@ impl Planner {
         self.bulk(&batch.writes, true);
         for (commands, data) in lists {
             let same_kind = |a: &Command, b: &Command| discriminant(a) == discriminant(b);
-            commands.chunk_by(same_kind).for_each(|stretch| self.stretch(stretch, data));
+            commands
+                .chunk_by(same_kind)
+                .flat_map(|stretch| stretch.chunks(MAX_BULK))
+                .for_each(|stretch| self.stretch(stretch, data));
         }
         self.close_phase();
         if batch.meets_engine {

@@ -3,12 +3,14 @@
 //! A check returns a [`Span`] or a [`Shape`]. Only this module can construct those, and the planner
 //! takes nothing else, so no call reaches Vulkan unchecked.
 
-mod flags;
+mod declared;
 mod rules;
 mod span;
 mod views;
 
-pub use flags::{BufferUsages, MapMode, MapState};
+pub(crate) use declared::Access;
 pub(crate) use rules::*;
 pub(crate) use span::{Request, Span};
 pub(crate) use views::Views;
+
+pub(crate) use crate::flags::{BufferUsages, MapMode, MapState};

@@ -39,7 +39,7 @@ pub(crate) struct Argument {
 
 impl Argument {
     #[inline]
-    fn needs(self, needed: Usages) -> Outcome {
+    pub(super) fn needs(self, needed: Usages) -> Outcome {
         let usage = self.shape.usage;
         if !self.ours {
             return Err(Reason::WrongDevice { what: "the buffer" });
@@ -51,7 +51,7 @@ impl Argument {
     }
 
     #[inline]
-    fn span(self, needed: Usages, request: Request, unit: Unit) -> Outcome<Span> {
+    pub(super) fn span(self, needed: Usages, request: Request, unit: Unit) -> Outcome<Span> {
         self.needs(needed)?;
         match unit {
             Unit::Word => Span::check(request, self.shape.size, (4, 4)),
@@ -111,7 +111,7 @@ pub(crate) fn create_buffer(size: u64, usage: Usages, mapped: bool, limit: u64) 
 #[inline]
 pub(crate) fn available(status: Status) -> Outcome {
     if status.destroyed {
-        return Err(Reason::Destroyed);
+        return Err(Reason::BufferDestroyed);
     }
     match status.map_state {
         MapState::Unmapped => Ok(()),
@@ -178,26 +178,9 @@ pub(crate) fn map(
     Span::check(request, buffer.shape.size, (8, 4))
 }
 
-/// A range that the caller's own commands use. Each kind of access needs one of its usages.
-pub(crate) fn declared(
-    buffer: Argument,
-    request: Request,
-    needs: impl IntoIterator<Item = Usages>,
-) -> Outcome<Span> {
-    needs.into_iter().try_for_each(|needed| buffer.needs(needed))?;
-    buffer.span(Usages::all(), request, Unit::Byte)
-}
-
-/// The access mask of a declared use. `writes` says whether it has a write bit.
-pub(crate) fn access(access: u64, writes: bool, overwrites: bool) -> Outcome {
-    let bad = |rule| Err(Reason::BadAccess { access, rule });
-    if access == 0 {
-        return bad("it names no access");
-    }
-    if overwrites && !writes {
-        return bad("only a write can overwrite its range");
-    }
-    Ok(())
+/// The data of an encoder's writes is uploaded as one buffer.
+pub(crate) fn encoder_data(size: u64, limit: u64) -> Outcome {
+    if size > limit { Err(Reason::EncoderFull { size, limit }) } else { Ok(()) }
 }
 
 /// Returns how many groups stay open.

@@ -11,8 +11,16 @@ pub(crate) struct Views {
     mapped: Span,
     mode: MapMode,
     /// How many views there are of each span. Only empty exclusive spans can repeat.
-    shared: BTreeMap<Span, usize>,
-    exclusive: BTreeMap<Span, usize>,
+    shared: BTreeMap<Key, usize>,
+    exclusive: BTreeMap<Key, usize>,
+}
+
+/// Shared views are filed by the bits in their length, which bounds how far back one can start and
+/// still reach a span. Exclusive views are all filed under 0.
+type Key = (u32, Span);
+
+fn key(span: Span, exclusive: bool) -> Key {
+    (if exclusive { 0 } else { u64::BITS - span.len().leading_zeros() }, span)
 }
 
 impl Views {
@@ -55,34 +63,59 @@ impl Views {
         let span = Span::check(closed, mapped.end, (8, 4))
             .map_err(|_| bad("the offset must be a multiple of 8, and the size of 4".into()))?;
 
-        // Spans order by their start, so these are the views that start before `span` ends.
-        let earlier = ..span.split(span.len()).1;
+        // Spans order by their start, so those before this are the views that start before `span` ends.
+        let after = span.split(span.len()).1;
         // Exclusive views are disjoint: if any of them reaches `span`, the last one does.
-        let last_exclusive = self.exclusive.range(earlier).next_back();
-        let shared = exclusive.then(|| self.shared.range(earlier)).into_iter().flatten();
-        if let Some((other, _)) =
-            last_exclusive.into_iter().chain(shared).find(|(s, _)| s.overlaps(span))
-        {
+        let last_exclusive = self.exclusive.range(..(0, after)).next_back();
+        let longest = self.shared.last_key_value().filter(|_| exclusive);
+        let shared = longest.into_iter().flat_map(|(&(bits, _), _)| 0..=bits).flat_map(|bits| {
+            let may_reach = move |(key, _): &(&Key, _)| {
+                key.0 == bits && key.1.start() + (1 << bits) > span.start()
+            };
+            self.shared.range(..(bits, after)).rev().take_while(may_reach)
+        });
+        let mut nearby = last_exclusive.into_iter().chain(shared).map(|(key, _)| key.1);
+        if let Some(other) = nearby.find(|other| other.overlaps(span)) {
             return Err(bad(format!(
                 "they overlap the view of {}..{}",
                 other.start(),
                 other.end()
             )));
         }
-        *self.of_kind(exclusive).entry(span).or_default() += 1;
+        *self.of_kind(exclusive).entry(key(span, exclusive)).or_default() += 1;
         Ok(span)
     }
 
     /// Forgets a view that `add` returned.
     pub(crate) fn remove(&mut self, span: Span, exclusive: bool) {
-        let views = self.of_kind(exclusive);
+        let (views, span) = (self.of_kind(exclusive), key(span, exclusive));
         match views.get_mut(&span) {
             Some(count) if *count > 1 => *count -= 1,
             _ => drop(views.remove(&span)),
         }
     }
 
-    fn of_kind(&mut self, exclusive: bool) -> &mut BTreeMap<Span, usize> {
+    fn of_kind(&mut self, exclusive: bool) -> &mut BTreeMap<Key, usize> {
         if exclusive { &mut self.exclusive } else { &mut self.shared }
+    }
+}
+
+#[test]
+fn a_view_is_refused_exactly_when_a_scan_of_all_views_finds_a_conflict() {
+    let random = &mut fastrand::Rng::with_seed(1);
+    let mut views = Views::new(Span::whole(4096), MapMode::Write);
+    let mut live: Vec<(Span, bool)> = Vec::new();
+    for _ in 0..50_000 {
+        let (start, longest, exclusive) =
+            (random.u64(0..256) * 8, 1 << random.u32(0..9), random.bool());
+        let span = Span::whole(start + random.u64(0..longest) * 4).split(start).1;
+        let conflict = live.iter().any(|&(other, is)| (is || exclusive) && other.overlaps(span));
+        let added = views.add(Request::new(start, Some(span.len())), exclusive);
+        assert_eq!(added.is_err(), conflict, "{span:?} among {live:?}");
+        live.extend(added.map(|span| (span, exclusive)));
+        if live.len() > 12 {
+            let (span, exclusive) = live.swap_remove(random.usize(..live.len()));
+            views.remove(span, exclusive);
+        }
     }
 }

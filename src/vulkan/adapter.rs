@@ -24,8 +24,15 @@ pub struct AdapterInfo {
     pub device_id: u32,
     /// The Vulkan version that the device supports.
     pub api_version: u32,
-    /// The largest buffer that the driver allows and the device's main heap could hold.
+    /// The largest buffer that the driver allows and the device's main heap could hold. On Linux it is
+    /// under 2 GiB for every driver but NVIDIA's.
     pub max_buffer_size: u64,
+}
+
+impl AdapterInfo {
+    pub(crate) fn is_cpu(&self) -> bool {
+        self.device_type == vk::PhysicalDeviceType::CPU
+    }
 }
 
 pub(super) struct Adapter {

@@ -19,6 +19,7 @@ pub(crate) struct Gpu {
     /// Every family that uses the buffers, once each.
     pub(super) families: Vec<u32>,
     pub(super) has_compute: bool,
+    transfer_only: bool,
 }
 
 impl Gpu {
@@ -70,13 +71,14 @@ impl Gpu {
         }
         // SAFETY: the device belongs to this instance.
         let device = unsafe { ash::Device::load(instance.fp_v1_0(), raw.device) };
+        let queue = adapter.queue_families[raw.queue_family as usize];
         Ok(Self {
             debug: raw
                 .features
                 .contains(RawFeatures::DEBUG_UTILS)
                 .then(|| debug_utils::Device::new(&instance, &device)),
-            has_compute: adapter.queue_families[raw.queue_family as usize]
-                .contains(vk::QueueFlags::COMPUTE),
+            has_compute: queue.contains(vk::QueueFlags::COMPUTE),
+            transfer_only: !queue.intersects(vk::QueueFlags::COMPUTE | vk::QueueFlags::GRAPHICS),
             info: adapter.info,
             memory_types: adapter.memory_types,
             families,
@@ -87,11 +89,12 @@ impl Gpu {
     }
 
     pub(crate) fn is_cpu(&self) -> bool {
-        self.info.device_type == vk::PhysicalDeviceType::CPU
+        self.info.is_cpu()
     }
 
+    /// Older layers allow no label on a transfer queue (VUID-vkCmdBeginDebugUtilsLabelEXT-commandBuffer-cmdpool).
     pub(crate) fn shows_labels(&self) -> bool {
-        self.debug.is_some()
+        self.debug.is_some() && !self.transfer_only
     }
 
     pub(crate) fn tuning(&self) -> Tuning {

@@ -2,7 +2,7 @@
 //! [`RawDevice`], whose owner destroys them.
 
 use std::ffi::CStr;
-use std::sync::{Arc, Once, OnceLock};
+use std::sync::{Arc, OnceLock};
 
 use ash::{ext, khr, vk};
 
@@ -10,6 +10,7 @@ use super::adapter::{Adapter, can_transfer};
 use super::gpu::needs_vulkan_1_2;
 use super::{AdapterInfo, Messages, RawDevice, RawFeatures, failed};
 use crate::error::{Outcome, Reason};
+use crate::sync::Mutex;
 
 const API_VERSION: u32 = vk::API_VERSION_1_3;
 const LAYER: &CStr = c"VK_LAYER_KHRONOS_validation";
@@ -77,10 +78,11 @@ fn entry() -> Outcome<&'static ash::Entry> {
 
 /// Leaves one idle instance alive for good, since the loader unloads the drivers with its last.
 /// NVIDIA's (580) then crashes the process when a thread that had used it exits.
-fn keep_drivers_loaded(entry: &ash::Entry) {
-    static KEPT: Once = Once::new();
-    // SAFETY: the default info is valid.
-    KEPT.call_once(|| drop(unsafe { entry.create_instance(&Default::default(), None) }));
+fn keep_drivers_loaded(entry: &ash::Entry, info: &vk::InstanceCreateInfo<'_>) {
+    static KEPT: Mutex<bool> = Mutex::new(false);
+    let mut kept = KEPT.lock();
+    // SAFETY: everything that the info points at is alive.
+    *kept = *kept || unsafe { entry.create_instance(info, None) }.is_ok();
 }
 
 fn offers(extensions: &[vk::ExtensionProperties], name: &CStr) -> bool {
@@ -111,6 +113,7 @@ impl Owned {
             extensions.push(khr::portability_enumeration::NAME.as_ptr());
             info = info.flags(vk::InstanceCreateFlags::ENUMERATE_PORTABILITY_KHR);
         }
+        keep_drivers_loaded(entry, &info.enabled_extension_names(&extensions));
         let layers = [LAYER.as_ptr()];
         let mut checks = vk::ValidationFeaturesEXT::default().enabled_validation_features(&[
             vk::ValidationFeatureEnableEXT::SYNCHRONIZATION_VALIDATION,
@@ -130,7 +133,6 @@ impl Owned {
             ),
             result => failed("vkCreateInstance")(result),
         })?;
-        keep_drivers_loaded(entry);
         let mut owned = Self { instance, debug_utils, messenger: None, device: None, messages };
         if let Some(messages) = &owned.messages {
             let functions = ext::debug_utils::Instance::new(entry, &owned.instance);

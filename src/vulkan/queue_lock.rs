@@ -14,6 +14,10 @@ use crate::sync::Mutex;
 #[derive(Clone)]
 pub struct QueueLock(Arc<Inner<Section>>);
 
+// A panic in `with` releases the lock, which guards no data.
+impl std::panic::UnwindSafe for QueueLock {}
+impl std::panic::RefUnwindSafe for QueueLock {}
+
 type Section = dyn Fn(&mut dyn FnMut()) + Send + Sync;
 
 struct Inner<F: ?Sized> {

@@ -92,7 +92,7 @@ impl RawDevice {
 
     /// Sets the lock that the engine holds round its own use of the queue.
     #[must_use]
-    pub fn lock(self, lock: QueueLock) -> Self {
+    pub fn queue_lock(self, lock: QueueLock) -> Self {
         Self { lock, ..self }
     }
 

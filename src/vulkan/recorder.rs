@@ -47,7 +47,7 @@ impl Recorder {
         signals: &Signals,
         serial: u64,
     ) -> Outcome<Stats> {
-        let mut recording = Recording {
+        let mut submit = Submit {
             recorder: self,
             store,
             blocks: [None; 2],
@@ -61,15 +61,15 @@ impl Recorder {
         let result = plan
             .steps
             .iter()
-            .try_for_each(|step| recording.step(step, plan))
-            .and_then(|()| recording.end_list())
-            .and_then(|()| self.queue_submit(&recording.finished, signals, serial));
+            .try_for_each(|step| submit.step(step, plan))
+            .and_then(|()| submit.end_list())
+            .and_then(|()| self.queue_submit(&submit.finished, signals, serial));
         let never_ran = result.as_ref().is_err_and(|reason| reason.kind() != ErrorKind::DeviceLost);
         let mut store = store.lock();
-        for garbage in recording.taken {
+        for garbage in submit.taken {
             store.retire(garbage, if never_ran { 0 } else { serial });
         }
-        result.map(|()| recording.stats)
+        result.map(|()| submit.stats)
     }
 
     fn queue_submit(&self, lists: &[vk::CommandBuffer], signals: &Signals, serial: u64) -> Outcome {
@@ -102,7 +102,7 @@ impl Drop for Recorder {
     }
 }
 
-struct Recording<'a> {
+struct Submit<'a> {
     recorder: &'a Recorder,
     store: &'a QuickLock<Store>,
     /// The last source block and the last destination block, to spare the store's lock.
@@ -121,7 +121,7 @@ struct Recording<'a> {
 const SOURCE: usize = 0;
 const DESTINATION: usize = 1;
 
-impl Recording<'_> {
+impl Submit<'_> {
     fn step(&mut self, step: &Step, plan: &Plan) -> Outcome {
         let gpu = &*self.recorder.gpu;
         match *step {

@@ -1,7 +1,5 @@
 //! Finding an adapter, and asking it for a device with given features and limits.
 
-use ash::vk;
-
 use super::{Device, Exception, ExceptionKind, Limits};
 use crate::DeviceOptions;
 use crate::error::shorten;
@@ -21,6 +19,11 @@ pub struct AdapterOptions {
 }
 
 impl AdapterOptions {
+    /// The defaults.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
     /// `"core"` (the default) or `"compatibility"`; either gives a core adapter, and no adapter
     /// has any other level.
     pub fn feature_level(self, level: impl Into<String>) -> Self {
@@ -38,34 +41,38 @@ impl AdapterOptions {
     }
 }
 
-/// Finds the adapter that [`crate::Device::new`] would open. If none fits, the reason is logged
-/// through `tracing`.
-pub fn request_adapter(options: AdapterOptions) -> Option<Adapter> {
+/// Finds the adapter that [`crate::Device::new`] would open.
+///
+/// # Errors
+///
+/// `Operation`, where the specification gives null, with what to install or change. A failure to
+/// reach Vulkan is also logged through `tracing`.
+pub fn request_adapter(options: AdapterOptions) -> Result<Adapter, Exception> {
     let AdapterOptions { feature_level, force_fallback_adapter, device: mut options } = options;
+    let refuse = |why: &str| Exception::operation(format!("request_adapter: {why}"));
     if !matches!(feature_level.as_deref(), None | Some("core" | "compatibility")) {
-        return None;
+        return Err(refuse("the feature level must be core or compatibility"));
     }
-    let log = |error: &crate::Error| tracing::warn!("{error}");
+    let log = |error: crate::Error| {
+        tracing::warn!("{error}");
+        Exception::operation(error)
+    };
     if force_fallback_adapter && options.adapter.is_none() {
-        let all = crate::Device::adapters().inspect_err(log).ok()?;
-        options = options.adapter(all.iter().position(is_fallback)?.to_string());
+        let all = crate::Device::adapters().map_err(log)?;
+        options.adapter = all.iter().position(|info| info.is_cpu()).map(|index| index.to_string());
     }
-    let info = crate::Device::choose_adapter(options.clone()).inspect_err(log).ok()?;
-    if force_fallback_adapter && !is_fallback(&info) {
-        return None;
+    let info = crate::Device::choose_adapter(options.clone()).map_err(log)?;
+    if force_fallback_adapter && !info.is_cpu() {
+        return Err(refuse("a fallback adapter is a CPU driver: install or choose lavapipe"));
     }
     // Programs ask for the adapter's limit and then use it, so it must not be the whole heap.
     let usable = (info.max_buffer_size / 2).max(Limits::default().max_buffer_size);
     let wanted = options.max_buffer_size.unwrap_or(usable.min(MAX_MAPPED_AT_CREATION));
-    Some(Adapter {
+    Ok(Adapter {
         info: AdapterInfo::of(&info),
         limits: Limits { max_buffer_size: wanted.min(info.max_buffer_size) },
         options: Mutex::new(Some(options)),
     })
-}
-
-fn is_fallback(info: &crate::AdapterInfo) -> bool {
-    info.device_type == vk::PhysicalDeviceType::CPU
 }
 
 /// A physical device, good for one [`Device`] (`GPUAdapter`).
@@ -162,7 +169,7 @@ impl AdapterInfo {
             description: format!("{}, {}", info.name, info.driver),
             subgroup_min_size: 4,
             subgroup_max_size: 128,
-            is_fallback_adapter: is_fallback(info),
+            is_fallback_adapter: info.is_cpu(),
         }
     }
 }

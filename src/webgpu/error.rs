@@ -5,6 +5,7 @@ use crate::{Error, ErrorKind};
 
 /// The class of a [`GpuError`], and so what an error scope catches.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum ErrorFilter {
     /// A call broke a rule (`GPUValidationError`).
     Validation,
@@ -44,6 +45,7 @@ impl GpuError {
 
 /// The name that JavaScript gives to an [`Exception`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum ExceptionKind {
     /// `TypeError`.
     Type,
@@ -80,7 +82,7 @@ impl Exception {
     pub(super) fn of(error: Error) -> Self {
         let kind = match error.kind() {
             ErrorKind::Range => ExceptionKind::Range,
-            ErrorKind::Aborted | ErrorKind::DeviceLost => ExceptionKind::Abort,
+            ErrorKind::Abort | ErrorKind::DeviceLost => ExceptionKind::Abort,
             _ => ExceptionKind::Operation,
         };
         Self::new(kind, error)

@@ -11,7 +11,7 @@
 //! use vkbuf::webgpu::{self, AdapterOptions, ErrorFilter, MAP_MODE_READ};
 //! use vkbuf::{BufferDescriptor, BufferUsages};
 //!
-//! let adapter = webgpu::request_adapter(AdapterOptions::default()).expect("no Vulkan driver");
+//! let adapter = webgpu::request_adapter(AdapterOptions::default())?;
 //! let device = adapter.request_device(&[], &[])?;
 //! let buffer = device.create_buffer(&BufferDescriptor {
 //!     label: Some("heights"),

@@ -1,12 +1,13 @@
-use vkbuf::ErrorKind::{Aborted, DeviceLost, Operation, Unsupported};
+use vkbuf::ErrorKind::{Abort, DeviceLost, Operation, Unsupported};
 use vkbuf::*;
 
 use crate::common::*;
 
 #[test]
 fn handles_cross_threads() {
-    fn shared<T: Clone + Send + Sync>() {}
-    fn sent<T: Send>() {}
+    use std::panic::{RefUnwindSafe, UnwindSafe};
+    fn owned<T: Send + Sync + Unpin + UnwindSafe + RefUnwindSafe>() {}
+    fn shared<T: Clone + Send + Sync + Unpin + UnwindSafe + RefUnwindSafe>() {}
     let _ = [
         shared::<Device>,
         shared::<Queue>,
@@ -14,12 +15,15 @@ fn handles_cross_threads() {
         shared::<Submission>,
         shared::<Error>,
         shared::<ReadBytes>,
+        shared::<QueueLock>,
     ];
     let _ = [
-        sent::<CommandEncoder>,
-        sent::<Pending<ReadBytes>>,
-        sent::<BufferViewMut>,
-        sent::<SharedBuffer>,
+        owned::<CommandEncoder>,
+        owned::<CommandBuffer>,
+        owned::<Pending<ReadBytes>>,
+        owned::<BufferView>,
+        owned::<BufferViewMut>,
+        owned::<SharedBuffer>,
     ];
     let gpu = Gpu::new();
     let buffer = gpu.buffer(4, RW);
@@ -67,7 +71,7 @@ fn after_destroy_pending_results_have_completed_and_calls_fail() {
     gpu.destroy().unwrap();
     assert_eq!((gpu.lost(), mapped.map_state()), (Some(LostReason::Destroyed), MapState::Unmapped));
     done.wait().unwrap();
-    assert_fails(map.wait(), Aborted, "map_async");
+    assert_fails(map.wait(), Abort, "map_async");
     assert_fails(gpu.try_buffer(8, RW, false), DeviceLost, "is destroyed");
     assert_fails(gpu.queue.write_buffer(&buffer, 0, &[1u32]), DeviceLost, "write_buffer");
     assert_fails(gpu.queue.read_buffer(&buffer, ..), DeviceLost, "read_buffer");

@@ -1,4 +1,4 @@
-use vkbuf::ErrorKind::{Aborted, Operation, Validation};
+use vkbuf::ErrorKind::{Abort, Operation, Validation};
 use vkbuf::MapMode::{Read, Write};
 use vkbuf::*;
 
@@ -124,11 +124,11 @@ fn unmap_and_destroy_abort_a_pending_map() {
     let first = buffer.map_async(Read, ..).unwrap();
     buffer.unmap().unwrap();
     assert_eq!(gpu.read(&buffer), [1; 8]);
-    assert_fails(first.wait(), Aborted, "map_async");
+    assert_fails(first.wait(), Abort, "map_async");
     let second = buffer.map_async(Read, ..).unwrap();
     buffer.destroy();
     buffer.destroy();
-    assert_fails(second.wait(), Aborted, "cancelled");
+    assert_fails(second.wait(), Abort, "cancelled");
     buffer.unmap().unwrap();
 }
 

@@ -57,7 +57,7 @@ fn an_abort_reaches_a_future_and_a_blocked_thread_while_the_queue_stands_still()
     let mut map = buffer.map_async(MapMode::Read, ..).unwrap();
     assert!(pin!(&mut map).poll(&mut Context::from_waker(&waker)).is_pending());
     std::thread::scope(|scope| {
-        scope.spawn(|| assert_fails(map.wait(), ErrorKind::Aborted, "cancelled"));
+        scope.spawn(|| assert_fails(map.wait(), ErrorKind::Abort, "cancelled"));
         buffer.unmap().unwrap();
     });
     woken.recv_timeout(PATIENCE).unwrap();

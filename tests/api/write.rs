@@ -117,11 +117,7 @@ fn try_write_is_all_or_nothing_and_never_submits() {
     let buffer = gpu.buffer(8192, RW);
     let gate = gpu.hold();
     let submits = gpu.stats().submits;
-    assert_fails(
-        gpu.queue.try_write_buffer(&buffer, 0, &[9u8; 4100]),
-        WouldBlock,
-        "budget of 4096",
-    );
+    assert_fails(gpu.queue.try_write_buffer(&buffer, 0, &[9u8; 4100]), Operation, "budget of 4096");
     gpu.queue.try_write_buffer(&buffer, 0, &[1u8; 3000]).unwrap();
     assert_fails(gpu.queue.try_write_buffer(&buffer, 3000, &[9u8; 2000]), WouldBlock, "2000 bytes");
     gpu.queue.try_write_buffer(&buffer, 3000, &[2u8; 1096]).unwrap();
@@ -130,4 +126,17 @@ fn try_write_is_all_or_nothing_and_never_submits() {
     gpu.finish();
     gpu.queue.try_write_buffer(&buffer, 4096, &[3u8; 4096]).unwrap();
     assert_eq!(gpu.read(&buffer), [vec![1; 3000], vec![2; 1096], vec![3; 4096]].concat());
+}
+
+#[test]
+fn try_write_takes_all_that_the_limits_promise_whatever_the_budget() {
+    for budget in [1027, 5000, (18 << 20) + 5000] {
+        let gpu = Gpu::with(DeviceOptions::new().direct_writes(false).staging_budget(budget));
+        let most = gpu.limits().staging_budget;
+        assert!(most <= budget && most > budget / 4 * 3);
+        let (buffer, data) = (gpu.buffer(most + 4, RW), noise(most as usize + 4, 1));
+        assert_fails(gpu.queue.try_write_buffer(&buffer, 0, &data), Operation, "can never fit");
+        gpu.queue.try_write_buffer(&buffer, 4, &data[4..]).unwrap();
+        assert!(gpu.read(&buffer)[4..] == data[4..]);
+    }
 }

@@ -1,6 +1,8 @@
 //! `from_raw`, `raw`, and what a `RawBuffer` promises.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
+use std::thread;
+use std::time::Duration;
 
 use vkbuf::ash::vk;
 use vkbuf::*;
@@ -103,4 +105,20 @@ fn extra_usage_reaches_vulkan_and_dedicated_buffers_stand_alone() {
         gpu.queue.write_buffer(buffer, 0, &noise(64, 1)).unwrap();
         assert_eq!(gpu.read(buffer), noise(64, 1));
     }
+}
+
+#[test]
+fn trim_does_not_wait_for_a_submit_that_waits_for_the_engines_mutex() {
+    let (engine, mutex) = (Engine::new(), Arc::new(Mutex::new(())));
+    let gpu = adopt(engine.raw().queue_lock(QueueLock::from_mutex(Arc::clone(&mutex))));
+    let shared = gpu.buffer(64, RW).share().unwrap();
+    thread::scope(|scope| {
+        let held = mutex.lock().unwrap();
+        let flushing = scope.spawn(|| gpu.finish());
+        thread::sleep(Duration::from_millis(30));
+        gpu.trim();
+        assert!(!flushing.is_finished());
+        drop(held);
+    });
+    assert_eq!(gpu.read(shared.buffer()), [0; 64]);
 }

@@ -38,10 +38,8 @@ fn what_a_shader_writes_to_a_fresh_buffer_survives_and_the_rest_is_zero() {
         let shader = unsafe { Squares::new(&engine.device, buffer.raw().descriptor()) }.unwrap();
         let uses = [BufferUse::new(&buffer, Stage::COMPUTE_SHADER, Access::SHADER_WRITE)];
         // SAFETY: the queue has compute.
-        gpu.run(|encoder| {
-            record(encoder, &uses, |commands| unsafe { shader.dispatch(commands, 3) })
-        })
-        .unwrap();
+        let dispatch = |commands| unsafe { shader.dispatch(commands, 3) };
+        gpu.run(|encoder| record(encoder, &uses, dispatch)).unwrap();
         assert_eq!(gpu.read(&buffer), squares(3 * GROUP_SIZE, words));
     }
 }

@@ -83,8 +83,8 @@ impl Engine {
             queue.handle,
             queue.family,
         )
-        .features(RawFeatures::TIMELINE_SEMAPHORE | RawFeatures::BUFFER_DEVICE_ADDRESS)
-        .lock(self.lock.clone())
+        .features(RawFeatures::all())
+        .queue_lock(self.lock.clone())
     }
 
     pub(crate) fn raw(&self) -> RawDevice {

@@ -167,3 +167,27 @@ fn labels_with_nul_emoji_or_a_megabyte_of_text_are_harmless() {
         assert_eq!(gpu.read(&buffer), [1, 1, 1, 1, 0, 0, 0, 0]);
     }
 }
+
+#[test]
+fn abandoned_waits_for_device_loss_leave_nothing_behind() {
+    let device = webgpu_device();
+    let heap = heap::measure(|| {
+        for _ in 0..100_000 {
+            let context = &mut std::task::Context::from_waker(std::task::Waker::noop());
+            assert!(std::pin::pin!(device.lost()).poll(context).is_pending());
+        }
+    });
+    assert!(heap.peak < 64 << 10, "{heap:?}");
+}
+
+#[test]
+fn an_encoders_writes_are_refused_past_the_largest_buffer_before_they_are_copied() {
+    let (gpu, _sim) = Gpu::simulated(Profile::LOWEST_LIMITS, staged());
+    let limit = gpu.info().max_buffer_size;
+    let (buffer, data) = (gpu.buffer(limit, RW), vec![0u8; limit as usize]);
+    let mut encoder = gpu.create_command_encoder(None);
+    encoder.write_buffer(&buffer, 0, &data[..4]).unwrap();
+    let refused =
+        || assert_fails(encoder.write_buffer(&buffer, 0, &data), Validation, "would total");
+    assert!(heap::measure(refused).peak < 64 << 10);
+}

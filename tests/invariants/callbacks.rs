@@ -2,7 +2,7 @@
 
 use std::sync::mpsc;
 
-use vkbuf::ErrorKind::{Aborted, DeviceLost};
+use vkbuf::ErrorKind::{Abort, DeviceLost};
 use vkbuf::*;
 
 use crate::common::*;
@@ -76,7 +76,7 @@ fn a_waker_may_call_back_and_destroy_during_the_teardown_of_a_simulated_device()
     let (called, destroyed) = called.recv().unwrap();
     assert_fails(called, DeviceLost, "destroyed");
     destroyed.unwrap();
-    assert_fails(map.wait(), Aborted, "cancelled");
+    assert_fails(map.wait(), Abort, "cancelled");
 }
 
 #[test]

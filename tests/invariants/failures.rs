@@ -5,7 +5,7 @@ use std::cell::{Cell, RefCell};
 use std::sync::Arc;
 
 use ash::vk::{self, AccessFlags2 as Access};
-use vkbuf::ErrorKind::{Aborted, DeviceLost, OutOfMemory};
+use vkbuf::ErrorKind::{Abort, DeviceLost, OutOfMemory};
 use vkbuf::*;
 
 use crate::common::*;
@@ -42,7 +42,7 @@ impl Run {
         };
         assert!(self.sim.failed_call().is_some(), "with no fault: {error}");
         let (Fault::Once(result) | Fault::Lasting(result)) = self.fault else {
-            assert!(matches!(error.kind(), DeviceLost | Aborted), "{error}");
+            assert!(matches!(error.kind(), DeviceLost | Abort), "{error}");
             return Err(Lost);
         };
         assert_eq!((error.kind(), error.vk_result()), (OutOfMemory, Some(result)), "{error}");

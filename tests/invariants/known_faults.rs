@@ -5,7 +5,7 @@ use std::thread;
 use std::time::Duration;
 
 use ash::vk::{self, AccessFlags2 as Access, MemoryPropertyFlags as Flags};
-use vkbuf::ErrorKind::{Aborted, DeviceLost, Operation, OutOfMemory, Validation};
+use vkbuf::ErrorKind::{Abort, DeviceLost, Operation, OutOfMemory, Validation};
 use vkbuf::*;
 
 use crate::common::*;
@@ -236,7 +236,7 @@ mod mapping {
             assert_eq!(wakes.count(), 1);
             drop(gate);
             assert_bytes(&gpu.read(&buffer), sample(1, 64));
-            assert_fails(map.wait(), Aborted, "cancelled");
+            assert_fails(map.wait(), Abort, "cancelled");
             assert_eq!(wakes.count(), 1);
         });
     }

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
 use ash::vk;
 use fastrand::Rng;
-use vkbuf::ErrorKind::{Aborted, DeviceLost, Operation, Validation};
+use vkbuf::ErrorKind::{Abort, DeviceLost, Operation, Validation};
 use vkbuf::*;
 
 use crate::common::*;
@@ -51,7 +51,7 @@ impl<'a> Crowd<'a> {
             self.use_own_buffers(&mut rng)?;
             if let Err(error) = self.use_victim(&mut rng) {
                 match error.kind() {
-                    Validation | Operation | Aborted => {}
+                    Validation | Operation | Abort => {}
                     _ => return Err(error),
                 }
             }
@@ -153,7 +153,7 @@ impl<'a> Crowd<'a> {
                 return end();
             }
             let error = self.work(thread, u64::MAX).unwrap_err();
-            assert!(matches!(error.kind(), DeviceLost | Aborted), "{error}");
+            assert!(matches!(error.kind(), DeviceLost | Abort), "{error}");
             assert!(self.gpu.lost().is_some(), "{error}");
         });
     }

@@ -10,13 +10,13 @@ const DEFAULT: u64 = 256 << 20;
 
 #[test]
 fn only_the_two_feature_levels_have_an_adapter() {
-    let found = |level| request_adapter(AdapterOptions::default().feature_level(level)).is_some();
+    let found = |level| request_adapter(AdapterOptions::default().feature_level(level)).is_ok();
     assert_eq!(["core", "compatibility", "Core", ""].map(found), [true, true, false, false]);
 }
 
 #[test]
 fn a_fallback_adapter_is_a_cpu_driver() {
-    let fallback = request_adapter(AdapterOptions::default().force_fallback_adapter(true));
+    let fallback = request_adapter(AdapterOptions::default().force_fallback_adapter(true)).ok();
     let all = vkbuf::Device::adapters().unwrap();
     let expected = all.iter().any(|info| info.device_type == vk::PhysicalDeviceType::CPU);
     assert_eq!(

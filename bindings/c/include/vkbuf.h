@@ -287,7 +287,7 @@ typedef struct VkbufSubmitOptions {
 #define VKBUF_ERROR_OPERATION (-6)
 
 // Unmapping, destruction or device loss came before a map completed.
-#define VKBUF_ERROR_ABORTED (-7)
+#define VKBUF_ERROR_ABORT (-7)
 
 // The device is lost or destroyed.
 #define VKBUF_ERROR_DEVICE_LOST (-8)
@@ -514,7 +514,7 @@ VkbufStatus vkbuf_queue_write_buffer(struct VkbufQueue *queue,
                                      size_t size);
 
 // As vkbuf_queue_write_buffer, but it never submits or waits: with no room it writes nothing and
-// gives VKBUF_ERROR_WOULD_BLOCK.
+// gives VKBUF_ERROR_WOULD_BLOCK, or VKBUF_ERROR_OPERATION if the whole budget is too small.
 VkbufStatus vkbuf_queue_try_write_buffer(struct VkbufQueue *queue,
                                          struct VkbufBuffer *buffer,
                                          VkDeviceSize offset,

@@ -180,7 +180,7 @@ pub unsafe extern "C" fn vkbuf_device_from_raw(
                 release: callbacks.release,
                 loan: Arc::clone(&loan),
             };
-            let raw = read_raw(raw)?.lock(lender.queue_lock(&callbacks)?).owner(lender);
+            let raw = read_raw(raw)?.queue_lock(lender.queue_lock(&callbacks)?).owner(lender);
             let device = Device::from_raw(raw, read_options(options)?)?;
             set(&loan, Loan::Taken);
             Ok(device.into())

@@ -2,7 +2,6 @@
 //! and calls it once that is ready.
 
 use std::ffi::{c_char, c_void};
-use std::pin::pin;
 use std::ptr;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
@@ -76,9 +75,9 @@ impl Wake for Notice {
         let waker = Waker::from(Arc::clone(&self));
         let context = &mut Context::from_waker(&waker);
         let poll = match &self.pending.work {
-            Work::Map(map) => pin!(map).poll(context),
-            Work::Read(read, _) => pin!(read).poll(context).map_ok(drop),
-            Work::Submit(submission) => pin!(submission).poll(context),
+            Work::Map(map) => map.poll_ready(context),
+            Work::Read(read, _) => read.poll_ready(context).map_ok(drop),
+            Work::Submit(submission) => submission.poll_ready(context),
         };
         let Poll::Ready(result) = poll else { return };
         if !self.delivered.swap(true, Relaxed) {

@@ -65,7 +65,7 @@ pub unsafe extern "C" fn vkbuf_queue_write_buffer(
 }
 
 /// As vkbuf_queue_write_buffer, but it never submits or waits: with no room it writes nothing and
-/// gives VKBUF_ERROR_WOULD_BLOCK.
+/// gives VKBUF_ERROR_WOULD_BLOCK, or VKBUF_ERROR_OPERATION if the whole budget is too small.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn vkbuf_queue_try_write_buffer(
     queue: *mut VkbufQueue,

@@ -29,7 +29,7 @@ pub const VKBUF_ERROR_RANGE: VkbufStatus = -5;
 /// A view, a mapping, the data to write, a busy encoder or the queue lock is misused.
 pub const VKBUF_ERROR_OPERATION: VkbufStatus = -6;
 /// Unmapping, destruction or device loss came before a map completed.
-pub const VKBUF_ERROR_ABORTED: VkbufStatus = -7;
+pub const VKBUF_ERROR_ABORT: VkbufStatus = -7;
 /// The device is lost or destroyed.
 pub const VKBUF_ERROR_DEVICE_LOST: VkbufStatus = -8;
 /// vkbuf_queue_try_write_buffer found no room.
@@ -77,7 +77,7 @@ impl From<vkbuf::Error> for Failure {
             ErrorKind::OutOfMemory => VKBUF_ERROR_OUT_OF_MEMORY,
             ErrorKind::Range => VKBUF_ERROR_RANGE,
             ErrorKind::Operation => VKBUF_ERROR_OPERATION,
-            ErrorKind::Aborted => VKBUF_ERROR_ABORTED,
+            ErrorKind::Abort => VKBUF_ERROR_ABORT,
             ErrorKind::DeviceLost => VKBUF_ERROR_DEVICE_LOST,
             ErrorKind::WouldBlock => VKBUF_ERROR_WOULD_BLOCK,
             ErrorKind::Unsupported => VKBUF_ERROR_UNSUPPORTED,

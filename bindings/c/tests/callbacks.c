@@ -111,8 +111,8 @@ static void an_unmap_calls_back_with_an_abort(void) {
   OK(vkbuf_buffer_get_info(f.buffer, &info));
   REQUIRE(info.map_state == VKBUF_MAP_STATE_PENDING);
   OK(vkbuf_buffer_unmap(f.buffer));
-  REQUIRE(called_once_here(&witness) && witness.status == VKBUF_ERROR_ABORTED);
-  FAILS(vkbuf_pending_wait(map, UINT64_MAX), VKBUF_ERROR_ABORTED, "subject");
+  REQUIRE(called_once_here(&witness) && witness.status == VKBUF_ERROR_ABORT);
+  FAILS(vkbuf_pending_wait(map, UINT64_MAX), VKBUF_ERROR_ABORT, "subject");
   REQUIRE(!strcmp(witness.text, vkbuf_last_error()));
 
   signal_timeline(f.device, gate, 1);

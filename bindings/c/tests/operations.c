@@ -170,7 +170,10 @@ static void the_options_set_the_limits(void) {
   static const char data[4096];
   VkbufBuffer *large;
   OK(vkbuf_device_create_buffer_init(f.device, NULL, COPY_BOTH, data, sizeof data, &large));
-  FAILS(vkbuf_queue_try_write_buffer(f.queue, large, 0, data, sizeof data), VKBUF_ERROR_WOULD_BLOCK,
+  FAILS(vkbuf_queue_try_write_buffer(f.queue, large, 0, data, sizeof data), VKBUF_ERROR_OPERATION,
+        "can never fit");
+  // The last chunk of the buffer's contents is still staged.
+  FAILS(vkbuf_queue_try_write_buffer(f.queue, large, 0, data, 1024), VKBUF_ERROR_WOULD_BLOCK,
         "try_write_buffer");
   vkbuf_buffer_release(large);
   tear_down(f);

@@ -29,7 +29,7 @@ impl Gpu {
             .feature_level(feature_level)
             .force_fallback_adapter(fallback)
             .device(self.options.clone());
-        webgpu::request_adapter(options).map(|inner| Adapter { inner })
+        webgpu::request_adapter(options).ok().map(|inner| Adapter { inner })
     }
 }
 

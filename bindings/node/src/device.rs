@@ -23,7 +23,7 @@ fn failure(error: GpuError) -> Failure {
     let name = match error.filter() {
         ErrorFilter::Validation => "GPUValidationError",
         ErrorFilter::OutOfMemory => "GPUOutOfMemoryError",
-        ErrorFilter::Internal => "GPUInternalError",
+        _ => "GPUInternalError",
     };
     Failure { name: name.into(), message: error.to_string() }
 }

@@ -22,8 +22,8 @@ fn throw(exception: Exception) -> napi::Error<&'static str> {
     let name = match exception.kind() {
         ExceptionKind::Type => "TypeError",
         ExceptionKind::Range => "RangeError",
-        ExceptionKind::Operation => "OperationError",
         ExceptionKind::Abort => "AbortError",
+        _ => "OperationError",
     };
     napi::Error::new(name, exception)
 }

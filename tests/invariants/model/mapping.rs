@@ -178,7 +178,7 @@ impl Model<'_> {
         if let Some(pending) = self.shadows[id].mapping.take().and_then(|mapping| mapping.pending) {
             assert!(pending.is_ready());
             let outcome = pending.wait().map_err(|error| error.kind());
-            assert!(matches!(outcome, Ok(()) | Err(ErrorKind::Aborted)), "{outcome:?}");
+            assert!(matches!(outcome, Ok(()) | Err(ErrorKind::Abort)), "{outcome:?}");
         }
     }
 }

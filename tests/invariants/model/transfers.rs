@@ -65,13 +65,14 @@ impl Model<'_> {
         let mut result =
             if way != Write::Try && len > budget / 16 { self.insist(write) } else { write() };
 
-        let blocked = result.as_ref().is_err_and(|error| error.kind() == ErrorKind::WouldBlock);
+        let no_room = if len > budget { ErrorKind::Operation } else { ErrorKind::WouldBlock };
+        let blocked = result.as_ref().is_err_and(|error| error.kind() == no_room);
         if blocked && way == Write::Try && verdict.is_ok() {
             if len <= budget / 2 && self.rarely(2) {
                 self.insist(|| queue.flush()?.wait()).unwrap();
                 result = write();
             } else {
-                verdict = Err(ErrorKind::WouldBlock);
+                verdict = Err(no_room);
             }
         }
         if self
