@@ -64,7 +64,7 @@ impl Core {
         }
     }
 
-    fn stall(&self, serial: u64) -> Outcome {
+    pub(super) fn stall(&self, serial: u64) -> Outcome {
         let _span = tracing::debug_span!("stall", serial).entered();
         self.stats.lock().stalls += 1;
         self.wait(serial)

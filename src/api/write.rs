@@ -1,6 +1,8 @@
 //! A queue write: a memcpy into the buffer itself where that is safe, and otherwise into staging,
 //! with a record for the next flush. This is the hot path. It takes one lock, the buffer's lane's.
 
+use std::collections::VecDeque;
+
 use super::buffer::BufferInner;
 use super::lane::Lane;
 use super::room::with_room;
@@ -17,6 +19,11 @@ const SHORT: u64 = 1 << 10;
 
 /// Past this many bytes the memcpy costs far more than the general path's bookkeeping.
 const SIMPLE: usize = 4 << 10;
+
+/// A write that does not fit goes in chunks that hide the cost of a submit. With three in flight they
+/// stay in the cache: 256 MiB took 20 ms on lavapipe, against 33 when they filled the budget.
+const CHUNK: u64 = 4 << 20;
+const CHUNKS_IN_FLIGHT: usize = 3;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Path {
@@ -85,16 +92,21 @@ impl BufferInner {
     /// Each chunk is submitted while the next is copied.
     fn write_in_chunks(&self, mut rest: Span, mut data: &[u8]) -> Outcome {
         let _span = tracing::debug_span!("write in chunks", bytes = data.len()).entered();
+        let chunk_size = CHUNK.min(self.core.limits.staging_budget / 16 * 4);
+        let mut in_flight = VecDeque::new();
         loop {
             let (span, chunk);
-            (span, rest) = rest.split(self.core.block_size);
+            (span, rest) = rest.split(chunk_size);
             (chunk, data) = data.split_at(span.len() as usize);
             let path = with_room(&self.core, || self.write_at_once(span, chunk, rest.is_empty()))?;
             if rest.is_empty() {
                 return Ok(());
             }
             if path == Path::Staged {
-                self.core.submit(Work::default())?;
+                in_flight.push_back(self.core.submit(Work::default())?);
+            }
+            if in_flight.len() == CHUNKS_IN_FLIGHT {
+                in_flight.pop_front().map_or(Ok(()), |oldest| self.core.stall(oldest))?;
             }
         }
     }

@@ -101,9 +101,10 @@ fn a_hundred_thousand_frames_leave_memory_flat_and_trim_gives_it_back() {
 fn frames_leave_no_vulkan_object_behind() {
     let (gpu, sim) = Gpu::simulated(Profile::NO_BAR, DeviceOptions::new());
     let at_first = sim.live_objects();
-    run_frames(&gpu, 50);
+    // Enough to use up a staging block, after which two take turns.
+    run_frames(&gpu, 300);
     let warm = sim.live_objects();
-    run_frames(&gpu, 500);
+    run_frames(&gpu, 1000);
     assert_eq!(sim.live_objects(), warm);
     gpu.trim();
     assert_eq!(sim.live_objects(), at_first);

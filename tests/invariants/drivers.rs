@@ -14,7 +14,9 @@ fn each_command_buffer_begins_and_ends_the_debug_groups_that_it_lies_in() {
             let check = |recorder: &RawRecorder<'_>| {
                 if let Some(sim) = &gpu.sim {
                     let groups = sim.groups(recorder.command_buffer());
-                    assert_eq!((&*groups[0], groups.len()), ("commands", depth.min(32)));
+                    // A transfer queue may have none.
+                    assert_eq!(groups.len(), if gpu.has_compute() { depth.min(32) } else { 0 });
+                    assert!(groups.first().is_none_or(|outermost| outermost == "commands"));
                 }
             };
             // SAFETY: it records nothing.
