@@ -64,7 +64,7 @@ impl Core {
         let owner = raw.owner.take();
         // SAFETY: the caller's contract.
         let gpu = Arc::new(unsafe { Gpu::adopt(raw) }?);
-        let staging = Staging::new(options.staging_budget);
+        let staging = Staging::new(options.staging_budget, gpu.tuning().staging_block);
         let limits = options.limits(gpu.info.max_buffer_size, staging.capacity())?;
         let timeline = Timeline::new(Arc::clone(&gpu))?;
         let recorder = Recorder::new(Arc::clone(&gpu), timeline.semaphore)

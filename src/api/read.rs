@@ -18,8 +18,8 @@ use crate::sync::Mutex;
 use crate::validate::{self, Request, Span, Unit};
 use crate::vulkan::{Garbage, HostRange, Placement};
 
-/// Blocks of one read in flight: enough that the GPU has work while the host copies one out.
-const CHUNKS_IN_FLIGHT: usize = 6;
+/// Chunks of one read in flight: one being copied out, one arriving, and one queued behind it.
+const CHUNKS_IN_FLIGHT: usize = 3;
 
 /// The result of [`Queue::read_buffer`]. It derefs to `[u8]`, starts at a multiple of 16 in memory,
 /// and is independent of the device. Clones share the bytes.

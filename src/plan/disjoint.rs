@@ -3,7 +3,7 @@
 //! Each write marks its units in a bitmap, where a unit is the writes' common alignment. The bitmap's
 //! words lie in a hash table, so its size follows the number of writes, not that of the buffers.
 
-use super::Transfer;
+use super::{Extent, Transfer};
 
 #[derive(Debug, Default)]
 pub(super) struct Marks {
@@ -12,16 +12,22 @@ pub(super) struct Marks {
 }
 
 impl Marks {
-    /// It also gives `false` if the writes are so long that a sort would be faster. None is empty.
+    /// It also gives `false` if the writes are so long that a sort would be faster. There are some,
+    /// and none is empty.
     pub(super) fn proves_disjoint(&mut self, writes: &[Transfer]) -> bool {
-        let edges = writes
-            .iter()
-            .fold(0, |bits, write| bits | write.destination.start | write.destination.end);
+        let first = writes.first().map_or(0, |write| write.destination.start);
+        let (edges, differing) = writes.iter().fold((0, 0), |(edges, differing), write| {
+            let Extent { start, end } = write.destination;
+            (edges | start | end, differing | (start ^ first) | ((end - 1) ^ first))
+        });
         let unit_bits = edges.trailing_zeros();
-        let size = (2 * writes.len()).next_power_of_two().max(4);
+        // Close writes share few words, and a small table stays in the cache.
+        let words = (writes.len() as u64).min(1 << ((differing / 64) >> unit_bits).count_ones());
+        let size = (2 * words as usize).next_power_of_two().max(4);
         self.slots.clear();
         self.slots.resize(size, (0, 0));
-        let (slots, mut steps) = (&mut self.slots[..size], size / 4 * 3);
+        let (slots, mut vacancies, mut steps) =
+            (&mut self.slots[..size], size / 4 * 3, 2 * writes.len());
         for write in writes {
             let (mut unit, end) =
                 (write.destination.start >> unit_bits, write.destination.end >> unit_bits);
@@ -35,9 +41,10 @@ impl Marks {
                 while (slots[index].0 ^ word).min(slots[index].1) != 0 {
                     index = (index + 1) & (size - 1);
                 }
-                if slots[index].1 & bits != 0 || steps == 0 {
+                if slots[index].1 & bits != 0 || steps == 0 || vacancies == 0 {
                     return false;
                 }
+                vacancies -= usize::from(slots[index].1 == 0);
                 slots[index] = (word, slots[index].1 | bits);
                 (unit, steps) = (unit + count, steps - 1);
             }

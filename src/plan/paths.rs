@@ -1,8 +1,6 @@
 //! Picks a path for each of a set of transfers that do not conflict: the scatter shader for many
 //! small ones, `vkCmdUpdateBuffer` for a few small uploads, and `vkCmdCopyBuffer` for the rest.
 
-use std::ops::Range;
-
 use super::sort::sort;
 use super::{Extent, Plan, Scatter, Step, Transfer};
 
@@ -26,6 +24,9 @@ pub(crate) struct Tuning {
     pub(crate) scatter_min_copies: usize,
     /// The longest upload for `vkCmdUpdateBuffer`.
     pub(crate) update_max: u64,
+    /// The size of a staging block, at the default budget. Frames in flight pin whole blocks, but each
+    /// block costs a copy command, and a read a submit.
+    pub(crate) staging_block: u64,
     /// NVIDIA's driver can fill the wrong range when a fill of 4,096 bytes or more starts at an
     /// offset that is not a multiple of 16.
     pub(crate) align_long_fills: bool,
@@ -38,6 +39,8 @@ impl Tuning {
         scatter_min_uploads: 64,
         scatter_min_copies: 4,
         update_max: 4 << 10,
+        // On an H200, 256 MiB is read in 12 ms with these, and in 18 with blocks of 1 MiB.
+        staging_block: 4 << 20,
         align_long_fills: false,
     };
 
@@ -47,6 +50,8 @@ impl Tuning {
         scatter_min_uploads: 256,
         scatter_min_copies: 256,
         update_max: 1 << 10,
+        // As fast as 4 MiB here, and the benchmark's frames need 6 MiB less.
+        staging_block: 1 << 20,
         align_long_fills: false,
     };
 }
@@ -54,10 +59,10 @@ impl Tuning {
 /// Appends the steps that need no barrier to `plan`, and the dispatches to `scatters`. `uploads`
 /// says that the host wrote the sources.
 pub(super) fn choose(
-    transfers: &mut Vec<Transfer>,
+    transfers: &[Transfer],
     uploads: bool,
     tuning: &Tuning,
-    scratch: &mut Vec<Transfer>,
+    scratch: &mut [Vec<Transfer>; 2],
     plan: &mut Plan,
     scatters: &mut Vec<Scatter>,
 ) {
@@ -67,8 +72,7 @@ pub(super) fn choose(
         let crossed = (start ^ (end - 1)) | (source ^ (source + (end - start) - 1));
         end - start <= scatter_max && ((source | start | end) % 4) | (crossed >> WINDOW_BITS) == 0
     };
-    for range in group_by_windows(transfers, scratch) {
-        let group = &transfers[range];
+    for group in group_by_windows(transfers, scratch) {
         let many = group.iter().filter(|t| suits_shader(t)).nth(scatter_min - 1).is_some();
         let first_region = plan.regions.len();
         let mut scatter = empty_scatter(group[0], plan.table.len());
@@ -97,40 +101,31 @@ pub(super) fn choose(
     }
 }
 
-/// Brings together the transfers that have the same two windows, and returns where each group is.
-fn group_by_windows(
-    transfers: &mut Vec<Transfer>,
-    scratch: &mut Vec<Transfer>,
-) -> Vec<Range<usize>> {
+/// Brings together the transfers that have the same two windows.
+fn group_by_windows<'a>(
+    transfers: &'a [Transfer],
+    [grouped, spare]: &'a mut [Vec<Transfer>; 2],
+) -> Vec<&'a [Transfer]> {
     /// The lanes' writes usually come in fewer stretches than this, which are moved whole.
     const FEW: usize = 64;
     let windows = |t: &Transfer| (t.destination.start >> WINDOW_BITS, t.source >> WINDOW_BITS);
-    let find_stretches = |transfers: &[Transfer], most: usize| {
-        let same = |a: &Transfer, b: &Transfer| {
-            ((a.destination.start ^ b.destination.start) | (a.source ^ b.source)) >> WINDOW_BITS
-                == 0
-        };
-        let mut end = 0;
-        Vec::from_iter(transfers.chunk_by(same).take(most).map(|stretch| {
-            end += stretch.len();
-            end - stretch.len()..end
-        }))
+    let same = |a: &Transfer, b: &Transfer| {
+        ((a.destination.start ^ b.destination.start) | (a.source ^ b.source)) >> WINDOW_BITS == 0
     };
-    let mut stretches = find_stretches(transfers, FEW);
-    let key = |stretch: &Range<usize>| windows(&transfers[stretch.start]);
+    let mut stretches = Vec::from_iter(transfers.chunk_by(same).take(FEW));
+    grouped.clear();
     if stretches.len() == FEW {
-        sort(transfers, scratch, |t| windows(t).1);
-        sort(transfers, scratch, |t| windows(t).0);
+        grouped.extend_from_slice(transfers);
+        sort(grouped, spare, |t| windows(t).1);
+        sort(grouped, spare, |t| windows(t).0);
     } else {
-        stretches.sort_by_key(key);
-        if stretches.is_sorted_by(|a, b| key(a) != key(b)) {
+        stretches.sort_by_key(|stretch| windows(&stretch[0]));
+        if stretches.windows(2).all(|pair| !same(&pair[0][0], &pair[1][0])) {
             return stretches;
         }
-        scratch.clear();
-        stretches.into_iter().for_each(|stretch| scratch.extend_from_slice(&transfers[stretch]));
-        std::mem::swap(transfers, scratch);
+        stretches.iter().for_each(|stretch| grouped.extend_from_slice(stretch));
     }
-    find_stretches(transfers, usize::MAX)
+    grouped.chunk_by(same).collect()
 }
 
 #[inline]

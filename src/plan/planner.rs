@@ -100,8 +100,8 @@ pub(crate) struct Planner {
     copies: Vec<Transfer>,
     scatters: Vec<Scatter>,
     marks: Marks,
-    runs: Vec<Transfer>,
-    scratch: Vec<Transfer>,
+    resolved: Vec<Transfer>,
+    scratch: [Vec<Transfer>; 2],
     plan: Plan,
 }
 
@@ -115,8 +115,8 @@ impl Planner {
             copies: Vec::new(),
             scatters: Vec::new(),
             marks: Marks::default(),
-            runs: Vec::new(),
-            scratch: Vec::new(),
+            resolved: Vec::new(),
+            scratch: Default::default(),
             plan: Plan::default(),
         }
     }
@@ -192,20 +192,18 @@ impl Planner {
     /// Resolves overlaps so that the later transfer wins, after which they need no check against
     /// each other. It refuses, and plans nothing, if there are none or one reads what any writes.
     fn bulk(&mut self, transfers: &[Transfer], uploads: bool) -> bool {
-        let mut runs = std::mem::take(&mut self.runs);
+        let mut resolved = std::mem::take(&mut self.resolved);
         // Copies must be in order for the search below.
-        if uploads
-            && transfers.len() >= MIN_BULK
-            && !writes::ascend(transfers)
-            && self.marks.proves_disjoint(transfers)
-        {
-            runs.extend_from_slice(transfers);
+        let worth_proving = uploads && transfers.len() >= MIN_BULK && !writes::ascend(transfers);
+        let runs = if worth_proving && self.marks.proves_disjoint(transfers) {
+            transfers
         } else {
-            writes::resolve(transfers, &mut runs, &mut self.scratch);
-        }
+            writes::resolve(transfers, &mut resolved, &mut self.scratch[0]);
+            &resolved
+        };
         let read = |copy: &Transfer| (!uploads).then(|| copy.source_extent());
         let fits = !runs.is_empty()
-            && !transfers.iter().map_while(read).any(|read| writes::overlaps(&runs, read));
+            && !transfers.iter().map_while(read).any(|read| writes::overlaps(runs, read));
         if fits {
             let conflicts = |run: &Transfer| {
                 self.hazards.conflicts(run.destination, true)
@@ -215,7 +213,7 @@ impl Planner {
                 self.barrier();
             }
             paths::choose(
-                &mut runs,
+                runs,
                 uploads,
                 &self.tuning,
                 &mut self.scratch,
@@ -229,8 +227,8 @@ impl Planner {
             }
             self.close_phase();
         }
-        runs.clear();
-        self.runs = runs;
+        resolved.clear();
+        self.resolved = resolved;
         fits
     }
 

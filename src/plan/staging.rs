@@ -37,11 +37,10 @@ struct Open<B> {
 }
 
 impl<B: Copy> Staging<B> {
-    pub(crate) fn new(budget: u64) -> Self {
-        // Frames in flight pin whole blocks: with 4 MiB ones, `frame` held 16 MiB for 9 MiB of data.
+    pub(crate) fn new(budget: u64, usual_block: u64) -> Self {
         // A large budget has larger blocks, since Vulkan may allow only 4,096 allocations.
         let block_size =
-            (budget / 4).min((budget / 64).clamp(1 << 20, 64 << 20)) / ALIGNMENT * ALIGNMENT;
+            (budget / 4).min((budget / 64).clamp(usual_block, 64 << 20)) / ALIGNMENT * ALIGNMENT;
         let max_records = (budget / BUDGET_PER_RECORD).max(1024);
         Self {
             block_size,

@@ -206,7 +206,7 @@ fn slots_never_overlap_and_empty_slabs_go_back() {
 fn staging_stays_in_budget_and_reuses_no_byte_before_its_flush_has_finished() {
     for mut random in seeds() {
         let budget = random.u64(MIN_STAGING_BUDGET..20_000);
-        let mut staging = Staging::<usize>::new(budget);
+        let mut staging = Staging::<usize>::new(budget, 1 << 20);
         let (mut next, mut finished, mut blocks) = (1, 0, 0);
         let mut last_use = HashMap::new();
         for _ in 0..500 {
