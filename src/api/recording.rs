@@ -69,7 +69,7 @@ impl Recording {
     }
 
     /// Notes a use of `buffer`. Even an empty one is checked at submit.
-    #[inline]
+    #[inline(always)]
     pub(super) fn touch(&mut self, buffer: &Buffer, extent: Extent, overwrites: bool) {
         let count = self.buffers.len();
         let index = match self.buffers.iter().take(SCANNED).position(|known| known == buffer) {
@@ -84,7 +84,7 @@ impl Recording {
     }
 
     /// Adds a command that writes all of `extent` of `buffer`, unless that is empty.
-    #[inline]
+    #[inline(always)]
     pub(super) fn overwrite(&mut self, buffer: &Buffer, extent: Extent, command: Command) {
         self.touch(buffer, extent, true);
         if !extent.is_empty() {

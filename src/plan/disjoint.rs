@@ -26,29 +26,39 @@ impl Marks {
         let size = (2 * words as usize).next_power_of_two().max(4);
         self.slots.clear();
         self.slots.resize(size, (0, 0));
-        let (slots, mut vacancies, mut steps) =
-            (&mut self.slots[..size], size / 4 * 3, 2 * writes.len());
+        let (slots, mut vacancies) = (&mut self.slots[..size], size / 4 * 3);
+        // Long writes may take as many further words as there are writes.
+        let mut further = writes.len();
         for write in writes {
-            let (mut unit, end) =
-                (write.destination.start >> unit_bits, write.destination.end >> unit_bits);
-            while unit < end {
-                let (word, count) = (unit / 64, (end - unit).min(64 - unit % 64));
-                let bits = u64::MAX >> (64 - count) << (unit % 64);
-                // Fibonacci hashing: the top bits of the product.
-                let mut index =
-                    (word.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - size.ilog2())) as usize;
-                // Testing the two at once spares a branch that cannot be predicted.
-                while (slots[index].0 ^ word).min(slots[index].1) != 0 {
-                    index = (index + 1) & (size - 1);
-                }
-                if slots[index].1 & bits != 0 || steps == 0 || vacancies == 0 {
+            let Extent { start, end } = write.destination;
+            let (first, last) = (start >> unit_bits, (end - 1) >> unit_bits);
+            let (mut word, mut bits) = (first / 64, u64::MAX << (first % 64));
+            while word < last / 64 {
+                if further == 0 || !mark(slots, &mut vacancies, word, bits) {
                     return false;
                 }
-                vacancies -= usize::from(slots[index].1 == 0);
-                slots[index] = (word, slots[index].1 | bits);
-                (unit, steps) = (unit + count, steps - 1);
+                (word, bits, further) = (word + 1, u64::MAX, further - 1);
+            }
+            if !mark(slots, &mut vacancies, word, bits & u64::MAX >> (63 - last % 64)) {
+                return false;
             }
         }
         true
     }
+}
+
+/// Sets `bits` in `word`, unless one of them is set or the table is too full.
+#[inline(always)]
+fn mark(slots: &mut [(u64, u64)], vacancies: &mut usize, word: u64, bits: u64) -> bool {
+    // Fibonacci hashing: the top bits of the product.
+    let mut index =
+        (word.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - slots.len().ilog2())) as usize;
+    // Testing the two at once spares a branch that cannot be predicted.
+    while (slots[index].0 ^ word).min(slots[index].1) != 0 {
+        index = (index + 1) & (slots.len() - 1);
+    }
+    let (_, old) = std::mem::replace(&mut slots[index], (word, bits));
+    slots[index].1 |= old;
+    *vacancies -= usize::from(old == 0);
+    old & bits == 0 && *vacancies > 0
 }

@@ -73,6 +73,12 @@ pub(super) fn choose(
         end - start <= scatter_max && ((source | start | end) % 4) | (crossed >> WINDOW_BITS) == 0
     };
     for group in group_by_windows(transfers, scratch) {
+        if group.len() >= scatter_min
+            && let Some(scatter) = scatter_whole(group, scatter_max, &mut plan.table)
+        {
+            scatters.push(scatter);
+            continue;
+        }
         let many = group.iter().filter(|t| suits_shader(t)).nth(scatter_min - 1).is_some();
         let first_region = plan.regions.len();
         let mut scatter = empty_scatter(group[0], plan.table.len());
@@ -99,6 +105,30 @@ pub(super) fn choose(
             scatters.push(scatter);
         }
     }
+}
+
+/// The usual group, in which each transfer is one entry, at under half the general cost.
+fn scatter_whole(
+    group: &[Transfer],
+    scatter_max: u64,
+    table: &mut Vec<[u32; 3]>,
+) -> Option<Scatter> {
+    let mut scatter = empty_scatter(group[0], table.len());
+    let (mut edges, mut longest) = (0, 0);
+    for &transfer in group {
+        edges |= transfer.source | transfer.destination.start | transfer.destination.end;
+        longest = longest.max(transfer.destination.len());
+        bind(&mut scatter, transfer);
+    }
+    let fits = edges.is_multiple_of(4)
+        && longest <= scatter_max.min(ENTRY_BYTES)
+        && scatter.source.len().max(scatter.destination.len()) <= 1 << WINDOW_BITS
+        && group.len() <= MAX_ENTRIES;
+    fits.then(|| {
+        table.extend(group.iter().map(|&transfer| entry(transfer)));
+        scatter.entries.end = table.len();
+        scatter
+    })
 }
 
 /// Brings together the transfers that have the same two windows.
@@ -139,13 +169,22 @@ fn empty_scatter(transfer: Transfer, first_entry: usize) -> Scatter {
 }
 
 #[inline(always)]
-fn add_entries(scatter: &mut Scatter, transfer: Transfer, table: &mut Vec<[u32; 3]>) {
-    const ENTRY_WORDS: u32 = ENTRY_BYTES as u32 / 4;
+fn bind(scatter: &mut Scatter, transfer: Transfer) {
     scatter.source.end = scatter.source.end.max(transfer.source_extent().end);
     scatter.destination.end = scatter.destination.end.max(transfer.destination.end);
+}
+
+#[inline(always)]
+fn entry(transfer: Transfer) -> [u32; 3] {
     let words = |bytes: u64| bytes as u32 % (1 << WINDOW_BITS) / 4;
-    let mut entry =
-        [transfer.source, transfer.destination.start, transfer.destination.len()].map(words);
+    [words(transfer.source), words(transfer.destination.start), words(transfer.destination.len())]
+}
+
+#[inline(always)]
+fn add_entries(scatter: &mut Scatter, transfer: Transfer, table: &mut Vec<[u32; 3]>) {
+    const ENTRY_WORDS: u32 = ENTRY_BYTES as u32 / 4;
+    bind(scatter, transfer);
+    let mut entry = entry(transfer);
     while entry[2] > ENTRY_WORDS {
         table.push([entry[0], entry[1], ENTRY_WORDS]);
         entry = [entry[0] + ENTRY_WORDS, entry[1] + ENTRY_WORDS, entry[2] - ENTRY_WORDS];

@@ -272,7 +272,7 @@ impl Planner {
     }
 
     /// Records the accesses of one command, after a barrier if any of them conflicts.
-    #[inline]
+    #[inline(always)]
     fn access(&mut self, accesses: &[(Extent, bool)], stages: Stages) {
         if accesses.iter().any(|&(extent, write)| self.hazards.conflicts(extent, write)) {
             self.barrier();

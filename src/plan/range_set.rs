@@ -49,7 +49,17 @@ impl RangeSet {
 
     /// Adds `extent`, which is not empty, and calls `added` with each part that was not yet in the
     /// set, in order.
+    #[inline]
     pub(super) fn insert(&mut self, extent: Extent, mut added: impl FnMut(Extent)) {
+        if self.ends.last().is_none_or(|&end| end <= extent.start) {
+            added(extent);
+            self.push(extent);
+        } else {
+            self.merge(extent, added);
+        }
+    }
+
+    fn merge(&mut self, extent: Extent, mut added: impl FnMut(Extent)) {
         let mut merged = extent;
         let mut next = extent.start;
         let place = loop {
@@ -78,6 +88,7 @@ impl RangeSet {
         }
     }
 
+    #[inline]
     fn push(&mut self, extent: Extent) {
         self.len += 1;
         match self.leaves.last_mut().zip(self.ends.last_mut()) {
