@@ -12,6 +12,7 @@ use std::sync::atomic::{AtomicU64, AtomicUsize};
 use super::copier::Copier;
 use super::lane::{LANES, LaneLock};
 use super::progress::Progress;
+use super::recording::Lists;
 use super::submit::Submitter;
 use super::{DeviceOptions, Limits};
 use crate::error::{Error, Outcome, Reason};
@@ -40,6 +41,7 @@ pub(super) struct Core {
     pub(super) held: Arc<AtomicU64>,
     /// Bytes that cannot be freed until there is another submit.
     pub(super) unflushed_garbage: AtomicU64,
+    pub(super) spare_lists: QuickLock<Lists>,
     pub(super) next_lane: AtomicUsize,
     /// How many `record_raw` closures are running.
     pub(super) recordings: AtomicUsize,
@@ -81,6 +83,7 @@ impl Core {
             stats: Mutex::default(),
             held: Arc::default(),
             unflushed_garbage: AtomicU64::new(0),
+            spare_lists: QuickLock::default(),
             next_lane: AtomicUsize::new(0),
             recordings: AtomicUsize::new(0),
             owner: Mutex::new(owner),

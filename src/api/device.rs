@@ -160,6 +160,7 @@ impl Device {
     pub fn trim(&self) {
         self.core.poll();
         self.core.trim();
+        *self.core.spare_lists.lock() = Default::default();
         // A submit on another thread may be waiting for a queue lock that this thread holds.
         if let Some(mut submitter) = self.core.submitter.try_lock() {
             submitter.planner.trim();

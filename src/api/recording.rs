@@ -18,6 +18,9 @@ const SCANNED: usize = 8;
 /// Each command buffer repeats the debug groups that it lies in, so deeper ones are not shown.
 const SHOWN_GROUPS: usize = 32;
 
+/// The longest lists that are kept for the next recording: 2 MiB in all.
+const KEPT: usize = 1 << 15;
+
 pub(super) struct Recording {
     pub(super) commands: Vec<Command>,
     /// The debug groups that are open, on a device that shows labels.
@@ -41,6 +44,10 @@ pub(super) struct Recording {
     pub(super) core: Arc<Core>,
 }
 
+/// A finished recording's lists, emptied, for the next. Growing them afresh costs page faults.
+#[derive(Default)]
+pub(super) struct Lists(Vec<Command>, Vec<Touch>);
+
 pub(super) struct Touch {
     /// An index into `Recording::buffers`.
     pub(super) buffer: usize,
@@ -51,12 +58,13 @@ pub(super) struct Touch {
 
 impl Recording {
     pub(super) fn new(core: &Arc<Core>) -> Self {
+        let Lists(commands, touches) = std::mem::take(&mut *core.spare_lists.lock());
         Self {
-            commands: Vec::new(),
+            commands,
             groups: Vec::new(),
             buffers: Vec::new(),
             indices: HashMap::new(),
-            touches: Vec::new(),
+            touches,
             meets_host: false,
             data: Vec::new(),
             uploaded: None,
@@ -128,6 +136,16 @@ impl Recording {
 
 impl Drop for Recording {
     fn drop(&mut self) {
+        if self.commands.capacity().max(self.touches.capacity()) <= KEPT {
+            self.commands.clear();
+            self.touches.clear();
+            let lists =
+                Lists(std::mem::take(&mut self.commands), std::mem::take(&mut self.touches));
+            let mut spare = self.core.spare_lists.lock();
+            if lists.0.capacity() > spare.0.capacity() {
+                *spare = lists;
+            }
+        }
         for &garbage in &self.garbage {
             self.core.store.lock().retire(garbage, self.serial);
         }
