@@ -92,7 +92,8 @@ impl Gpu {
         self.info.is_cpu()
     }
 
-    /// Older layers allow no label on a transfer queue (VUID-vkCmdBeginDebugUtilsLabelEXT-commandBuffer-cmdpool).
+    /// Older layers allow no label on a transfer queue
+    /// (VUID-vkCmdBeginDebugUtilsLabelEXT-commandBuffer-cmdpool).
     pub(crate) fn shows_labels(&self) -> bool {
         self.debug.is_some() && !self.transfer_only
     }

@@ -65,7 +65,11 @@ impl HostRange {
             while address < end {
                 // SAFETY: a prefetch changes no memory, and faults at no address.
                 unsafe {
-                    std::arch::asm!("prefetchw [{}]", in(reg) address, options(nostack, readonly, preserves_flags))
+                    std::arch::asm!(
+                        "prefetchw [{}]",
+                        in(reg) address,
+                        options(nostack, readonly, preserves_flags),
+                    )
                 };
                 address = address.wrapping_add(64);
             }
