@@ -241,11 +241,10 @@ impl Gate {
         // SAFETY: the semaphore is alive, and its value only grows.
         unsafe {
             if self.functions.get_semaphore_counter_value(self.semaphore) == Ok(0) {
-                self.functions
-                    .signal_semaphore(
-                        &vk::SemaphoreSignalInfo::default().semaphore(self.semaphore).value(1),
-                    )
-                    .unwrap();
+                let info = vk::SemaphoreSignalInfo::default().semaphore(self.semaphore).value(1);
+                let result = self.functions.signal_semaphore(&info);
+                // A second panic would abort, and lose the first one's message.
+                assert!(result.is_ok() || thread::panicking(), "{result:?}");
             }
         }
     }

@@ -113,6 +113,10 @@ fn submit_with_waits_and_then_signals_its_semaphore_and_fence() {
 
         start.open();
         device.wait_for_fences(&[fence], true, u64::MAX).unwrap();
+        // lavapipe shows a timeline's new value a moment after the fence of the same submit.
+        let semaphores = [end.semaphore];
+        let signalled = vk::SemaphoreWaitInfo::default().semaphores(&semaphores).values(&[9]);
+        device.wait_semaphores(&signalled, u64::MAX).unwrap();
         assert_eq!(state(), (true, 9));
         device.destroy_fence(fence, None);
     }
