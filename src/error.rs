@@ -376,7 +376,21 @@ impl Reason {
                 vk::Result::ERROR_DEVICE_LOST => ErrorKind::DeviceLost,
                 _ => ErrorKind::Internal,
             },
-            _ => ErrorKind::Validation,
+            Self::BadUsage { .. }
+            | Self::TooLarge { .. }
+            | Self::MissingUsage { .. }
+            | Self::Misaligned { .. }
+            | Self::OutOfRange { .. }
+            | Self::Reversed { .. }
+            | Self::SameBuffer
+            | Self::CopyOverlaps { .. }
+            | Self::WrongDevice { .. }
+            | Self::BufferDestroyed
+            | Self::NotUnmapped { .. }
+            | Self::BadAccess { .. }
+            | Self::NoDebugGroup
+            | Self::OpenDebugGroups { .. }
+            | Self::EncoderFull { .. } => ErrorKind::Validation,
         }
     }
 
@@ -401,3 +415,40 @@ pub enum LostReason {
 
 /// The result of an inner step, before the operation and the label are added.
 pub(crate) type Outcome<T = ()> = std::result::Result<T, Reason>;
+
+/// The failure of a call that has several buffers or none.
+#[derive(Clone)]
+pub(crate) struct Refusal {
+    pub(crate) reason: Reason,
+    /// `None` if no one object is at fault; otherwise its label, if it has one.
+    culprit: Option<Option<Arc<str>>>,
+}
+
+impl Refusal {
+    /// A failure that is the fault of an object with this label.
+    #[cold]
+    pub(crate) fn of(label: Option<&Arc<str>>, reason: Reason) -> Self {
+        Self { reason, culprit: Some(label.cloned()) }
+    }
+
+    /// Puts the fault on an object with this label, unless it lies with another.
+    pub(crate) fn or_blame(self, label: Option<&Arc<str>>) -> Self {
+        if self.culprit.is_some() { self } else { Self::of(label, self.reason) }
+    }
+
+    pub(crate) fn label(&self) -> Option<&Arc<str>> {
+        self.culprit.as_ref()?.as_ref()
+    }
+}
+
+impl From<Reason> for Refusal {
+    fn from(reason: Reason) -> Self {
+        Self { reason, culprit: None }
+    }
+}
+
+impl From<Refusal> for Reason {
+    fn from(refusal: Refusal) -> Self {
+        refusal.reason
+    }
+}

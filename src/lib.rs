@@ -23,13 +23,13 @@
 //! The pages here list each call's other errors.
 
 mod api;
+mod engine;
 mod error;
 mod flags;
 #[forbid(unsafe_code)]
 mod plan;
-mod quick_lock;
 mod stats;
-mod sync;
+mod util;
 #[forbid(unsafe_code)]
 mod validate;
 mod vulkan;

@@ -1,37 +1,21 @@
-//! The buffer handle: what never changes about a buffer, and the way to the rest.
+//! The buffer handle.
 
 use std::fmt;
-use std::sync::Arc;
+use std::ops::RangeBounds;
 
 use ash::vk;
 
-use super::core::Core;
-use super::handle::Handle;
-use super::lane::Lane;
-use crate::error::{Error, Outcome, Reason};
-use crate::plan::Extent;
-use crate::quick_lock::Guard;
-use crate::validate::{Argument, BufferUsages, MapState, Shape, Span};
-use crate::vulkan::Region;
+use super::{BufferView, BufferViewMut, Pending, SharedBuffer};
+use crate::engine::{self, View};
+use crate::error::{Error, Result};
+use crate::validate::{BufferUsages, MapMode, MapState, Request};
 
 /// Zero-initialised bytes on the device. Clones are the same buffer.
 ///
 /// Its memory is freed after the last clone is dropped, or after [`destroy`](Self::destroy), once
 /// the GPU has finished with it.
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub struct Buffer(pub(super) Handle);
-
-pub(super) struct BufferInner {
-    pub(super) core: Arc<Core>,
-    /// Where its [`BufferState`](super::lane::BufferState) is.
-    pub(super) lane: usize,
-    pub(super) slot: usize,
-    pub(super) shape: Shape,
-    /// Alive only for as long as the state has `memory`.
-    pub(super) region: Region,
-    pub(super) label: Option<Arc<str>>,
-    pub(super) has_extra_usage: bool,
-}
+pub struct Buffer(pub(super) engine::Buffer);
 
 /// Where a [`Buffer`] lies in Vulkan's terms. Small buffers share a `VkBuffer`, so always use the
 /// offset and the size, never `VK_WHOLE_SIZE`.
@@ -59,23 +43,23 @@ impl RawBuffer {
 impl Buffer {
     /// The size in bytes.
     pub fn size(&self) -> u64 {
-        self.0.shape.size()
+        self.0.shape().size()
     }
 
     /// The usage that it was created with.
     pub fn usage(&self) -> BufferUsages {
-        self.0.shape.usage()
+        self.0.shape().usage()
     }
 
     /// The label that it was created with.
     pub fn label(&self) -> Option<&str> {
-        self.0.label.as_deref()
+        self.0.label().map(|label| &**label)
     }
 
     /// A requested map is `Pending` until some wait, `.await`, `is_ready`, submit or
     /// [`Device::poll`](crate::Device::poll) has seen it complete. This call does not ask the GPU.
     pub fn map_state(&self) -> MapState {
-        self.0.lock().buffers[self.0.slot].status().map_state
+        self.0.map_state()
     }
 
     /// The Vulkan handle, for descriptor sets. It is valid until the buffer is destroyed.
@@ -83,7 +67,7 @@ impl Buffer {
     /// The GPU may use it only under a guard from [`share`](Self::share), or in a use declared to
     /// [`record_raw`](crate::CommandEncoder::record_raw).
     pub fn raw(&self) -> RawBuffer {
-        let region = &self.0.region;
+        let region = self.0.region();
         RawBuffer {
             handle: region.handle,
             offset: region.offset(),
@@ -97,49 +81,95 @@ impl Buffer {
     /// Submitted work still completes. The memory is freed after that work, the last view and the
     /// last [`SharedBuffer`](crate::SharedBuffer) guard.
     pub fn destroy(&self) {
-        let ticket = self.0.lock().destroy(self.0.slot, &self.0.core);
-        ticket.inspect(|ticket| ticket.wake());
-    }
-}
-
-impl BufferInner {
-    #[inline]
-    pub(super) fn lock(&self) -> Guard<'_, Lane> {
-        self.core.lanes[self.lane].lock()
+        self.0.destroy();
     }
 
-    /// Locks the lane of a device that is not lost. Teardown locks every lane before it frees
-    /// anything, so mapped memory stays valid for as long as the guard is held.
-    #[inline]
-    pub(super) fn lock_live(&self) -> Outcome<Guard<'_, Lane>> {
-        let lane = self.lock();
-        self.core.progress.check()?;
-        Ok(lane)
+    /// Asks for `range` to be mapped once the queue has finished with the buffer. From now until
+    /// [`unmap`](Self::unmap) the queue cannot use it. It submits the buffer's pending writes.
+    ///
+    /// ```
+    /// # use vkbuf::*;
+    /// # let device = Device::new(DeviceOptions::default())?;
+    /// let buffer = device.create_buffer_init(None, BufferUsages::MAP_READ, &[7u8; 16])?;
+    /// buffer.map_async(MapMode::Read, ..)?.wait()?; // or .await
+    /// assert_eq!(*buffer.get_mapped_range(8..12)?, [7; 4]);
+    /// buffer.unmap()?;
+    /// # Ok::<(), Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// - `Operation`: a map is already pending.
+    /// - `Validation`: the buffer is mapped or destroyed, or lacks the usage for `mode`; the range
+    ///   does not fit, or its start is not a multiple of 8 or its length of 4.
+    /// - `OutOfMemory`.
+    pub fn map_async(&self, mode: MapMode, range: impl RangeBounds<u64>) -> Result<Pending<()>> {
+        const OPERATION: &str = "map_async";
+        let notice = self.0.request_map(mode, Request::from_bounds(range));
+        let notice = notice.map_err(|reason| self.0.fail(OPERATION, reason))?;
+        Ok(Pending::new(notice, OPERATION, self.0.label(), |_| Ok(())))
     }
 
-    /// The buffer as an argument of a call on `core`.
-    #[inline]
-    pub(super) fn argument(&self, core: &Arc<Core>) -> Argument {
-        Argument { shape: self.shape, ours: Arc::ptr_eq(&self.core, core) }
+    /// A view of mapped bytes. Offsets count from the start of the buffer, and an open end of
+    /// `range` is that end of the mapping. Such views may overlap each other.
+    ///
+    /// # Errors
+    ///
+    /// - `Operation`: the buffer is not mapped; the range is not within the mapping, overlaps a
+    ///   mutable view, or its start is not a multiple of 8 or its length of 4.
+    /// - `OutOfMemory`.
+    pub fn get_mapped_range(&self, range: impl RangeBounds<u64>) -> Result<BufferView> {
+        self.view("get_mapped_range", Request::from_bounds(range), false).map(BufferView)
     }
 
-    #[inline]
-    pub(super) fn at(&self, span: Span) -> Extent {
-        self.region.extent.at(span)
+    /// A mutable view of mapped bytes, which may overlap no other view.
+    ///
+    /// # Errors
+    ///
+    /// As for [`get_mapped_range`](Self::get_mapped_range), and `Operation` if the mapping is for
+    /// reading.
+    pub fn get_mapped_range_mut(&self, range: impl RangeBounds<u64>) -> Result<BufferViewMut> {
+        self.view("get_mapped_range_mut", Request::from_bounds(range), true).map(BufferViewMut)
     }
 
-    #[cold]
-    pub(super) fn fail(&self, operation: &'static str, reason: Reason) -> Error {
-        self.core.fail(operation, self.label.as_ref(), reason)
+    /// Gives the buffer back to the queue, with the changes of a mapping for writing. It cancels a
+    /// pending map, and does nothing to a buffer that is unmapped or destroyed. It never submits.
+    ///
+    /// # Errors
+    ///
+    /// The buffer stays mapped.
+    /// - `Operation`: a view is still alive.
+    /// - `OutOfMemory`.
+    pub fn unmap(&self) -> Result<()> {
+        self.0.unmap().map_err(|reason| self.0.fail("unmap", reason))
+    }
+
+    /// Shares the buffer with the engine's own command buffers on vkbuf's queue.
+    ///
+    /// Call [`Queue::flush`](crate::Queue::flush) before each submit of your own, and submit no work
+    /// on the buffer while it is mapped. vkbuf then zeroes what is unwritten, puts a barrier either
+    /// side of its own commands, and makes maps and frees wait for all earlier work on the queue. A
+    /// write may reach the GPU at any time up to the next flush, but never under earlier work.
+    ///
+    /// # Errors
+    ///
+    /// `Validation`: the buffer is mapped, has a map pending or is destroyed.
+    pub fn share(&self) -> Result<SharedBuffer> {
+        self.0.begin_share().map_err(|reason| self.0.fail("share", reason))?;
+        Ok(SharedBuffer(self.clone()))
+    }
+
+    /// Unlike other failures, this one wakes no future, since `webgpu` takes its views under a lock.
+    fn view(&self, operation: &'static str, request: Request, exclusive: bool) -> Result<View> {
+        View::new(&self.0, request, exclusive).map_err(|reason| {
+            self.0.engine().gpu().latch(&reason);
+            Error::new(operation, self.0.label(), reason)
+        })
     }
 }
 
 impl fmt::Debug for Buffer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Buffer")
-            .field("label", &self.label())
-            .field("size", &self.size())
-            .field("usage", &self.usage())
-            .finish()
+        self.0.fmt(f)
     }
 }

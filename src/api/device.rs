@@ -1,15 +1,17 @@
-//! The device handle: opening, reports and shutdown. Creating buffers is in `create`.
+//! The device handle: opening, creating buffers, reports and shutdown.
 
 use std::fmt;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 
-use super::core::Core;
-use super::progress::{ON_LOSS, Ticket};
-use super::submit::Refusal;
-use super::{CommandEncoder, DeviceOptions, Limits, Pending, Queue};
+use bytemuck::NoUninit;
+
+use super::{
+    Buffer, BufferDescriptor, BufferOptions, CommandEncoder, DeviceOptions, Limits, Pending, Queue,
+};
+use crate::engine::{Engine, Notice, Settings};
 use crate::error::{Error, LostReason, Outcome, Result};
 use crate::stats::{MemoryReport, Stats};
+use crate::validate::{BufferUsages, MAX_MAPPED_AT_CREATION};
 use crate::vulkan::{self, AdapterInfo, Messages, RawDevice};
 
 /// A Vulkan device and one of its queues. Clones are the same device.
@@ -18,7 +20,7 @@ use crate::vulkan::{self, AdapterInfo, Messages, RawDevice};
 /// dropped; that drop waits for submitted work.
 #[derive(Clone)]
 pub struct Device {
-    pub(super) core: Arc<Core>,
+    pub(super) engine: Arc<Engine>,
 }
 
 impl Device {
@@ -64,15 +66,14 @@ impl Device {
     fn open(
         operation: &'static str,
         options: DeviceOptions,
-        raw: impl FnOnce(&DeviceOptions, &Arc<Messages>) -> Outcome<RawDevice>,
+        raw: impl FnOnce(&Settings, &Arc<Messages>) -> Outcome<RawDevice>,
     ) -> Result<Self> {
         let messages = Arc::default();
         // SAFETY: `new` has just created the handles, and the caller of `from_raw` vouches for them.
-        let core = options
-            .resolve()
-            .and_then(|options| unsafe { Core::new(raw(&options, &messages)?, options, messages) });
-        core.map(|core| Self { core: Arc::new(core) })
-            .map_err(|reason| Error::new(operation, None, reason))
+        let engine = options.0.resolve().and_then(|settings| unsafe {
+            Engine::new(raw(&settings, &messages)?, settings, messages)
+        });
+        engine.map(|engine| Self { engine }).map_err(|reason| Error::new(operation, None, reason))
     }
 
     /// Lists the machine's adapters, suitable or not, for [`DeviceOptions::adapter`].
@@ -87,6 +88,7 @@ impl Device {
     /// The adapter that [`new`](Self::new) would open.
     pub(crate) fn choose_adapter(options: DeviceOptions) -> Result<AdapterInfo> {
         let info = options
+            .0
             .resolve()
             .and_then(|options| vulkan::choose_adapter(options.adapter.as_deref()));
         info.map_err(|reason| Error::new("request_adapter", None, reason))
@@ -94,34 +96,109 @@ impl Device {
 
     /// The device's one queue.
     pub fn queue(&self) -> Queue {
-        Queue { core: Arc::clone(&self.core) }
+        Queue { engine: Arc::clone(&self.engine) }
+    }
+
+    /// Creates a buffer of zeros. It may submit, to get memory back.
+    ///
+    /// # Errors
+    ///
+    /// - `Range`: it is mapped at creation, and its size is not a multiple of 4 or is past
+    ///   [`Limits::max_mapped_at_creation`](crate::Limits::max_mapped_at_creation).
+    /// - `Validation`: the usage is empty or unknown; `MAP_READ` is joined to anything but
+    ///   `COPY_DST`, or `MAP_WRITE` to anything but `COPY_SRC`; the size is past the limit.
+    /// - `OutOfMemory`, after pending frees have been waited for.
+    pub fn create_buffer(&self, descriptor: &BufferDescriptor<'_>) -> Result<Buffer> {
+        self.create("create_buffer", descriptor, BufferOptions::new())
+    }
+
+    /// Creates a buffer that holds `data`, of any length and with any usage. It may submit and wait
+    /// as [`Queue::write_buffer`](crate::Queue::write_buffer) does.
+    ///
+    /// # Errors
+    ///
+    /// As for [`create_buffer`](Self::create_buffer).
+    pub fn create_buffer_init<T: NoUninit>(
+        &self,
+        label: Option<&str>,
+        usage: BufferUsages,
+        data: &[T],
+    ) -> Result<Buffer> {
+        const OPERATION: &str = "create_buffer_init";
+        let data: &[u8] = bytemuck::cast_slice(data);
+        let descriptor =
+            BufferDescriptor { label, size: data.len() as u64, usage, mapped_at_creation: false };
+        let buffer = self.create(OPERATION, &descriptor, BufferOptions::new())?;
+        let written = buffer.0.write(buffer.0.shape().whole(), data);
+        written.map_err(|reason| buffer.0.fail(OPERATION, reason))?;
+        Ok(buffer)
+    }
+
+    /// As [`create_buffer`](Self::create_buffer), with Vulkan's own options.
+    ///
+    /// # Errors
+    ///
+    /// As for [`create_buffer`](Self::create_buffer).
+    ///
+    /// # Safety
+    ///
+    /// The extra usage must be valid for a `VkBuffer` on this device, with the features and
+    /// extensions that it has enabled.
+    pub unsafe fn create_buffer_with(
+        &self,
+        descriptor: &BufferDescriptor<'_>,
+        options: BufferOptions,
+    ) -> Result<Buffer> {
+        self.create("create_buffer_with", descriptor, options)
+    }
+
+    fn create(
+        &self,
+        operation: &'static str,
+        descriptor: &BufferDescriptor<'_>,
+        options: BufferOptions,
+    ) -> Result<Buffer> {
+        let label = descriptor.label.map(Arc::from);
+        let &BufferDescriptor { size, usage, mapped_at_creation, .. } = descriptor;
+        let BufferOptions { extra_usage, dedicated } = options;
+        (self.engine.create_buffer(
+            &label,
+            (size, usage, mapped_at_creation),
+            (extra_usage, dedicated),
+        ))
+        .map(Buffer)
+        .map_err(|reason| self.engine.fail(operation, label.as_ref(), reason))
     }
 
     /// Starts recording commands. The label names them in errors and debuggers.
     pub fn create_command_encoder(&self, label: Option<&str>) -> CommandEncoder {
-        CommandEncoder::new(&self.core, label)
+        CommandEncoder::new(&self.engine, label)
     }
 
     /// The adapter that the device runs on.
     pub fn info(&self) -> &AdapterInfo {
-        &self.core.gpu.info
+        &self.engine.gpu().info
     }
 
     /// The limits in force.
     pub fn limits(&self) -> Limits {
-        self.core.limits
+        Limits {
+            max_buffer_size: self.engine.max_buffer_size(),
+            max_mapped_at_creation: MAX_MAPPED_AT_CREATION,
+            staging_budget: self.engine.staging_budget(),
+        }
     }
 
     /// The Vulkan handles and the queue's lock. Those of a device that vkbuf created are valid until
     /// it shuts down, so destroy whatever you make from them before that.
     pub fn raw(&self) -> RawDevice {
-        self.core.gpu.raw.clone()
+        self.engine.gpu().raw.clone()
     }
 
     /// The device's Vulkan functions, for making pipelines and the like. They are valid for as long as
     /// the handles of [`raw`](Self::raw).
     pub fn ash_device(&self) -> &ash::Device {
-        &self.core.gpu.device
+        &self.engine.gpu().device
     }
 
     /// Catches up with the GPU: completes pending results, wakes their futures and frees memory. It
@@ -131,57 +208,42 @@ impl Device {
     ///
     /// `DeviceLost`, after everything pending has been completed.
     pub fn poll(&self) -> Result<()> {
-        self.core.poll();
-        self.core.progress.check().map_err(|reason| self.core.fail("poll", None, reason))
+        self.engine.poll();
+        self.engine.gpu().check().map_err(|reason| self.engine.fail("poll", None, reason))
     }
 
     /// The counters since the device was created.
     pub fn stats(&self) -> Stats {
-        let mut stats = *self.core.stats.lock();
-        self.core.lanes.iter().for_each(|lane| stats += lane.lock().stats);
-        Stats { allocations: self.core.store.lock().allocations(), ..stats }
+        self.engine.stats()
     }
 
     /// Where the memory is now.
     pub fn memory_report(&self) -> MemoryReport {
-        let mut report = self.core.store.lock().report();
-        (report.staging_bytes, report.peak_staging_bytes) = self.core.staging.lock().bytes();
-        report.held_bytes = self.core.held.load(Relaxed);
-        for lane in &self.core.lanes {
-            let lane = lane.lock();
-            report.buffers += lane.live_buffers;
-            report.buffer_bytes += lane.live_bytes;
-        }
-        report
+        self.engine.memory_report()
     }
 
     /// Gives idle memory back: staging blocks, empty slabs and pools. It never submits or waits for
     /// the GPU, so to get everything, first wait for a [`Queue::flush`].
     pub fn trim(&self) {
-        self.core.poll();
-        self.core.trim();
-        *self.core.spare_lists.lock() = Default::default();
-        // A submit on another thread may be waiting for a queue lock that this thread holds.
-        if let Some(mut submitter) = self.core.submitter.try_lock() {
-            submitter.planner.trim();
-        }
+        self.engine.poll();
+        self.engine.trim();
     }
 
     /// Takes what the Khronos layer has said, up to 1,000 messages, if
     /// [`DeviceOptions::vulkan_validation`] is on. After [`destroy`](Self::destroy) they include its
     /// report of leaks. Each is also logged through `tracing`, with the target `vkbuf::validation`.
     pub fn take_validation_messages(&self) -> Vec<String> {
-        self.core.messages.take()
+        self.engine.take_validation_messages()
     }
 
     /// Why the device has stopped working, if it has.
     pub fn lost(&self) -> Option<LostReason> {
-        self.core.progress.lost()
+        self.engine.gpu().lost()
     }
 
     /// Completes when the device is lost or destroyed. It must be awaited or checked, never waited for.
     pub(crate) fn when_lost(&self) -> Pending<()> {
-        Pending::new(&self.core, Ticket::new(ON_LOSS, false), "lost", None, || Ok(()))
+        Pending::new(Notice::of_loss(&self.engine), "lost", None, |_| Ok(()))
     }
 
     /// Submits what is pending, waits for it, and frees everything, shared buffers included.
@@ -198,9 +260,7 @@ impl Device {
     ///   running. (If this thread holds the queue lock, nothing at all has changed.)
     /// - `OutOfMemory`: the driver could not wait.
     pub fn destroy(&self) -> Result<()> {
-        self.core
-            .destroy()
-            .map_err(|Refusal(reason, label)| self.core.fail("destroy", label.as_ref(), reason))
+        self.engine.destroy().map_err(|refusal| self.engine.refuse("destroy", refusal))
     }
 }
 

@@ -1,16 +1,13 @@
-//! The command encoder. It validates each command and keeps it as plain data: nothing is recorded
-//! in Vulkan until the submit, when the barriers and the zeroing are known.
+//! The command encoder, and the command buffer that it becomes.
 
 use std::fmt;
 use std::sync::Arc;
 
 use bytemuck::NoUninit;
 
-use super::Buffer;
-use super::core::Core;
-use super::recording::Recording;
-use crate::error::{Error, Outcome, Reason, Result, shorten};
-use crate::plan::{Command, Marker, Transfer};
+use super::{Buffer, BufferUse, RawRecorder};
+use crate::engine::{Commands, Engine};
+use crate::error::{Error, Refusal, Result};
 use crate::validate::{self, Request, Unit};
 
 /// Records commands that run, in order, when its [`CommandBuffer`] is submitted.
@@ -30,7 +27,7 @@ use crate::validate::{self, Request, Unit};
 /// # Ok::<(), Error>(())
 /// ```
 pub struct CommandEncoder {
-    pub(super) recording: Recording,
+    commands: Commands,
     label: Option<Arc<str>>,
     open_groups: usize,
     error: Option<Error>,
@@ -39,30 +36,15 @@ pub struct CommandEncoder {
 /// Finished commands, for one [`Queue::submit`](crate::Queue::submit). It keeps its buffers alive.
 #[must_use = "commands run only when they are submitted"]
 pub struct CommandBuffer {
-    pub(super) recording: Recording,
+    pub(super) commands: Commands,
     pub(super) label: Option<Arc<str>>,
 }
 
-/// Why a command failed, and the buffer at fault.
-pub(super) type Fault<'a> = (Reason, Option<&'a Buffer>);
-
-/// For `map_err`.
-pub(super) fn blame<'a>(buffer: &'a Buffer) -> impl Fn(Reason) -> Fault<'a> {
-    move |reason| (reason, Some(buffer))
-}
-
 impl CommandEncoder {
-    pub(super) fn new(core: &Arc<Core>, label: Option<&str>) -> Self {
-        let mut encoder = Self {
-            recording: Recording::new(core),
-            label: label.map(Arc::from),
-            open_groups: 0,
-            error: None,
-        };
-        if let Some(label) = label {
-            encoder.mark(|| Marker::Push(shorten(label).into()));
-        }
-        encoder
+    pub(super) fn new(engine: &Arc<Engine>, label: Option<&str>) -> Self {
+        let mut commands = Commands::new(engine);
+        label.inspect(|label| commands.push_group(label));
+        Self { commands, label: label.map(Arc::from), open_groups: 0, error: None }
     }
 
     /// Zeroes `size` bytes from `offset`; with `None`, the rest of the buffer.
@@ -143,18 +125,37 @@ impl CommandEncoder {
         offset: u64,
         data: &[T],
     ) -> Result<()> {
-        let data: &[u8] = bytemuck::cast_slice(data);
-        self.record("write_buffer", |Self { recording, .. }| {
-            let size = data.len() as u64;
-            let span =
-                validate::write(buffer.0.argument(&recording.core), offset, size, Unit::Word)
-                    .map_err(blame(buffer))?;
-            recording.write(buffer, buffer.0.at(span), data).map_err(blame(buffer))?;
-            recording.stats.writes += 1;
-            recording.stats.bytes_written += size;
-            recording.stats.bytes_staged += size;
-            Ok(())
-        })
+        let data = bytemuck::cast_slice(data);
+        self.record("write_buffer", |encoder| encoder.commands.write(&buffer.0, offset, data))
+    }
+
+    /// Runs `record` at once, on a command buffer of its own that will run at this point among the
+    /// encoder's commands. vkbuf zeroes the declared ranges if they need it, puts barriers round them
+    /// where they conflict, and makes maps and frees wait for the submit.
+    ///
+    /// # Errors
+    ///
+    /// The closure does not run, unless it is ending the command buffer that fails.
+    /// - `Validation`: a buffer lacks the usage for an access, is destroyed or is another device's; a
+    ///   range does not fit; an access is empty, or overwrites without writing.
+    /// - `OutOfMemory`.
+    ///
+    /// # Safety
+    ///
+    /// - The commands are valid for vkbuf's queue, and so are the declared stages.
+    /// - They touch no vkbuf memory but the declared ranges, at the declared stages and accesses.
+    ///   Hazards among themselves, and on other resources, are the caller's.
+    /// - The closure does not end, reset or keep the command buffer, and closes what it opens.
+    /// - Whatever else they use lives until the submit has finished.
+    pub unsafe fn record_raw<R>(
+        &mut self,
+        uses: &[BufferUse<'_>],
+        record: impl FnOnce(&RawRecorder<'_>) -> R,
+    ) -> Result<R> {
+        let uses = uses.iter().map(|used| used.0);
+        let record = |device: &_, command_buffer| record(&RawRecorder { device, command_buffer });
+        // SAFETY: the caller's contract.
+        self.record("record_raw", |encoder| unsafe { encoder.commands.record_raw(uses, record) })
     }
 
     /// Opens a group of commands for debuggers. Groups nest; a debugger sees the outer 32.
@@ -163,11 +164,11 @@ impl CommandEncoder {
     ///
     /// Only the encoder's earlier error.
     pub fn push_debug_group(&mut self, label: &str) -> Result<()> {
-        self.annotate(
-            "push_debug_group",
-            |open| Ok(open + 1),
-            || Marker::Push(shorten(label).into()),
-        )
+        self.record("push_debug_group", |encoder| {
+            encoder.open_groups += 1;
+            encoder.commands.push_group(label);
+            Ok(())
+        })
     }
 
     /// Closes the innermost group.
@@ -176,7 +177,11 @@ impl CommandEncoder {
     ///
     /// `Validation`: no group is open.
     pub fn pop_debug_group(&mut self) -> Result<()> {
-        self.annotate("pop_debug_group", validate::pop_debug_group, || Marker::Pop)
+        self.record("pop_debug_group", |encoder| {
+            encoder.open_groups = validate::pop_debug_group(encoder.open_groups)?;
+            encoder.commands.pop_group();
+            Ok(())
+        })
     }
 
     /// Marks this point for debuggers.
@@ -185,7 +190,10 @@ impl CommandEncoder {
     ///
     /// Only the encoder's earlier error.
     pub fn insert_debug_marker(&mut self, label: &str) -> Result<()> {
-        self.annotate("insert_debug_marker", Ok, || Marker::Insert(shorten(label).into()))
+        self.record("insert_debug_marker", |encoder| {
+            encoder.commands.insert_marker(label);
+            Ok(())
+        })
     }
 
     /// Ends the recording.
@@ -194,29 +202,27 @@ impl CommandEncoder {
     ///
     /// The first command's error, if one failed; `Validation` if a debug group is still open.
     pub fn finish(mut self) -> Result<CommandBuffer> {
-        self.record("finish", |encoder| {
-            validate::finish(encoder.open_groups).map_err(|reason| (reason, None))
-        })?;
-        if self.label.is_some() {
-            self.mark(|| Marker::Pop);
-        }
-        Ok(CommandBuffer { recording: self.recording, label: self.label })
+        self.record("finish", |encoder| Ok(validate::finish(encoder.open_groups)?))?;
+        // The only group that can still be open is that of the encoder's label.
+        self.commands.pop_group();
+        Ok(CommandBuffer { commands: self.commands, label: self.label })
     }
 
-    /// Runs one command on a valid encoder, and makes the encoder invalid if it fails.
+    /// Runs one command on a valid encoder, and makes the encoder invalid if it fails. The error has
+    /// the encoder's label unless a buffer is at fault.
     #[inline]
-    pub(super) fn record<'a, T>(
+    fn record<T>(
         &mut self,
         operation: &'static str,
-        command: impl FnOnce(&mut Self) -> Result<T, Fault<'a>>,
+        command: impl FnOnce(&mut Self) -> Result<T, Refusal>,
     ) -> Result<T> {
         if let Some(error) = &self.error {
             return Err(error.clone());
         }
-        let alive = self.recording.core.progress.check().map_err(|reason| (reason, None));
-        alive.and_then(|()| command(self)).map_err(|(reason, buffer)| {
-            let label = buffer.map_or(&self.label, |buffer| &buffer.0.label);
-            self.error.insert(self.recording.core.fail(operation, label.as_ref(), reason)).clone()
+        let alive = self.commands.engine().gpu().check().map_err(Refusal::from);
+        alive.and_then(|()| command(self)).map_err(|refusal| {
+            let refusal = refusal.or_blame(self.label.as_ref());
+            self.error.insert(self.commands.engine().refuse(operation, refusal)).clone()
         })
     }
 
@@ -227,16 +233,7 @@ impl CommandEncoder {
         request: Request,
         value: u32,
     ) -> Result<()> {
-        self.record(operation, |Self { recording, .. }| {
-            let span =
-                validate::destination(buffer.0.argument(&recording.core), request, Unit::Word)
-                    .map_err(blame(buffer))?;
-            let destination = buffer.0.at(span);
-            recording.overwrite(buffer, destination, Command::Fill { destination, value });
-            recording.stats.clears += 1;
-            recording.stats.bytes_cleared += span.len();
-            Ok(())
-        })
+        self.record(operation, |encoder| encoder.commands.fill(&buffer.0, request, value))
     }
 
     fn copy(
@@ -246,46 +243,9 @@ impl CommandEncoder {
         (to, offset): (&Buffer, u64),
         unit: Unit,
     ) -> Result<()> {
-        self.record(operation, |Self { recording, .. }| {
-            let read = validate::source(from.0.argument(&recording.core), request, unit)
-                .map_err(blame(from))?;
-            let request = Request::new(offset, Some(read.len()));
-            let written = validate::destination(to.0.argument(&recording.core), request, unit)
-                .map_err(blame(to))?;
-            if from == to {
-                validate::copy_within(read, written, unit).map_err(blame(to))?;
-            }
-            let (source, destination) = (from.0.at(read), to.0.at(written));
-            recording.touch(from, source, false);
-            recording.overwrite(
-                to,
-                destination,
-                Command::Copy(Transfer { source: source.start, destination }),
-            );
-            recording.stats.copies += 1;
-            recording.stats.bytes_copied += read.len();
-            Ok(())
-        })
-    }
-
-    /// `groups` gives the new number of open groups.
-    fn annotate(
-        &mut self,
-        operation: &'static str,
-        groups: fn(usize) -> Outcome<usize>,
-        marker: impl FnOnce() -> Marker,
-    ) -> Result<()> {
         self.record(operation, |encoder| {
-            encoder.open_groups = groups(encoder.open_groups).map_err(|reason| (reason, None))?;
-            encoder.mark(marker);
-            Ok(())
+            encoder.commands.copy((&from.0, request), (&to.0, offset), unit)
         })
-    }
-
-    fn mark(&mut self, marker: impl FnOnce() -> Marker) {
-        if self.recording.core.gpu.shows_labels() {
-            self.recording.mark(marker());
-        }
     }
 }
 

@@ -9,9 +9,8 @@ use std::time::Duration;
 
 use ash::vk;
 
-use super::core::Core;
-use super::progress::{ON_LOSS, Ticket};
-use crate::error::{Error, Outcome, Reason, Result};
+use crate::engine::{Engine, Notice};
+use crate::error::{Outcome, Result};
 
 /// A map or a read that has been requested. `.await` it on any executor, [`wait`](Self::wait) for
 /// it, or check [`is_ready`](Self::is_ready) once a frame.
@@ -20,39 +19,28 @@ use crate::error::{Error, Outcome, Reason, Result};
 /// [`ErrorKind::DeviceLost`](crate::ErrorKind::DeviceLost). Dropping it does not cancel a map.
 #[must_use = "nothing is ready until this has completed"]
 pub struct Pending<T> {
-    ticket: Arc<Ticket>,
+    notice: Notice,
     operation: &'static str,
     label: Option<Arc<str>>,
     /// Gives the result once the GPU has finished, as often as it is asked.
-    value: Box<dyn Fn() -> Outcome<T> + Send + Sync + UnwindSafe + RefUnwindSafe>,
-    core: Arc<Core>,
+    value: Box<Value<T>>,
 }
 
+type Value<T> = dyn Fn(&Engine) -> Outcome<T> + Send + Sync + UnwindSafe + RefUnwindSafe;
+
 impl<T> Pending<T> {
-    /// The ticket's serial must be submitted.
     pub(super) fn new(
-        core: &Arc<Core>,
-        ticket: Arc<Ticket>,
+        notice: Notice,
         operation: &'static str,
         label: Option<&Arc<str>>,
-        value: impl Fn() -> Outcome<T> + Send + Sync + UnwindSafe + RefUnwindSafe + 'static,
+        value: impl Fn(&Engine) -> Outcome<T> + Send + Sync + UnwindSafe + RefUnwindSafe + 'static,
     ) -> Self {
-        core.progress.enqueue(&ticket);
-        Self {
-            ticket,
-            operation,
-            label: label.cloned(),
-            value: Box::new(value),
-            core: Arc::clone(core),
-        }
+        Self { notice, operation, label: label.cloned(), value: Box::new(value) }
     }
 
     /// Whether [`wait`](Self::wait) would return at once. It never blocks.
     pub fn is_ready(&self) -> bool {
-        if self.ticket.outcome().is_none() {
-            self.core.progress.refresh();
-        }
-        self.settle().is_some()
+        self.notice.check().is_some()
     }
 
     /// Blocks until the result is there. Calling it again gives the same result.
@@ -75,14 +63,7 @@ impl<T> Pending<T> {
     ///
     /// As for [`wait`](Self::wait).
     pub fn wait_timeout(&self, timeout: Duration) -> Result<Option<T>> {
-        let waited = self
-            .core
-            .progress
-            .wait(self.ticket.serial, timeout, || self.ticket.outcome().is_some());
-        match self.settle() {
-            Some(outcome) => self.result(outcome).map(Some),
-            None => waited.map(|()| None).map_err(|reason| self.fail(reason)),
-        }
+        self.notice.wait(timeout).map(|outcome| self.result(outcome)).transpose()
     }
 
     /// What `.await` calls, by reference, for a result that other threads also wait for. Only the
@@ -92,36 +73,13 @@ impl<T> Pending<T> {
     ///
     /// As for [`wait`](Self::wait).
     pub fn poll_ready(&self, context: &mut Context<'_>) -> Poll<Result<T>> {
-        if !self.is_ready() {
-            self.ticket.set_waker(Some(context.waker().clone()));
-            if self.core.options.completion_thread && self.ticket.serial != ON_LOSS {
-                self.core.progress.watch(self.ticket.serial).map_err(|reason| self.fail(reason))?;
-            }
-        }
-        // It may have settled just before the waker was set.
-        if self.ticket.outcome().is_none() {
-            return Poll::Pending;
-        }
-        self.settle().map_or(Poll::Pending, |outcome| Poll::Ready(self.result(outcome)))
+        self.notice.poll(context).map(|outcome| self.result(outcome))
     }
 
-    /// Passes on what is known of the GPU's progress, and gives this ticket's outcome.
-    fn settle(&self) -> Option<&Outcome> {
-        self.core.progress.notify();
-        let outcome = self.ticket.outcome()?;
-        if outcome.is_ok() {
-            self.core.progress.observe(self.ticket.serial);
-            self.core.reclaim();
-        }
-        Some(outcome)
-    }
-
-    fn result(&self, outcome: &Outcome) -> Result<T> {
-        outcome.clone().and_then(|()| (self.value)()).map_err(|reason| self.fail(reason))
-    }
-
-    fn fail(&self, reason: Reason) -> Error {
-        self.core.fail(self.operation, self.label.as_ref(), reason)
+    fn result(&self, outcome: Outcome) -> Result<T> {
+        let engine = self.notice.engine();
+        let value = outcome.and_then(|()| (self.value)(engine));
+        value.map_err(|reason| engine.fail(self.operation, self.label.as_ref(), reason))
     }
 }
 
@@ -133,18 +91,11 @@ impl<T> Future for Pending<T> {
     }
 }
 
-impl<T> Drop for Pending<T> {
-    fn drop(&mut self) {
-        // The queue may outlive this, and must not keep the task alive or drop it under its lock.
-        self.ticket.set_waker(None);
-    }
-}
-
 impl<T> fmt::Debug for Pending<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Pending")
             .field("operation", &self.operation)
-            .field("outcome", &self.ticket.outcome())
+            .field("outcome", &self.notice.known_outcome())
             .finish()
     }
 }
@@ -156,8 +107,8 @@ impl<T> fmt::Debug for Pending<T> {
 pub struct Submission(Pending<()>);
 
 impl Submission {
-    pub(super) fn new(core: &Arc<Core>, operation: &'static str, serial: u64) -> Self {
-        Self(Pending::new(core, Ticket::new(serial, false), operation, None, || Ok(())))
+    pub(super) fn new(notice: Notice, operation: &'static str) -> Self {
+        Self(Pending::new(notice, operation, None, |_| Ok(())))
     }
 
     /// Whether the work has finished, or the device is lost. It never blocks.
@@ -196,18 +147,18 @@ impl Submission {
     /// another queue to wait on. It is vkbuf's: never signal it, and stop using it before the device
     /// is destroyed.
     pub fn semaphore(&self) -> vk::Semaphore {
-        self.0.core.progress.timeline.semaphore
+        self.0.notice.point().0
     }
 
     /// The value of [`semaphore`](Self::semaphore) that marks the end of the work.
     pub fn value(&self) -> u64 {
-        self.0.ticket.serial
+        self.0.notice.point().1
     }
 }
 
 impl Clone for Submission {
     fn clone(&self) -> Self {
-        Self::new(&self.0.core, self.0.operation, self.value())
+        Self::new(self.0.notice.again(), self.0.operation)
     }
 }
 

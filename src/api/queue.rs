@@ -1,24 +1,23 @@
-//! The queue handle: writes and submits. Reads are in `read`.
+//! The queue handle: writes, reads and submits.
 
 use std::fmt;
+use std::ops::RangeBounds;
 use std::sync::Arc;
 
 use ash::vk;
 use bytemuck::NoUninit;
 
-use super::buffer::BufferInner;
-use super::core::Core;
-use super::submit::{Refusal, Work};
-use super::write::out_of_line;
-use super::{Buffer, CommandBuffer, Submission};
+use super::{Buffer, CommandBuffer, Pending, ReadBytes, Submission};
+use crate::engine::{BufferInner, Engine, Work};
 use crate::error::{Outcome, Result};
-use crate::validate::{self, Span, Unit};
+use crate::util::out_of_line;
+use crate::validate::{self, Request, Span, Unit};
 use crate::vulkan::Signals;
 
 /// Runs writes, reads and command buffers in the order that they were given.
 #[derive(Clone)]
 pub struct Queue {
-    pub(super) core: Arc<Core>,
+    pub(super) engine: Arc<Engine>,
 }
 
 /// The semaphores and the fence of one [`Queue::submit_with`].
@@ -126,18 +125,50 @@ impl Queue {
     ) -> Result<()> {
         let buffer = &*buffer.0;
         if let Ok(span) =
-            validate::write(buffer.argument(&self.core), offset, data.len() as u64, unit)
+            validate::write(buffer.argument(&self.engine), offset, data.len() as u64, unit)
             && buffer.write_simply(span, data)
         {
             return Ok(());
         }
         out_of_line(move || {
             let span =
-                validate::write(buffer.argument(&self.core), offset, data.len() as u64, unit);
+                validate::write(buffer.argument(&self.engine), offset, data.len() as u64, unit);
             let written =
-                self.core.progress.check().and(span).and_then(|span| write(buffer, span, data));
-            written.map_err(|reason| self.core.fail(operation, buffer.label.as_ref(), reason))
+                self.engine.gpu().check().and(span).and_then(|span| write(buffer, span, data));
+            written.map_err(|reason| self.engine.fail(operation, buffer.label(), reason))
         })
+    }
+
+    /// Reads `range`, at any alignment, as it is after all earlier writes and submits. It submits,
+    /// and does not wait for the bytes.
+    ///
+    /// # Errors
+    ///
+    /// - `Validation`: the buffer lacks `COPY_SRC`, is mapped, has a map pending, is destroyed or is
+    ///   another device's; the range does not fit.
+    /// - `OutOfMemory`.
+    pub fn read_buffer(
+        &self,
+        buffer: &Buffer,
+        range: impl RangeBounds<u64>,
+    ) -> Result<Pending<ReadBytes>> {
+        const OPERATION: &str = "read_buffer";
+        let read = self.engine.read(&buffer.0, Request::from_bounds(range));
+        let (notice, bytes) =
+            read.map_err(|reason| self.engine.fail(OPERATION, buffer.0.label(), reason))?;
+        let value = move |engine: &Engine| bytes.bytes(engine).map(ReadBytes);
+        Ok(Pending::new(notice, OPERATION, buffer.0.label(), value))
+    }
+
+    /// Fills `bytes` from `offset` on, at any alignment, and blocks until it has. It goes in chunks
+    /// within the staging budget, so another thread's write may show in the later chunks alone.
+    ///
+    /// # Errors
+    ///
+    /// As for [`read_buffer`](Self::read_buffer). Part of `bytes` may have been filled.
+    pub fn read_buffer_into(&self, buffer: &Buffer, offset: u64, bytes: &mut [u8]) -> Result<()> {
+        let read = self.engine.read_into(&buffer.0, offset, bytes);
+        read.map_err(|reason| self.engine.fail("read_buffer_into", buffer.0.label(), reason))
     }
 
     /// Submits the pending writes, and then the command buffers in order. They are used up even if
@@ -209,9 +240,7 @@ impl Queue {
     /// get signalled with no further vkbuf call. A binary semaphore ignores the value.
     pub unsafe fn wait_for(&self, semaphore: vk::Semaphore, value: u64) -> Result<Submission> {
         let options = SubmitOptions::new().wait(semaphore, value);
-        let mut work = Work::default();
-        (work.signals, work.is_floor) = (Some(&options.0), true);
-        self.run("wait_for", work)
+        self.run("wait_for", Work::wait_for(&options.0))
     }
 
     fn submit_all(
@@ -220,36 +249,25 @@ impl Queue {
         command_buffers: Vec<CommandBuffer>,
         signals: Option<&Signals>,
     ) -> Result<Submission> {
-        for commands in &command_buffers {
-            validate::submit(Arc::ptr_eq(&commands.recording.core, &self.core)).map_err(
-                |reason| {
-                    self.core.fail(
-                        operation,
-                        commands.label.as_ref(),
-                        self.core.progress.check().err().unwrap_or(reason),
-                    )
-                },
-            )?;
+        for CommandBuffer { commands, label } in &command_buffers {
+            let ours = validate::submit(Arc::ptr_eq(commands.engine(), &self.engine));
+            let ours = ours.or_else(|reason| self.engine.gpu().check().and(Err(reason)));
+            ours.map_err(|reason| self.engine.fail(operation, label.as_ref(), reason))?;
         }
-        let mut recordings =
-            Vec::from_iter(command_buffers.into_iter().map(|commands| commands.recording));
-        let mut work = Work::of(&mut recordings);
-        (work.signals, work.covers_engine) = (signals, true);
-        self.run(operation, work)
+        let mut commands =
+            Vec::from_iter(command_buffers.into_iter().map(|buffer| buffer.commands));
+        self.run(operation, Work::new(&mut commands, signals))
     }
 
     fn run(&self, operation: &'static str, work: Work<'_>) -> Result<Submission> {
-        let core = &self.core;
-        let serial = core
-            .submit(work)
-            .map_err(|Refusal(reason, label)| core.fail(operation, label.as_ref(), reason))?;
-        core.progress.notify();
-        Ok(Submission::new(core, operation, serial))
+        let notice = self.engine.submit_and_notify(work);
+        let notice = notice.map_err(|refusal| self.engine.refuse(operation, refusal))?;
+        Ok(Submission::new(notice, operation))
     }
 }
 
 impl fmt::Debug for Queue {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Queue").field("device", &self.core.gpu.info.name).finish()
+        f.debug_struct("Queue").field("device", &self.engine.gpu().info.name).finish()
     }
 }

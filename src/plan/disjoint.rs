@@ -12,8 +12,8 @@ pub(super) struct Marks {
 }
 
 impl Marks {
-    /// It also gives `false` if the writes are so long that a sort would be faster. There are some,
-    /// and none is empty.
+    /// It also gives `false` if the writes are so long that a sort would be faster. The list must
+    /// have at least one write, and no write may be empty.
     pub(super) fn proves_disjoint(&mut self, writes: &[Transfer]) -> bool {
         let first = writes.first().map_or(0, |write| write.destination.start);
         let (edges, differing) = writes.iter().fold((0, 0), |(edges, differing), write| {

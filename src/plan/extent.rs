@@ -61,6 +61,16 @@ impl Extent {
         (self.start | self.end).is_multiple_of(4)
     }
 
+    #[inline]
+    pub(crate) fn overlaps(self, other: Self) -> bool {
+        self.start < other.end && other.start < self.end
+    }
+
+    /// The shortest extent that holds both.
+    pub(crate) fn hull(self, other: Self) -> Self {
+        Self { start: self.start.min(other.start), end: self.end.max(other.end) }
+    }
+
     /// Removes the first `len` bytes at most, and returns them.
     #[inline]
     pub(crate) fn take(&mut self, len: u64) -> Self {

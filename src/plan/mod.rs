@@ -4,6 +4,7 @@
 //! gap that needs zeroing are all ranges of one space. [`Planner`] turns a [`Batch`] of pending
 //! writes and the [`Command`]s of a submit into [`Step`]s, which `vulkan` records.
 
+mod batch;
 mod disjoint;
 mod extent;
 mod hazards;
@@ -11,7 +12,7 @@ mod memory_types;
 mod paths;
 mod planner;
 mod range_set;
-mod serial_queue;
+mod serial;
 mod slabs;
 mod sort;
 mod staging;
@@ -22,13 +23,14 @@ mod writes;
 #[cfg(test)]
 mod tests;
 
+pub(crate) use batch::{Batch, Command, Marker, Neighbours, RawCommands};
 pub(crate) use extent::{ALIGNMENT, Extent, MAX_BLOCK_SIZE, Transfer, block_of, offset_of};
 pub(crate) use hazards::Stages;
 pub(crate) use memory_types::{Home, MemoryType, choose_memory_types};
 pub(crate) use paths::Tuning;
-pub(crate) use planner::{Batch, Command, Marker, Planner, RawCommands};
-pub(crate) use serial_queue::SerialQueue;
+pub(crate) use planner::Planner;
+pub(crate) use serial::{Serial, SerialQueue};
 pub(crate) use slabs::{SLAB_SIZE, Slabs};
-pub(crate) use staging::{MIN_STAGING_BUDGET, Staging};
+pub(crate) use staging::{MIN_STAGING_BUDGET, StagingBudget};
 pub(crate) use steps::{Barrier, Plan, Scatter, Step};
 pub(crate) use unzeroed::Unzeroed;

@@ -4,91 +4,18 @@
 //! merged and regrouped freely. A conflict closes the phase and records a barrier.
 
 use std::mem::discriminant;
-use std::sync::Arc;
 
 use super::disjoint::Marks;
 use super::hazards::Hazards;
-use super::{Barrier, Extent, Plan, Scatter, Stages, Step, Transfer, Tuning, paths, writes};
+use super::{
+    Barrier, Batch, Command, Extent, Plan, Scatter, Stages, Step, Transfer, Tuning, paths, writes,
+};
 
 /// Checking one copy against the hazards takes about 100 ns, and sorting it among many about 15.
 const MIN_BULK: usize = 64;
 
 /// Resolving overlaps among more than this costs more for each.
 const MAX_BULK: usize = 1 << 18;
-
-/// What the queue owes ahead of the next command buffer.
-#[derive(Debug, Default)]
-pub(crate) struct Batch {
-    /// Word-aligned and disjoint. They go before the writes, whenever they were added.
-    pub(crate) zeros: Vec<Extent>,
-    /// From host memory, in call order.
-    pub(crate) writes: Vec<Transfer>,
-    /// The submit must be ordered against the engine's work on either side of it.
-    pub(crate) meets_engine: bool,
-    /// The host may read what the submit, or the engine before it, writes.
-    pub(crate) meets_host: bool,
-}
-
-impl Batch {
-    /// How many records it holds.
-    #[inline]
-    pub(crate) fn len(&self) -> usize {
-        self.zeros.len() + self.writes.len()
-    }
-
-    pub(crate) fn is_empty(&self) -> bool {
-        self.len() == 0 && !self.meets_engine && !self.meets_host
-    }
-
-    /// Moves all of `later` to the end of this batch.
-    pub(crate) fn append(&mut self, later: &mut Self) {
-        self.zeros.extend_from_slice(&later.zeros);
-        self.writes.extend_from_slice(&later.writes);
-        self.meets_engine |= later.meets_engine;
-        self.meets_host |= later.meets_host;
-        later.clear();
-    }
-
-    pub(crate) fn clear(&mut self) {
-        // Each lane has a batch, and each may have held all the records at some time.
-        const KEPT: usize = 1 << 15;
-        self.zeros.clear();
-        self.zeros.shrink_to(KEPT);
-        self.writes.clear();
-        self.writes.shrink_to(KEPT);
-        (self.meets_engine, self.meets_host) = (false, false);
-    }
-}
-
-/// One command of an encoder. No extent is empty.
-#[derive(Debug)]
-pub(crate) enum Command {
-    Fill {
-        destination: Extent,
-        value: u32,
-    },
-    Copy(Transfer),
-    /// The source is an offset into the encoder's data.
-    Write(Transfer),
-    Raw(Box<RawCommands>),
-    Marker(Marker),
-}
-
-/// A command buffer that the caller recorded, with what it declared.
-#[derive(Debug)]
-pub(crate) struct RawCommands {
-    pub(crate) handle: u64,
-    pub(crate) stages: Stages,
-    /// Each extent, and whether it is written.
-    pub(crate) accesses: Vec<(Extent, bool)>,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) enum Marker {
-    Push(Arc<str>),
-    Pop,
-    Insert(Arc<str>),
-}
 
 #[derive(Debug)]
 pub(crate) struct Planner {
@@ -143,7 +70,7 @@ impl Planner {
         lists: impl Iterator<Item = (&'a [Command], u64)>,
     ) -> &Plan {
         self.plan.clear();
-        if batch.meets_engine {
+        if batch.neighbours.includes_engine() {
             self.full_barrier();
         }
         for &zeros in &batch.zeros {
@@ -158,10 +85,10 @@ impl Planner {
                 .for_each(|stretch| self.stretch(stretch, data));
         }
         self.close_phase();
-        if batch.meets_engine {
+        if batch.neighbours.includes_engine() {
             self.full_barrier();
         }
-        if batch.meets_host {
+        if batch.neighbours.includes_host() {
             let before_queue = self.ends_in_full_barrier();
             self.plan.steps.truncate(self.plan.steps.len() - usize::from(before_queue));
             self.plan.steps.push(Step::Barrier(Barrier {

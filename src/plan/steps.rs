@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{Extent, Marker, Stages, Transfer};
+use super::{ALIGNMENT, Extent, Marker, Stages, Transfer};
 
 #[derive(Debug, Default)]
 pub(crate) struct Plan {
@@ -49,6 +49,11 @@ pub(crate) struct Scatter {
 }
 
 impl Scatter {
+    /// The size of its entries, padded so that the next dispatch's can be bound.
+    pub(crate) fn table_bytes(&self) -> u64 {
+        ((self.entries.len() * size_of::<[u32; 3]>()) as u64).next_multiple_of(ALIGNMENT)
+    }
+
     /// The same work as plain transfers.
     pub(crate) fn transfers(&self, table: &[[u32; 3]]) -> impl Iterator<Item = Transfer> {
         table[self.entries.clone()].iter().map(|entry| {
@@ -62,6 +67,12 @@ impl Scatter {
 }
 
 impl Plan {
+    /// The host memory that the dispatches need for their entries.
+    pub(crate) fn table_bytes(&self) -> u64 {
+        let bytes = |step: &Step| if let Step::Scatter(s) = step { s.table_bytes() } else { 0 };
+        if self.table.is_empty() { 0 } else { self.steps.iter().map(bytes).sum() }
+    }
+
     pub(super) fn clear(&mut self) {
         self.steps.clear();
         self.regions.clear();

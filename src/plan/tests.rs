@@ -155,7 +155,7 @@ fn a_serial_queue_is_a_stably_sorted_list() {
     for mut random in seeds() {
         let (mut queue, mut model) = (SerialQueue::default(), BTreeSet::new());
         for item in 0..300 {
-            let serial = random.u64(0..20);
+            let serial = Serial::from_value(random.u64(0..20));
             if random.u8(0..3) > 0 {
                 queue.push(serial, item);
                 model.insert((serial, item));
@@ -206,38 +206,43 @@ fn slots_never_overlap_and_empty_slabs_go_back() {
 fn staging_stays_in_budget_and_reuses_no_byte_before_its_flush_has_finished() {
     for mut random in seeds() {
         let budget = random.u64(MIN_STAGING_BUDGET..20_000);
-        let mut staging = Staging::<usize>::new(budget, 1 << 20);
+        let mut staging = StagingBudget::new(budget, 1 << 20);
         let (mut next, mut finished, mut blocks) = (1, 0, 0);
-        let mut last_use = HashMap::new();
+        let (mut last_use, mut lent) = (HashMap::new(), Vec::<(usize, Vec<u64>)>::new());
         for _ in 0..500 {
-            match random.u8(0..6) {
-                0 => {
-                    staging.seal(next);
-                    next += 1;
-                }
+            match random.u8(0..8) {
+                0 => next += 1,
                 1 => {
                     finished = random.u64(finished..next);
-                    staging.reclaim(finished);
+                    staging.reclaim(Serial::from_value(finished));
                 }
                 2 if staging.room_to_grow() > 0 => {
-                    staging.add(blocks);
+                    staging.begin_block();
+                    staging.end_block(Some(blocks));
                     blocks += 1;
+                }
+                3..6 if !lent.is_empty() => {
+                    let (block, units) = lent.swap_remove(random.usize(..lent.len()));
+                    last_use.extend(units.into_iter().map(|unit| ((block, unit), next)));
+                    staging.take_back(block, Serial::from_value(next));
                 }
                 _ => {
                     let room = staging.room();
                     let (block, offset, len) =
-                        staging.take(ALIGNMENT * random.u64(1..6)).unwrap_or_default();
+                        staging.lend(ALIGNMENT * random.u64(1..6)).unwrap_or_default();
                     assert_eq!((staging.room(), len > 0), (room - len, room > 0));
                     assert!(offset + len <= staging.block_size());
-                    for unit in (offset..offset + len).step_by(ALIGNMENT as usize) {
-                        assert!(last_use.insert((block, unit), next).unwrap_or(0) <= finished);
+                    let units = Vec::from_iter((offset..offset + len).step_by(ALIGNMENT as usize));
+                    for &unit in &units {
+                        assert!(last_use.insert((block, unit), u64::MAX).unwrap_or(0) <= finished);
                     }
+                    lent.extend((len > 0).then_some((block, units)));
                 }
             }
             assert!(staging.bytes().1 <= budget);
         }
-        staging.seal(next);
-        staging.reclaim(next);
+        lent.iter().for_each(|&(block, _)| staging.take_back(block, Serial::from_value(next)));
+        staging.reclaim(Serial::from_value(next));
         assert_eq!(staging.trim().len(), blocks);
     }
 }

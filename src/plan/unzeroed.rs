@@ -55,9 +55,25 @@ impl Unzeroed {
         }
     }
 
+    /// As `overwrite` for whole words, unless that might need something zeroed: it then returns
+    /// `false` and changes nothing.
+    #[inline(always)]
+    pub(crate) fn overwrite_for_free(&mut self, words: Extent) -> bool {
+        !self.may_touch(words) || self.remove_if_few(words)
+    }
+
+    #[inline(never)]
+    fn remove_if_few(&mut self, words: Extent) -> bool {
+        let few = self.gaps.len() < MAX_GAPS;
+        if few {
+            self.remove(words.start, words.end, &mut |_| {});
+        }
+        few
+    }
+
     /// If not, an access to `extent` needs nothing.
     #[inline]
-    pub(crate) fn may_touch(&self, extent: Extent) -> bool {
+    fn may_touch(&self, extent: Extent) -> bool {
         !self.fresh.is_empty() || self.gaps.first().is_some_and(|first| first.start < extent.end)
     }
 

@@ -1,7 +1,7 @@
 //! WebGPU's rules, as functions of plain facts about a buffer.
 //!
-//! A check returns a [`Span`] or a [`Shape`]. Only this module can construct those, and the planner
-//! takes nothing else, so no call reaches Vulkan unchecked.
+//! A check returns a [`Span`] or a [`Shape`], which only this module can construct. A range that a
+//! user names becomes an address only by way of a `Span`.
 
 mod declared;
 mod rules;

@@ -32,10 +32,6 @@ impl Views {
         self.mapped
     }
 
-    pub(crate) fn mode(&self) -> MapMode {
-        self.mode
-    }
-
     pub(crate) fn is_empty(&self) -> bool {
         self.shared.is_empty() && self.exclusive.is_empty()
     }

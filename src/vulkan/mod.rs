@@ -1,31 +1,20 @@
-//! Everything that calls Vulkan: opening a device, memory, and carrying plans out.
+//! Everything that calls Vulkan: the device, its memory, and encoding and submitting plans.
 
-mod adapter;
-mod gpu;
-mod host;
-mod labels;
-mod map_check;
+mod command_lists;
+mod device;
+mod encode;
 mod memory;
-mod messages;
-mod owned;
-mod queue_lock;
-mod raw;
-mod recorder;
 mod scatter;
-mod store;
+mod submit;
 mod timeline;
 
-pub use adapter::AdapterInfo;
-pub use queue_lock::QueueLock;
-pub use raw::{RawDevice, RawFeatures};
+pub use device::{AdapterInfo, QueueLock, RawDevice, RawFeatures};
 
-pub(crate) use gpu::Gpu;
-pub(crate) use host::HostRange;
-pub(crate) use memory::{Placement, Region};
-pub(crate) use messages::Messages;
-pub(crate) use owned::{adapters, choose_adapter, open};
-pub(crate) use recorder::{Recorder, Signals};
-pub(crate) use store::{CommandList, Garbage, Store};
+pub(crate) use command_lists::{CommandList, CommandPools};
+pub(crate) use device::{Gpu, Live, Messages, adapters, choose_adapter, open};
+pub(crate) use encode::{CommandBuffers, Encoder};
+pub(crate) use memory::{HostBlock, HostBytes, Lease, Lender, Placement, Region, Store};
+pub(crate) use submit::{RawQueue, Signals};
 pub(crate) use timeline::Timeline;
 
 use ash::vk;

@@ -5,7 +5,7 @@ use std::io::Cursor;
 
 use ash::vk;
 
-use super::{Gpu, Region, failed};
+use super::{Gpu, Live, Region, failed};
 use crate::error::Outcome;
 
 /// The table, the source and the destination.
@@ -23,8 +23,15 @@ pub(super) struct ScatterPipeline {
 }
 
 impl ScatterPipeline {
-    /// After a failure, as after success, the caller must `destroy` it.
-    pub(super) fn create(&mut self, gpu: &Gpu) -> Outcome {
+    /// The caller must [`destroy`](Self::destroy) it.
+    pub(super) fn new(live: Live<'_>) -> Outcome<Self> {
+        let mut pipeline = Self::default();
+        // SAFETY: the device is alive, and nothing has used the objects.
+        pipeline.create(live.gpu()).inspect_err(|_| unsafe { pipeline.destroy(live.gpu()) })?;
+        Ok(pipeline)
+    }
+
+    fn create(&mut self, gpu: &Gpu) -> Outcome {
         // lavapipe runs invocations in turn, so idle ones are pure cost.
         let entry_point;
         (self.width, entry_point) = if gpu.is_cpu() { (1, c"width_1") } else { (16, c"width_16") };
@@ -71,13 +78,13 @@ impl ScatterPipeline {
     /// `commands` is recording, `pool` is the caller's and has room, and the regions are alive.
     pub(super) unsafe fn dispatch(
         &self,
-        gpu: &Gpu,
+        live: Live<'_>,
         commands: vk::CommandBuffer,
         pool: vk::DescriptorPool,
         bindings: [Region; BINDINGS],
         entries: u32,
     ) -> Outcome {
-        let device = &gpu.device;
+        let device = &live.gpu().device;
         let buffers = bindings.map(|region| {
             [vk::DescriptorBufferInfo::default()
                 .buffer(region.handle)
@@ -128,13 +135,13 @@ impl ScatterPipeline {
     }
 }
 
-pub(super) fn create_descriptor_pool(gpu: &Gpu) -> Outcome<vk::DescriptorPool> {
+pub(super) fn create_descriptor_pool(live: Live<'_>) -> Outcome<vk::DescriptorPool> {
     let descriptor_count = (SETS_PER_POOL * BINDINGS) as u32;
     let sizes =
         [vk::DescriptorPoolSize { ty: vk::DescriptorType::STORAGE_BUFFER, descriptor_count }];
     let info =
         vk::DescriptorPoolCreateInfo::default().max_sets(SETS_PER_POOL as u32).pool_sizes(&sizes);
     // SAFETY: the counts are not 0.
-    unsafe { gpu.device.create_descriptor_pool(&info, None) }
+    unsafe { live.gpu().device.create_descriptor_pool(&info, None) }
         .map_err(failed("vkCreateDescriptorPool"))
 }

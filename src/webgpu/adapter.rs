@@ -3,7 +3,7 @@
 use super::{Device, Exception, ExceptionKind, Limits};
 use crate::DeviceOptions;
 use crate::error::shorten;
-use crate::sync::Mutex;
+use crate::util::Mutex;
 use crate::validate::MAX_MAPPED_AT_CREATION;
 
 /// Every adapter and device has these, and no others.
@@ -57,9 +57,10 @@ pub fn request_adapter(options: AdapterOptions) -> Result<Adapter, Exception> {
         tracing::warn!("{error}");
         Exception::operation(error)
     };
-    if force_fallback_adapter && options.adapter.is_none() {
+    if force_fallback_adapter && options.0.adapter.is_none() {
         let all = crate::Device::adapters().map_err(log)?;
-        options.adapter = all.iter().position(|info| info.is_cpu()).map(|index| index.to_string());
+        options.0.adapter =
+            all.iter().position(|info| info.is_cpu()).map(|index| index.to_string());
     }
     let info = crate::Device::choose_adapter(options.clone()).map_err(log)?;
     if force_fallback_adapter && !info.is_cpu() {
@@ -67,7 +68,7 @@ pub fn request_adapter(options: AdapterOptions) -> Result<Adapter, Exception> {
     }
     // Programs ask for the adapter's limit and then use it, so it must not be the whole heap.
     let usable = (info.max_buffer_size / 2).max(Limits::default().max_buffer_size);
-    let wanted = options.max_buffer_size.unwrap_or(usable.min(MAX_MAPPED_AT_CREATION));
+    let wanted = options.0.max_buffer_size.unwrap_or(usable.min(MAX_MAPPED_AT_CREATION));
     Ok(Adapter {
         info: AdapterInfo::of(&info),
         limits: Limits { max_buffer_size: wanted.min(info.max_buffer_size) },

@@ -12,7 +12,7 @@ use std::sync::Arc;
 use super::mapping::{Bytes, Mapping};
 use super::promise::Source;
 use super::{Device, Exception, GpuError, MappedRange, Promise};
-use crate::sync::Mutex;
+use crate::util::Mutex;
 use crate::validate::{self, Request, Span};
 use crate::{BufferDescriptor, BufferUsages, Error, ErrorKind, MapMode, MapState, Reason};
 

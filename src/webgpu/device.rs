@@ -8,7 +8,7 @@ use super::adapter::FEATURES;
 use super::buffer::BufferInner;
 use super::scopes::Scopes;
 use super::{AdapterInfo, Buffer, CommandEncoder, ErrorFilter, Exception, GpuError, Limits, Queue};
-use crate::sync::Mutex;
+use crate::util::Mutex;
 use crate::{BufferDescriptor, LostReason};
 
 type Handler = Arc<dyn Fn(GpuError) + Send + Sync>;

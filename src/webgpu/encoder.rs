@@ -4,7 +4,7 @@
 use std::mem;
 
 use super::{Buffer, Device, GpuError};
-use crate::sync::Mutex;
+use crate::util::Mutex;
 
 /// Records commands (`GPUCommandEncoder`).
 ///

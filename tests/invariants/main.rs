@@ -14,6 +14,7 @@ mod growth;
 mod heap;
 mod known_faults;
 mod model;
+mod panics;
 mod random;
 mod support;
 mod threads;

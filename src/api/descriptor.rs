@@ -1,0 +1,44 @@
+//! What describes a buffer to create.
+
+use ash::vk;
+
+use crate::validate::BufferUsages;
+
+/// Describes a buffer to create.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct BufferDescriptor<'a> {
+    /// Names the buffer in errors and debuggers. Any text will do.
+    pub label: Option<&'a str>,
+    /// The size in bytes. It may be 0 or odd.
+    pub size: u64,
+    /// What the buffer may be used for.
+    pub usage: BufferUsages,
+    /// Starts the buffer mapped for writing, whatever its usage. The size must be a multiple of 4.
+    pub mapped_at_creation: bool,
+}
+
+/// What [`Device::create_buffer_with`](crate::Device::create_buffer_with) adds to a [`BufferDescriptor`].
+#[derive(Clone, Copy, Debug, Default)]
+#[must_use]
+pub struct BufferOptions {
+    pub(super) extra_usage: vk::BufferUsageFlags,
+    pub(super) dedicated: bool,
+}
+
+impl BufferOptions {
+    /// Adds nothing.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Vulkan usage that WebGPU has no name for, such as texel buffers or acceleration structures.
+    /// The buffer gets a `VkBuffer` of its own.
+    pub fn extra_usage(self, extra_usage: vk::BufferUsageFlags) -> Self {
+        Self { extra_usage, ..self }
+    }
+
+    /// Gives the buffer a `VkBuffer` of its own, in which its offset is 0.
+    pub fn dedicated(self, dedicated: bool) -> Self {
+        Self { dedicated, ..self }
+    }
+}

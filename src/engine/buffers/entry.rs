@@ -1,0 +1,345 @@
+//! One buffer's state, and every change that can be made to it.
+//!
+//! [`BufferEntry::note_use`] is the rule of ordering: it alone moves a buffer's last use, and it
+//! decides who needs a barrier against the next submit.
+
+use std::sync::{Arc, OnceLock};
+
+use super::{MapRequest, Mapping};
+use crate::plan::{Batch, Extent, Neighbours, Serial, Transfer, Unzeroed};
+use crate::stats::Stats;
+use crate::validate::{MapState, Shape, Status};
+
+/// On an H200 a short write through the BAR takes 250 ns, several times a staged one. So a lane makes
+/// only this many between flushes, which is about the cost of the submit that they may save.
+const MAX_UNCACHED_WRITES: u32 = 16;
+
+/// What the next submit does with a buffer. Of the first three, each implies the ones before.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Use {
+    Read,
+    Write,
+    /// It copies the buffer to memory that the host then reads.
+    ReadBack,
+    /// It ends the engine's work on a shared buffer, for a map.
+    Map,
+    /// A share has begun or ended.
+    HandOver,
+}
+
+/// What is about to happen to some bytes, which decides whether they need zeroing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Access {
+    Read,
+    /// Every byte is written before any is read.
+    Overwrite,
+}
+
+/// A copy that some thread is making in a buffer's own memory, under no lock.
+#[derive(Clone, Default)]
+pub(crate) struct HostJob(Arc<OnceLock<()>>);
+
+impl HostJob {
+    pub(crate) fn wait(&self) {
+        self.0.wait();
+    }
+}
+
+/// What a destroyed buffer has let go of. The caller disposes of it once the lane is unlocked.
+#[derive(Default)]
+#[must_use]
+pub(crate) struct Released {
+    /// A map that was cancelled, whose future must be woken.
+    pub(crate) request: Option<Arc<dyn MapRequest>>,
+    pub(crate) mapping: Option<Box<Mapping>>,
+    /// The buffer's region is free after this serial.
+    pub(crate) region: Option<Serial>,
+}
+
+impl Released {
+    #[inline]
+    pub(crate) fn had_mapping(&self) -> bool {
+        self.request.is_some() || self.mapping.is_some()
+    }
+}
+
+/// What the buffers of one lane have in common.
+#[derive(Default)]
+pub(super) struct Ledger {
+    /// The last serial that was sealed. What is added now goes with the one after.
+    pub(super) sealed: Serial,
+    /// The serial of the last `wait_for`. Until then another queue may be using any buffer.
+    last_wait: Serial,
+    batch: Batch,
+    /// Short direct writes to uncached memory since the last flush.
+    pub(super) uncached_writes: u32,
+    /// Live guards on the lane's buffers.
+    pub(super) guards: usize,
+    /// Buffers that hold memory, and the sum of their sizes.
+    pub(super) live_buffers: u64,
+    pub(super) live_bytes: u64,
+    pub(super) stats: Stats,
+}
+
+impl Ledger {
+    /// Asks for the barriers of one use of memory that has these `neighbours`, and returns its serial.
+    #[inline(always)]
+    fn note_use(&mut self, how: Use, mut neighbours: Neighbours) -> Serial {
+        match how {
+            Use::Read => neighbours = neighbours.only_engine(),
+            Use::Write | Use::HandOver => {}
+            Use::ReadBack => neighbours |= Neighbours::HOST,
+            Use::Map => neighbours = neighbours.only_host(),
+        }
+        self.batch.neighbours |= neighbours;
+        self.sealed.next()
+    }
+
+    pub(super) fn note_wait(&mut self) {
+        self.last_wait = self.note_use(Use::HandOver, Neighbours::HOST);
+    }
+
+    pub(super) fn pending(&self) -> &Batch {
+        &self.batch
+    }
+
+    pub(super) fn seal(&mut self, serial: Serial, batch: &mut Batch) {
+        batch.append(&mut self.batch);
+        self.sealed = serial;
+    }
+}
+
+pub(super) struct BufferState {
+    /// The buffer's size, until its region is handed back.
+    size: Option<u64>,
+    destroyed: bool,
+    /// The last serial that uses it. A pending write counts as a use at the next one.
+    last_use: Serial,
+    /// The host if it can map the buffer, and the engine while the buffer is shared.
+    neighbours: Neighbours,
+    unzeroed: Unzeroed,
+    mapping: Option<Box<Mapping>>,
+    /// Live [`SharedBuffer`](crate::SharedBuffer) guards.
+    guards: usize,
+    /// `record_raw` closures that are using its Vulkan handle.
+    closures: usize,
+    /// Each job, with the bytes that it may touch.
+    jobs: Vec<(Extent, HostJob)>,
+}
+
+impl BufferState {
+    #[inline(always)]
+    pub(super) fn new(shape: Shape, region: Extent, ledger: &mut Ledger) -> Self {
+        ledger.live_buffers += 1;
+        ledger.live_bytes += shape.size();
+        ledger.stats.buffers_created += 1;
+        let mappable = shape.usage().is_mappable();
+        Self {
+            size: Some(shape.size()),
+            destroyed: false,
+            last_use: Serial::default(),
+            neighbours: if mappable { Neighbours::HOST } else { Neighbours::default() },
+            unzeroed: Unzeroed::new(region),
+            mapping: None,
+            guards: 0,
+            closures: 0,
+            jobs: Vec::new(),
+        }
+    }
+}
+
+/// One buffer of a locked lane.
+pub(crate) struct BufferEntry<'a> {
+    state: &'a mut BufferState,
+    ledger: &'a mut Ledger,
+}
+
+impl<'a> BufferEntry<'a> {
+    #[inline(always)]
+    pub(super) fn new(state: &'a mut BufferState, ledger: &'a mut Ledger) -> Self {
+        Self { state, ledger }
+    }
+
+    /// Makes the next submit a use of the buffer, and returns that submit's serial.
+    #[inline(always)]
+    pub(crate) fn note_use(&mut self, how: Use) -> Serial {
+        self.state.last_use = self.ledger.note_use(how, self.state.neighbours);
+        self.state.last_use
+    }
+
+    #[inline]
+    pub(crate) fn status(&self) -> Status {
+        let mapping = self.state.mapping.as_ref().filter(|_| !self.state.destroyed);
+        Status {
+            destroyed: self.state.destroyed,
+            map_state: mapping.map_or(MapState::Unmapped, |mapping| mapping.state()),
+        }
+    }
+
+    /// The buffer is not destroyed, and has no mapping and no job.
+    #[inline(always)]
+    pub(crate) fn is_ordinary(&self) -> bool {
+        !self.state.destroyed && self.state.mapping.is_none() && self.state.jobs.is_empty()
+    }
+
+    pub(crate) fn is_shared(&self) -> bool {
+        self.state.guards > 0
+    }
+
+    /// The serial after which no queue uses the buffer, leaving aside a live guard.
+    #[inline]
+    pub(crate) fn busy_until(&self) -> Serial {
+        self.state.last_use.max(self.ledger.last_wait)
+    }
+
+    /// Whether the GPU is done with the buffer, given that it has finished `reached`.
+    #[inline(always)]
+    pub(crate) fn is_idle(&self, reached: Serial) -> bool {
+        self.state.guards == 0 && self.busy_until() <= reached
+    }
+
+    #[inline]
+    pub(crate) fn stats(&mut self) -> &mut Stats {
+        &mut self.ledger.stats
+    }
+
+    /// How many records the lane has pending.
+    #[inline]
+    pub(crate) fn pending_records(&self) -> usize {
+        self.ledger.batch.len()
+    }
+
+    /// Counts one more short write to uncached memory, unless the lane has had its share.
+    #[inline]
+    pub(crate) fn allow_uncached_write(&mut self) -> bool {
+        let allowed = self.ledger.uncached_writes < MAX_UNCACHED_WRITES;
+        self.ledger.uncached_writes += u32::from(allowed);
+        allowed
+    }
+
+    /// Adds a write from host memory to the next submit, and returns that submit's serial. The
+    /// destination has been given to [`zero_for`](Self::zero_for).
+    #[inline(always)]
+    pub(crate) fn stage(&mut self, write: Transfer) -> Serial {
+        self.ledger.stats.bytes_staged += write.destination.len();
+        write.append_to(&mut self.ledger.batch.writes);
+        self.note_use(Use::Write)
+    }
+
+    pub(crate) fn has_gaps(&self) -> bool {
+        !self.state.unzeroed.is_empty()
+    }
+
+    /// Has the next submit zero whatever `access` to `extent` could otherwise expose. `spared` gets
+    /// the gaps that are left alone because the access overwrites them.
+    pub(crate) fn zero_for(&mut self, access: Access, extent: Extent, spared: impl FnMut(Extent)) {
+        for gap in self.take_gaps(access, extent, spared) {
+            self.ledger.batch.zeros.push(gap);
+            self.note_use(Use::Write);
+        }
+    }
+
+    /// As [`zero_for`](Self::zero_for), but the caller must zero the result itself.
+    #[must_use]
+    pub(crate) fn take_gaps(
+        &mut self,
+        access: Access,
+        extent: Extent,
+        mut spared: impl FnMut(Extent),
+    ) -> Vec<Extent> {
+        let mut gaps = Vec::new();
+        let mut zero = |gap: Extent| {
+            self.ledger.stats.bytes_zeroed += gap.len();
+            gaps.push(gap);
+        };
+        match access {
+            Access::Read => self.state.unzeroed.read(extent, &mut zero),
+            Access::Overwrite => self.state.unzeroed.overwrite(extent, &mut zero, &mut spared),
+        }
+        gaps
+    }
+
+    /// As [`zero_for`](Self::zero_for) an overwrite of whole words, in the usual case that nothing
+    /// needs zeroing. Otherwise it returns `false`, and changes nothing.
+    #[inline(always)]
+    pub(crate) fn overwrite_for_free(&mut self, words: Extent) -> bool {
+        self.state.unzeroed.overwrite_for_free(words)
+    }
+
+    pub(crate) fn mapping(&mut self) -> &mut Option<Box<Mapping>> {
+        &mut self.state.mapping
+    }
+
+    pub(crate) fn begin_share(&mut self) {
+        self.state.guards += 1;
+        self.ledger.guards += 1;
+        self.state.neighbours |= Neighbours::ENGINE;
+        self.note_use(Use::HandOver);
+    }
+
+    pub(crate) fn end_share(&mut self) -> Released {
+        self.note_use(Use::HandOver);
+        self.state.guards -= 1;
+        self.ledger.guards -= 1;
+        if self.state.guards == 0 {
+            self.state.neighbours = self.state.neighbours.only_host();
+        }
+        self.release()
+    }
+
+    /// Keeps the Vulkan handle valid until [`end_closure`](Self::end_closure).
+    pub(crate) fn begin_closure(&mut self) {
+        self.state.closures += 1;
+    }
+
+    pub(crate) fn end_closure(&mut self) -> Released {
+        self.state.closures -= 1;
+        self.release()
+    }
+
+    /// Keeps the memory alive, and every other user away from `extent`, until [`end_job`](Self::end_job).
+    pub(crate) fn begin_job(&mut self, extent: Extent) -> HostJob {
+        let job = HostJob::default();
+        self.state.jobs.push((extent, job.clone()));
+        job
+    }
+
+    pub(crate) fn end_job(&mut self, job: HostJob) -> Released {
+        self.state.jobs.retain(|(_, other)| !Arc::ptr_eq(&other.0, &job.0));
+        let _ = job.0.set(());
+        self.release()
+    }
+
+    pub(crate) fn has_jobs(&self) -> bool {
+        !self.state.jobs.is_empty()
+    }
+
+    /// A job that must end before `extent` is used.
+    pub(crate) fn job_on(&self, extent: Extent) -> Option<HostJob> {
+        self.state.jobs.iter().find(|(bytes, _)| bytes.overlaps(extent)).map(|(_, job)| job.clone())
+    }
+
+    #[inline]
+    pub(crate) fn destroy(&mut self) -> Released {
+        self.state.destroyed = true;
+        let request = self.state.mapping.as_ref().and_then(|mapping| mapping.cancel());
+        Released { request, ..self.release() }
+    }
+
+    /// Lets go of the mapping and the memory of a destroyed buffer, unless they are still in use.
+    #[inline]
+    pub(crate) fn release(&mut self) -> Released {
+        let (busy_until, state) = (self.busy_until(), &mut *self.state);
+        if !state.destroyed || !state.jobs.is_empty() {
+            return Released::default();
+        }
+        let mapping = state.mapping.take_if(|mapping| !mapping.has_views());
+        let unused = state.mapping.is_none() && state.guards == 0 && state.closures == 0;
+        let region = state.size.take_if(|_| unused).map(|size| {
+            self.ledger.live_buffers -= 1;
+            self.ledger.live_bytes -= size;
+            busy_until
+        });
+        Released { request: None, mapping, region }
+    }
+}

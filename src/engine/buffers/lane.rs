@@ -1,0 +1,188 @@
+//! Buffers are dealt out to eight lanes. A lane's lock guards its buffers' state and their pending
+//! writes together, so a write takes one lock, and threads that write to different lanes never meet.
+
+use std::ops::{Deref, DerefMut};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+
+use slab::Slab;
+
+use super::entry::{BufferEntry, BufferState, Ledger};
+use crate::error::Outcome;
+use crate::plan::{Batch, Extent, Serial};
+use crate::stats::{MemoryReport, Stats};
+use crate::util::{QuickGuard, QuickLock};
+use crate::validate::Shape;
+use crate::vulkan::{Gpu, Live};
+
+/// Four threads wrote 5.7 times as fast as wgpu under one lock, and 47 times under eight.
+pub(crate) const LANES: usize = 8;
+
+/// Each lane also guards an `X` for the caller.
+#[derive(Default)]
+pub(crate) struct Lanes<X> {
+    lanes: [Aligned<X>; LANES],
+    next: AtomicUsize,
+}
+
+/// No two lanes share a cache line.
+#[derive(Default)]
+#[repr(align(128))]
+struct Aligned<X>(QuickLock<Lane<X>>);
+
+pub(crate) type LaneGuard<'a, X> = QuickGuard<'a, Lane<X>>;
+
+impl<X> Lanes<X> {
+    /// The lane for a new buffer.
+    #[inline]
+    pub(crate) fn deal(&self) -> usize {
+        // A race only puts two buffers in one lane, which is not worth an atomic exchange.
+        let lane = self.next.load(Relaxed);
+        self.next.store((lane + 1) % LANES, Relaxed);
+        lane
+    }
+
+    #[inline]
+    pub(crate) fn lock(&self, lane: usize) -> LaneGuard<'_, X> {
+        self.lanes[lane % LANES].0.lock()
+    }
+
+    /// Locks a lane of `gpu`, unless that is lost.
+    #[inline]
+    pub(crate) fn lock_live<'a>(&'a self, lane: usize, gpu: &'a Gpu) -> Outcome<LiveLane<'a, X>> {
+        let lane = self.lock(lane);
+        gpu.check().map(|()| LiveLane { lane, gpu })
+    }
+
+    pub(crate) fn lock_all(&self) -> [LaneGuard<'_, X>; LANES] {
+        self.lanes.each_ref().map(|lane| lane.0.lock())
+    }
+
+    /// Locks one lane after another.
+    pub(crate) fn each(&self) -> impl Iterator<Item = LaneGuard<'_, X>> {
+        self.lanes.iter().map(|lane| lane.0.lock())
+    }
+}
+
+/// A lane that was locked while its device was not lost.
+pub(crate) struct LiveLane<'a, X> {
+    lane: LaneGuard<'a, X>,
+    gpu: &'a Gpu,
+}
+
+impl<'a, X> LiveLane<'a, X> {
+    pub(crate) fn into_guard(self) -> LaneGuard<'a, X> {
+        self.lane
+    }
+
+    /// One buffer, the lane's `X`, and the right to touch mapped memory.
+    #[inline(always)]
+    pub(crate) fn split(&mut self, slot: usize) -> (BufferEntry<'_>, &mut X, Live<'_>) {
+        let Lane { buffers, ledger, extra } = &mut *self.lane;
+        // SAFETY: between losing the device and closing it, teardown takes every lane's lock.
+        (BufferEntry::new(&mut buffers[slot], ledger), extra, unsafe { Live::assume(self.gpu) })
+    }
+}
+
+impl<X> Deref for LiveLane<'_, X> {
+    type Target = Lane<X>;
+
+    #[inline]
+    fn deref(&self) -> &Lane<X> {
+        &self.lane
+    }
+}
+
+impl<X> DerefMut for LiveLane<'_, X> {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut Lane<X> {
+        &mut self.lane
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Lane<X> {
+    buffers: Slab<BufferState>,
+    ledger: Ledger,
+    extra: X,
+}
+
+impl<X> Lane<X> {
+    /// Adds a buffer that lies at `region`, and returns its slot.
+    #[inline(always)]
+    pub(crate) fn insert(&mut self, shape: Shape, region: Extent) -> usize {
+        self.buffers.insert(BufferState::new(shape, region, &mut self.ledger))
+    }
+
+    /// Forgets a buffer that has been destroyed and has no handle left.
+    #[inline]
+    pub(crate) fn remove(&mut self, slot: usize) {
+        self.buffers.remove(slot);
+    }
+
+    #[inline]
+    pub(crate) fn entry(&mut self, slot: usize) -> BufferEntry<'_> {
+        BufferEntry::new(&mut self.buffers[slot], &mut self.ledger)
+    }
+
+    pub(crate) fn for_each_entry(&mut self, mut visit: impl FnMut(BufferEntry<'_>)) {
+        let ledger = &mut self.ledger;
+        self.buffers.iter_mut().for_each(|(_, state)| visit(BufferEntry::new(state, ledger)));
+    }
+
+    #[inline]
+    pub(crate) fn extra(&mut self) -> &mut X {
+        &mut self.extra
+    }
+
+    /// What the next submit must do for this lane.
+    pub(crate) fn pending(&self) -> &Batch {
+        self.ledger.pending()
+    }
+
+    /// The last serial that has taken this lane's pending work.
+    #[inline]
+    pub(crate) fn sealed(&self) -> Serial {
+        self.ledger.sealed
+    }
+
+    pub(crate) fn has_shared_buffers(&self) -> bool {
+        self.ledger.guards > 0
+    }
+
+    /// Orders every later map, free and direct write of this lane after the next submit.
+    pub(crate) fn note_wait(&mut self) {
+        self.ledger.note_wait();
+    }
+
+    /// Gives the pending work to the submit `serial`. What is added from now on goes with the next.
+    pub(crate) fn seal(&mut self, serial: Serial, batch: &mut Batch) {
+        self.ledger.seal(serial, batch);
+    }
+
+    /// Undoes the numbering of a [`seal`](Self::seal) whose submit failed.
+    pub(crate) fn unseal(&mut self, last_submitted: Serial) {
+        self.ledger.sealed = last_submitted;
+    }
+
+    /// A flush has begun, so short writes may go through the BAR again.
+    pub(crate) fn renew_uncached_writes(&mut self) {
+        self.ledger.uncached_writes = 0;
+    }
+
+    pub(crate) fn stats(&self) -> Stats {
+        self.ledger.stats
+    }
+
+    pub(crate) fn report(&self, report: &mut MemoryReport) {
+        report.buffers += self.ledger.live_buffers;
+        report.buffer_bytes += self.ledger.live_bytes;
+    }
+
+    /// Gives back the heap memory of buffers that have gone.
+    pub(crate) fn trim(&mut self) {
+        if self.buffers.len() < self.buffers.capacity() / 2 {
+            self.buffers.shrink_to_fit();
+        }
+    }
+}

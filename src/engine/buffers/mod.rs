@@ -1,0 +1,9 @@
+//! What changes about each buffer, and the locks that guard it.
+
+mod entry;
+mod lane;
+mod mapping;
+
+pub(super) use entry::{Access, BufferEntry, HostJob, Released, Use};
+pub(super) use lane::{LANES, LaneGuard, Lanes, LiveLane};
+pub(super) use mapping::{MapRequest, MappedBytes, Mapping};

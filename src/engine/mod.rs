@@ -1,0 +1,154 @@
+//! The state that all handles of a device share, and the order of its locks.
+//!
+//! Three components each guard their own state and know nothing of one another: `queue`, `buffers`
+//! and `staging`. Only `ops` and `teardown` combine them.
+//!
+//! Locks are taken in this order: a queue's submit lock, the lanes by index, a staging pool, the
+//! store. The engine's queue lock is taken inside the submit lock or under none, and every other lock
+//! is a leaf. No wait for the GPU holds one, but for the queue lock in a last-resort `vkQueueWaitIdle`.
+
+mod buffers;
+mod ops;
+mod queue;
+mod settings;
+mod staging;
+mod teardown;
+
+use std::any::Any;
+use std::panic::{RefUnwindSafe, UnwindSafe};
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+pub(crate) use ops::{Buffer, BufferInner, Commands, DeclaredUse, Notice, View, Work};
+pub(crate) use settings::Settings;
+
+use crate::error::{Error, Outcome, Reason, Refusal};
+use crate::stats::{MemoryReport, Stats};
+use crate::util::{Copier, Mutex, QuickLock};
+use crate::vulkan::{Gpu, Messages, RawDevice, Store};
+use buffers::Lanes;
+use ops::{LaneExtra, Lists};
+use queue::Queue;
+use staging::Pool;
+
+pub(crate) struct Engine {
+    gpu: Arc<Gpu>,
+    settings: Settings,
+    queue: Queue,
+    lanes: Lanes<LaneExtra>,
+    staging: Arc<Pool>,
+    store: Arc<Store>,
+    copier: Copier,
+    /// What is not counted in a lane.
+    stats: Mutex<Stats>,
+    /// [`MemoryReport::held_bytes`].
+    held: Arc<AtomicU64>,
+    /// Bytes that cannot be freed until there is another submit.
+    unflushed_garbage: AtomicU64,
+    spare_lists: QuickLock<Lists>,
+    messages: Arc<Messages>,
+    /// Teardown destroys the device's objects under this lock, and then takes the owner.
+    owner: Mutex<Option<Arc<dyn Any + Send + Sync>>>,
+}
+
+// A panic under its locks can only come from a logger or the queue lock, and is undone like an error.
+impl UnwindSafe for Engine {}
+impl RefUnwindSafe for Engine {}
+
+impl Engine {
+    /// # Safety
+    ///
+    /// That of [`Device::from_raw`](crate::Device::from_raw).
+    pub(crate) unsafe fn new(
+        mut raw: RawDevice,
+        settings: Settings,
+        messages: Arc<Messages>,
+    ) -> Outcome<Arc<Self>> {
+        // Declared first, so that a failure below drops it last.
+        let owner = raw.owner.take();
+        // SAFETY: the caller's contract.
+        let gpu = Arc::new(unsafe { Gpu::adopt(raw) }?);
+        settings.check_against(&gpu.info)?;
+        let (store, tuning) = (Store::new(Arc::clone(&gpu), settings.direct_writes), gpu.tuning());
+        let raw_queue = gpu.main_queue.clone();
+        let engine = Arc::new(Self {
+            queue: Queue::new(&gpu, raw_queue, Arc::clone(&store), tuning, settings.deterministic)?,
+            lanes: Lanes::default(),
+            staging: Pool::new(settings.staging_budget, tuning.staging_block),
+            copier: Copier::new(settings.copy_threads),
+            stats: Mutex::default(),
+            held: Arc::default(),
+            unflushed_garbage: AtomicU64::new(0),
+            spare_lists: QuickLock::default(),
+            owner: Mutex::new(owner),
+            gpu,
+            settings,
+            store,
+            messages,
+        });
+        let (info, options) = (&engine.gpu.info, &engine.settings);
+        tracing::info!(device = info.name, driver = info.driver, ?options, "opened");
+        Ok(engine)
+    }
+
+    #[inline]
+    pub(crate) fn gpu(&self) -> &Gpu {
+        &self.gpu
+    }
+
+    #[inline]
+    pub(crate) fn max_buffer_size(&self) -> u64 {
+        self.settings.max_buffer_size.unwrap_or(self.gpu.info.max_buffer_size)
+    }
+
+    /// The option, rounded down to whole blocks.
+    pub(crate) fn staging_budget(&self) -> u64 {
+        self.staging.capacity()
+    }
+
+    pub(crate) fn take_validation_messages(&self) -> Vec<String> {
+        self.messages.take()
+    }
+
+    pub(crate) fn stats(&self) -> Stats {
+        let mut stats = *self.stats.lock();
+        self.lanes.each().for_each(|lane| stats += lane.stats());
+        Stats { allocations: self.store.allocations(), ..stats }
+    }
+
+    pub(crate) fn memory_report(&self) -> MemoryReport {
+        let mut report = self.store.report();
+        (report.staging_bytes, report.peak_staging_bytes) = self.staging.bytes();
+        report.held_bytes = self.held.load(Relaxed);
+        self.lanes.each().for_each(|lane| lane.report(&mut report));
+        report
+    }
+
+    /// Turns a failure into the caller's error. If the device is lost, everything pending completes,
+    /// so this must run under no lock.
+    #[cold]
+    pub(crate) fn fail(
+        &self,
+        operation: &'static str,
+        label: Option<&Arc<str>>,
+        reason: Reason,
+    ) -> Error {
+        self.gpu.latch(&reason);
+        if self.gpu.lost().is_some() {
+            self.notify();
+        }
+        Error::new(operation, label, reason)
+    }
+
+    /// As [`fail`](Self::fail).
+    #[cold]
+    pub(crate) fn refuse(&self, operation: &'static str, refusal: Refusal) -> Error {
+        self.fail(operation, refusal.label(), refusal.reason.clone())
+    }
+
+    /// Completes the pending results whose time is known to have come. Must run under no lock.
+    fn notify(&self) {
+        self.queue.progress().notify();
+    }
+}

@@ -1,0 +1,29 @@
+//! The operations, which are the only code that holds two of the engine's locks at once.
+//!
+//! Each validates, does its work under the locks, and only after releasing them wakes a future, drops
+//! a handle or copies more than [`BRIEF`] bytes.
+
+mod buffer;
+mod commands;
+mod create;
+mod map;
+mod notice;
+mod read;
+mod reclaim;
+mod record_raw;
+mod share;
+mod submit;
+mod write;
+
+pub(crate) use buffer::{Buffer, BufferInner};
+pub(crate) use commands::Commands;
+pub(crate) use map::View;
+pub(crate) use notice::Notice;
+pub(crate) use record_raw::DeclaredUse;
+pub(crate) use submit::Work;
+
+pub(super) use buffer::LaneExtra;
+pub(super) use commands::Lists;
+
+/// The most bytes that one call copies or zeroes under a lane's lock: a few microseconds' worth.
+const BRIEF: u64 = 64 << 10;

@@ -1,0 +1,149 @@
+//! Getting memory back: what the GPU has finished with, room in the staging pool, and everything
+//! possible when memory runs out. All of it must run under no lock.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::thread;
+use std::time::Duration;
+
+use super::Work;
+use crate::engine::Engine;
+use crate::engine::staging::Need;
+use crate::error::Outcome;
+use crate::plan::Serial;
+use crate::vulkan::{Lease, Placement};
+
+/// A program that creates, writes and drops buffers and never submits would hold them all. Past
+/// this many bytes, creating another one flushes.
+const MAX_UNFLUSHED_GARBAGE: u64 = 64 << 20;
+
+impl Engine {
+    /// Catches up with the GPU without blocking: frees memory and completes pending results.
+    pub(crate) fn poll(&self) {
+        self.catch_up();
+        self.notify();
+    }
+
+    /// Asks how far the GPU has got, and frees what that allows.
+    pub(super) fn catch_up(&self) {
+        self.queue.progress().refresh();
+        self.reclaim();
+    }
+
+    /// Frees what the GPU is known to have finished with.
+    pub(super) fn reclaim(&self) {
+        let reached = self.queue.reclaim();
+        self.staging.reclaim(reached);
+        self.store.reclaim(reached);
+    }
+
+    /// Gives back all that is idle: staging blocks, slabs, pools and scratch memory.
+    pub(crate) fn trim(&self) {
+        drop(self.staging.trim());
+        self.store.trim();
+        self.gpu.pin().iter().for_each(|pin| self.queue.trim(pin.live()));
+        *self.spare_lists.lock() = Default::default();
+        for mut lane in self.lanes.each() {
+            lane.trim();
+            lane.extra().spare_handles = Vec::new();
+        }
+    }
+
+    /// Submits if too much dropped memory is waiting for a submit.
+    #[inline]
+    pub(super) fn flush_garbage(&self) -> Outcome {
+        if self.unflushed_garbage.load(Relaxed) > MAX_UNFLUSHED_GARBAGE {
+            self.submit(Work::through(self.queue.progress().submitted().next()))?;
+        }
+        Ok(())
+    }
+
+    /// Allocates, and tries once more after a [`relieve`](Self::relieve).
+    pub(super) fn allocate<T>(&self, allocate: impl Fn() -> Outcome<T>) -> Outcome<T> {
+        self.catch_up();
+        match allocate() {
+            Err(reason) if reason.is_out_of_memory() => self.relieve().and_then(|()| allocate()),
+            first => first,
+        }
+    }
+
+    /// Host memory outside the staging budget. The label is for debuggers.
+    pub(super) fn lease(&self, size: u64, label: &str) -> Outcome<Lease> {
+        self.allocate(|| self.store.lease(size, Placement::Shared { label: Some(label) }))
+    }
+
+    /// Waits for every pending free, and gives back all that is idle.
+    fn relieve(&self) -> Outcome {
+        if let Some(serial) = self.store.last_pending_free() {
+            self.stall(serial)?;
+        }
+        self.trim();
+        Ok(())
+    }
+
+    /// Submits `serial` if need be, and waits for it because something is full.
+    pub(super) fn stall(&self, serial: Serial) -> Outcome {
+        self.submit(Work::through(serial))?;
+        let _span = tracing::debug_span!("stall", serial = serial.value()).entered();
+        self.stats.lock().stalls += 1;
+        self.wait(serial)
+    }
+
+    /// Waits for a submitted serial, and frees what that allows.
+    pub(super) fn wait(&self, serial: Serial) -> Outcome {
+        self.queue.progress().wait(serial, Duration::MAX, || false)?;
+        self.queue.progress().observe(serial);
+        self.reclaim();
+        Ok(())
+    }
+
+    /// Repeats `attempt` until it has what it needs from the staging pool, reusing and adding blocks in
+    /// between. It gives `None` if that would take a submit or a wait.
+    pub(super) fn try_with_staging<T>(
+        &self,
+        mut attempt: impl FnMut() -> Outcome<Result<T, Need>>,
+    ) -> Outcome<Option<T>> {
+        loop {
+            let need = match attempt()? {
+                Ok(value) => return Ok(Some(value)),
+                Err(need) => need,
+            };
+            self.catch_up();
+            if !self.staging.grow(need, |size| self.store.lease(size, Placement::Staging))? {
+                return self.gpu.check().map(|()| None);
+            }
+        }
+    }
+
+    /// As [`try_with_staging`](Self::try_with_staging), but it submits and waits for room. When memory
+    /// runs out below the budget, it first tries the blocks that exist, and then frees all that it can.
+    pub(super) fn with_staging<T>(
+        &self,
+        mut attempt: impl FnMut() -> Outcome<Result<T, Need>>,
+    ) -> Outcome<T> {
+        let mut shortages = 0;
+        loop {
+            match self.try_with_staging(&mut attempt) {
+                Ok(Some(value)) => return Ok(value),
+                Ok(None) => self.wait_for_staging()?,
+                Err(reason) if reason.is_out_of_memory() && shortages < 2 => {
+                    shortages += 1;
+                    if shortages == 1 { self.wait_for_staging() } else { self.relieve() }?;
+                }
+                Err(reason) => return Err(reason),
+            }
+        }
+    }
+
+    /// Submits what is pending and waits for the oldest staging block.
+    fn wait_for_staging(&self) -> Outcome {
+        self.submit(Work::pending_writes())?;
+        match self.staging.oldest() {
+            Some(serial) => self.stall(serial),
+            // Either the submit found blocks free, or calls on other threads will soon return some.
+            None => {
+                thread::sleep(Duration::from_micros(50));
+                Ok(())
+            }
+        }
+    }
+}

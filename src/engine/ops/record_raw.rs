@@ -1,0 +1,102 @@
+//! The caller's own Vulkan commands among an encoder's, with the ranges that they use declared.
+
+use ash::vk::{self, Handle};
+
+use super::commands::blame;
+use super::{Buffer, Commands};
+use crate::engine::buffers::{Access, Use};
+use crate::error::{Reason, Refusal};
+use crate::plan::{Command, Extent, RawCommands, Stages};
+use crate::validate::{self, Request};
+
+/// One range that the commands touch, and how.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct DeclaredUse<'a> {
+    pub(crate) buffer: &'a Buffer,
+    pub(crate) range: Request,
+    pub(crate) stages: vk::PipelineStageFlags2,
+    pub(crate) access: validate::Access,
+    pub(crate) overwrites: bool,
+}
+
+impl DeclaredUse<'_> {
+    fn stages(&self) -> Stages {
+        let on_the_queue =
+            !self.stages.is_empty() && !self.stages.contains(vk::PipelineStageFlags2::HOST);
+        if on_the_queue { Stages(self.stages.as_raw()) } else { Stages::ALL }
+    }
+}
+
+impl Commands {
+    /// # Safety
+    ///
+    /// That of [`CommandEncoder::record_raw`](crate::CommandEncoder::record_raw).
+    pub(crate) unsafe fn record_raw<'a, R>(
+        &mut self,
+        uses: impl Iterator<Item = DeclaredUse<'a>>,
+        record: impl FnOnce(&ash::Device, vk::CommandBuffer) -> R,
+    ) -> Result<R, Refusal> {
+        let check = |used: DeclaredUse<'a>| {
+            let DeclaredUse { buffer, range, access, overwrites, .. } = used;
+            let argument = buffer.argument(&self.engine);
+            let span = access.check(argument, buffer.has_extra_usage, range, overwrites);
+            Ok((used, buffer.at(span.map_err(blame(buffer))?)))
+        };
+        let mut uses = uses.map(check).collect::<Result<Vec<_>, Refusal>>()?;
+
+        let hold = self.engine.gpu.hold(Reason::StillRecording.into())?;
+        let handles = ValidHandles::of(uses.iter().map(|(used, _)| used.buffer))?;
+        let list = self.engine.queue.begin_list(self.shown_groups(), hold.live())?;
+        let value = record(&self.engine.gpu.device, list.handle());
+        // SAFETY: the closure has left the list recording, and has closed what it opened.
+        unsafe { list.end(self.shown_groups().len(), hold.live()) }?;
+        drop((handles, hold));
+
+        let handle = list.handle().as_raw();
+        let mut raw = RawCommands { handle, stages: Stages::default(), accesses: Vec::new() };
+        // Within one command buffer a read may come before an overwrite of the same bytes.
+        uses.sort_by_key(|(used, _)| used.overwrites);
+        for (used @ DeclaredUse { buffer, .. }, extent) in uses {
+            let writes = used.access.writes();
+            let how = if writes { Use::Write } else { Use::Read };
+            let access = if used.overwrites { Access::Overwrite } else { Access::Read };
+            self.touch(buffer, extent, access, how);
+            // Robust access may round a descriptor's range up, into the padding.
+            let (region, mut reach) = (buffer.region.extent, extent);
+            if extent.end == region.start + buffer.shape.size() {
+                self.touch(buffer, Extent { start: extent.end, ..region }, Access::Read, how);
+                reach.end = region.end;
+            }
+            raw.stages |= used.stages();
+            raw.accesses.extend((!extent.is_empty()).then_some((reach, writes)));
+        }
+        self.list.push(Command::Raw(Box::new(raw)));
+        self.raw_lists.push(list);
+        Ok(value)
+    }
+}
+
+/// Keeps some buffers' Vulkan handles valid while a closure records with them.
+struct ValidHandles<'a>(Vec<&'a Buffer>);
+
+impl<'a> ValidHandles<'a> {
+    fn of(buffers: impl Iterator<Item = &'a Buffer>) -> Result<Self, Refusal> {
+        let mut handles = Self(Vec::new());
+        for buffer in buffers {
+            let mut lane = buffer.lock_live().map_err(blame(buffer))?;
+            let mut entry = lane.entry(buffer.slot);
+            if entry.status().destroyed {
+                return Err(blame(buffer)(Reason::BufferDestroyed));
+            }
+            entry.begin_closure();
+            handles.0.push(buffer);
+        }
+        Ok(handles)
+    }
+}
+
+impl Drop for ValidHandles<'_> {
+    fn drop(&mut self) {
+        self.0.iter().for_each(|buffer| buffer.change(|entry| entry.end_closure()));
+    }
+}

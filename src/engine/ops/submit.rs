@@ -1,0 +1,211 @@
+//! A submit: lock every lane, validate, seal what is pending under the next serial, unlock, and
+//! only then plan, encode and call Vulkan. Writes on other threads wait for the first part alone.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::commands::blame;
+use super::{Commands, LaneExtra, Notice};
+use crate::engine::Engine;
+use crate::engine::buffers::{HostJob, LANES, LaneGuard};
+use crate::engine::queue::{Sealed, Turn};
+use crate::error::{Outcome, Reason, Refusal};
+use crate::plan::Serial;
+use crate::validate;
+use crate::vulkan::{Placement, Signals};
+
+/// In deterministic mode a submit waits for the one this many before it, so that a program that
+/// never waits still gets its memory back.
+const DETERMINISTIC_LAG: u64 = 16;
+
+type Lanes<'a> = [LaneGuard<'a, LaneExtra>; LANES];
+
+/// What to submit after the pending writes, and when to call Vulkan at all.
+pub(crate) struct Work<'a> {
+    commands: &'a mut [Commands],
+    signals: Option<&'a Signals>,
+    purpose: Purpose,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Purpose {
+    /// To send the pending writes and the commands, if there are any.
+    Send,
+    /// The same, and to cover the engine's earlier work on shared buffers.
+    Flush,
+    /// To wait for semaphores, before all later maps and frees.
+    Wait,
+    /// To make sure that this serial has been submitted.
+    Reach(Serial),
+}
+
+impl<'a> Work<'a> {
+    pub(crate) fn new(commands: &'a mut [Commands], signals: Option<&'a Signals>) -> Self {
+        Self { commands, signals, purpose: Purpose::Flush }
+    }
+
+    pub(crate) fn flush() -> Self {
+        Self::new(&mut [], None)
+    }
+
+    pub(crate) fn wait_for(signals: &'a Signals) -> Self {
+        Self { purpose: Purpose::Wait, ..Self::new(&mut [], Some(signals)) }
+    }
+
+    pub(super) fn of(commands: &'a mut [Commands]) -> Self {
+        Self { purpose: Purpose::Send, ..Self::new(commands, None) }
+    }
+
+    pub(super) fn pending_writes() -> Self {
+        Self::of(&mut [])
+    }
+
+    pub(super) fn through(serial: Serial) -> Self {
+        Self { purpose: Purpose::Reach(serial), ..Self::flush() }
+    }
+
+    fn is_needed(&self, turn: &Turn<'_>, lanes: &Lanes<'_>, submitted: Serial) -> bool {
+        let pending = |lane: &LaneGuard<'_, LaneExtra>| {
+            !lane.pending().is_empty()
+                || self.purpose == Purpose::Flush && lane.has_shared_buffers()
+        };
+        match self.purpose {
+            Purpose::Reach(serial) => serial > submitted,
+            _ if !self.commands.is_empty() || self.signals.is_some() => true,
+            _ => !turn.unsent().is_empty() || lanes.iter().any(pending),
+        }
+    }
+}
+
+/// How one attempt at a submit has ended, short of an error.
+enum Attempt {
+    Done(Serial),
+    /// Nothing has changed, since another thread is copying bytes that the commands use.
+    After(HostJob),
+}
+
+impl Engine {
+    /// Submits for a user, and completes the pending results whose time has come.
+    pub(crate) fn submit_and_notify(self: &Arc<Self>, work: Work<'_>) -> Result<Notice, Refusal> {
+        let serial = self.submit(work)?;
+        self.notify();
+        Ok(Notice::of_submit(self, serial))
+    }
+
+    /// Returns the last serial submitted. Must run under no lock.
+    pub(in crate::engine) fn submit(&self, mut work: Work<'_>) -> Result<Serial, Refusal> {
+        loop {
+            let submitted = self.queue.progress().submitted();
+            if matches!(work.purpose, Purpose::Reach(serial) if serial <= submitted) {
+                return Ok(submitted);
+            }
+            self.prepare(&mut work, submitted)?;
+            match self.attempt(&mut work)? {
+                Attempt::After(job) => job.wait(),
+                // A serial that was handed out during a refused submit is two submits ahead.
+                Attempt::Done(_) if matches!(work.purpose, Purpose::Reach(_)) => {}
+                Attempt::Done(serial) => return Ok(serial),
+            }
+        }
+    }
+
+    /// The part that may wait, and so holds no lock.
+    fn prepare(&self, work: &mut Work<'_>, submitted: Serial) -> Outcome {
+        self.gpu.check()?;
+        if self.queue.is_locked_here() {
+            return Err(Reason::QueueLockHeld);
+        }
+        if self.settings.deterministic {
+            self.wait(submitted.before(DETERMINISTIC_LAG))?;
+        } else {
+            self.catch_up();
+        }
+        work.commands.iter_mut().try_for_each(Commands::upload)
+    }
+
+    fn attempt(&self, work: &mut Work<'_>) -> Result<Attempt, Refusal> {
+        let progress = self.queue.progress();
+        let undo = |bytes_zeroed| {
+            self.stats.lock().bytes_zeroed += bytes_zeroed;
+            self.lanes.each().for_each(|mut lane| lane.unseal(progress.submitted()));
+        };
+        let turn = self.queue.turn();
+        self.gpu.check()?;
+        let (pin, submitted) = (self.gpu.pin()?, progress.submitted());
+        let mut lanes = self.lanes.lock_all();
+        lanes.iter_mut().for_each(|lane| lane.renew_uncached_writes());
+        if !work.is_needed(&turn, &lanes, submitted) {
+            return Ok(Attempt::Done(submitted));
+        }
+        if let Some(job) = check_buffers(work.commands, &mut lanes)? {
+            return Ok(Attempt::After(job));
+        }
+        let mut sealed = turn.seal(&undo);
+        self.seal(lanes, work, &mut sealed);
+
+        let (serial, writes) = (sealed.serial(), sealed.batch().writes.len());
+        let _span = tracing::debug_span!("submit", serial = serial.value(), writes).entered();
+        let table =
+            |size| match self.store.lease(size, Placement::Shared { label: Some("vkbuf table") }) {
+                Err(reason) if reason.is_out_of_memory() => Ok(None),
+                lease => lease.map(Some),
+            };
+        let lists = work.commands.iter().map(Commands::for_planner);
+        // SAFETY: sealing has marked every buffer and lease as in use until the serial. The caller of
+        // `submit_with` or `wait_for` vouches for the semaphores and the fence.
+        let mut cost = unsafe {
+            let encoded = sealed.encode(lists, table, pin.live())?;
+            encoded.commit(work.signals.unwrap_or(&Signals::default()), pin.live())
+        }?;
+        work.commands.iter().for_each(|commands| cost += commands.stats);
+        *self.stats.lock() += cost;
+        Ok(Attempt::Done(serial))
+    }
+
+    /// Marks the buffers busy, decides zeroing, takes the lanes' writes, and unlocks the lanes.
+    fn seal(&self, mut lanes: Lanes<'_>, work: &mut Work<'_>, sealed: &mut Sealed<'_>) {
+        for commands in work.commands.iter_mut() {
+            commands.use_until(sealed.serial());
+            let mut any_gaps = false;
+            for (buffer, how) in &commands.buffers {
+                let mut entry = lanes[buffer.lane].entry(buffer.slot);
+                entry.note_use(*how);
+                any_gaps |= entry.has_gaps();
+            }
+            // A gap is something that no earlier command has touched, so it can be zeroed first.
+            for touch in commands.touches.iter().filter(|_| any_gaps) {
+                let (buffer, _) = &commands.buffers[touch.buffer];
+                let mut entry = lanes[buffer.lane].entry(buffer.slot);
+                entry.zero_for(touch.access, touch.extent, |gap| sealed.spare(gap));
+            }
+        }
+        for lane in &mut lanes {
+            if work.purpose == Purpose::Wait {
+                lane.note_wait();
+            }
+            lane.seal(sealed.serial(), sealed.batch());
+            lane.extra().cursor.drain().for_each(|piece| sealed.add_source(piece));
+        }
+        self.staging.renew_records();
+        self.unflushed_garbage.store(0, Relaxed);
+    }
+}
+
+/// Checks that the queue may use each buffer of `commands`, and finds a job that must end first.
+fn check_buffers(all: &[Commands], lanes: &mut Lanes<'_>) -> Result<Option<HostJob>, Refusal> {
+    for commands in all {
+        let mut any_jobs = false;
+        for (buffer, _) in &commands.buffers {
+            let entry = lanes[buffer.lane].entry(buffer.slot);
+            validate::available(entry.status()).map_err(blame(buffer))?;
+            any_jobs |= entry.has_jobs();
+        }
+        for touch in commands.touches.iter().filter(|_| any_jobs) {
+            let (buffer, _) = &commands.buffers[touch.buffer];
+            if let Some(job) = lanes[buffer.lane].entry(buffer.slot).job_on(touch.extent) {
+                return Ok(Some(job));
+            }
+        }
+    }
+    Ok(None)
+}

@@ -1,0 +1,111 @@
+//! The planner's input: the pending writes, and the commands of encoders.
+
+use std::ops::BitOrAssign;
+use std::sync::Arc;
+
+use super::{Extent, Stages, Transfer};
+
+/// Who else touches the memory of a submit, and so needs a barrier.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Neighbours(u64);
+
+impl Neighbours {
+    /// The engine's work on the same queue, before and after the submit.
+    pub(crate) const ENGINE: Self = Self(1);
+    /// The host, which reads what the submit, or the engine before it, has written.
+    pub(crate) const HOST: Self = Self(2);
+
+    pub(crate) fn includes_engine(self) -> bool {
+        self.0 & Self::ENGINE.0 != 0
+    }
+
+    pub(crate) fn includes_host(self) -> bool {
+        self.0 & Self::HOST.0 != 0
+    }
+
+    #[inline]
+    pub(crate) fn only_engine(self) -> Self {
+        Self(self.0 & !Self::HOST.0)
+    }
+
+    pub(crate) fn only_host(self) -> Self {
+        Self(self.0 & Self::HOST.0)
+    }
+}
+
+impl BitOrAssign for Neighbours {
+    #[inline]
+    fn bitor_assign(&mut self, other: Self) {
+        self.0 |= other.0;
+    }
+}
+
+/// What the queue must do ahead of the next command buffer.
+#[derive(Debug, Default)]
+pub(crate) struct Batch {
+    /// Word-aligned and disjoint. They go before the writes, whenever they were added.
+    pub(crate) zeros: Vec<Extent>,
+    /// From host memory, in call order.
+    pub(crate) writes: Vec<Transfer>,
+    pub(crate) neighbours: Neighbours,
+}
+
+impl Batch {
+    /// How many records it holds.
+    #[inline]
+    pub(crate) fn len(&self) -> usize {
+        self.zeros.len() + self.writes.len()
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.len() == 0 && self.neighbours == Neighbours::default()
+    }
+
+    /// Moves all of `later` to the end of this batch.
+    pub(crate) fn append(&mut self, later: &mut Self) {
+        self.zeros.extend_from_slice(&later.zeros);
+        self.writes.extend_from_slice(&later.writes);
+        self.neighbours |= later.neighbours;
+        later.clear();
+    }
+
+    pub(crate) fn clear(&mut self) {
+        // Each lane has a batch, and each may have held all the records at some time.
+        const KEPT: usize = 1 << 15;
+        self.zeros.clear();
+        self.zeros.shrink_to(KEPT);
+        self.writes.clear();
+        self.writes.shrink_to(KEPT);
+        self.neighbours = Neighbours::default();
+    }
+}
+
+/// One command of an encoder. No extent is empty.
+#[derive(Debug)]
+pub(crate) enum Command {
+    Fill {
+        destination: Extent,
+        value: u32,
+    },
+    Copy(Transfer),
+    /// The source is an offset into the encoder's data.
+    Write(Transfer),
+    Raw(Box<RawCommands>),
+    Marker(Marker),
+}
+
+/// A command buffer that the caller recorded, with what it declared.
+#[derive(Debug)]
+pub(crate) struct RawCommands {
+    pub(crate) handle: u64,
+    pub(crate) stages: Stages,
+    /// Each extent, and whether it is written.
+    pub(crate) accesses: Vec<(Extent, bool)>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Marker {
+    Push(Arc<str>),
+    Pop,
+    Insert(Arc<str>),
+}

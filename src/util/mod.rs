@@ -1,0 +1,21 @@
+//! Building blocks that know nothing of buffers.
+
+mod copier;
+mod counted;
+mod gate;
+mod heap;
+mod mutex;
+mod quick_lock;
+
+pub(crate) use copier::Copier;
+pub(crate) use counted::{Counted, Recycle, Spare};
+pub(crate) use gate::{Gate, Pass};
+pub(crate) use heap::{HeapBytes, Held};
+pub(crate) use mutex::{Mutex, sleep_while};
+pub(crate) use quick_lock::{QuickGuard, QuickLock};
+
+/// Keeps a rare path's registers and stack out of a hot one.
+#[inline(never)]
+pub(crate) fn out_of_line<T>(work: impl FnOnce() -> T) -> T {
+    work()
+}

@@ -1,0 +1,162 @@
+//! The function tables and fixed facts of an adopted device. It owns no Vulkan object.
+
+use std::ffi::CString;
+
+use ash::{ext::debug_utils, vk};
+
+use super::adapter::{Adapter, NVIDIA, can_transfer};
+use super::life::Life;
+use super::{AdapterInfo, RawDevice, RawFeatures};
+use crate::error::{Outcome, Reason, shorten};
+use crate::plan::{MemoryType, Tuning};
+use crate::vulkan::RawQueue;
+
+pub(crate) struct Gpu {
+    pub(crate) raw: RawDevice,
+    pub(crate) info: AdapterInfo,
+    pub(crate) device: ash::Device,
+    pub(in crate::vulkan) instance: ash::Instance,
+    pub(super) debug: Option<debug_utils::Device>,
+    pub(in crate::vulkan) memory_types: Vec<MemoryType>,
+    /// Every family that uses the buffers, once each.
+    pub(in crate::vulkan) families: Vec<u32>,
+    pub(crate) main_queue: RawQueue,
+    pub(super) life: Life,
+}
+
+impl Gpu {
+    /// # Safety
+    ///
+    /// That of [`Device::from_raw`](crate::Device::from_raw).
+    pub(crate) unsafe fn adopt(raw: RawDevice) -> Outcome<Self> {
+        let handles = [
+            ("instance", raw.instance == vk::Instance::null()),
+            ("physical_device", raw.physical_device == vk::PhysicalDevice::null()),
+            ("device", raw.device == vk::Device::null()),
+            ("queue", raw.queue == vk::Queue::null()),
+        ];
+        if let Some((name, _)) = handles.iter().find(|(_, null)| *null) {
+            return Err(Reason::unsupported(format!("RawDevice::{name} is null")));
+        }
+        needs_vulkan_1_2("the instance (RawDevice::api_version)", raw.api_version)?;
+        if !raw.features.contains(RawFeatures::TIMELINE_SEMAPHORE) {
+            return Err(Reason::unsupported(
+                "timeline semaphores are needed: create the device with the timelineSemaphore \
+                 feature, and say so with RawFeatures::TIMELINE_SEMAPHORE",
+            ));
+        }
+        let loader = ash::StaticFn { get_instance_proc_addr: raw.get_instance_proc_addr };
+        // SAFETY: the caller vouches for the handles, the loader and the version.
+        let (instance, adapter) = unsafe {
+            let instance = ash::Instance::load(&loader, raw.instance);
+            let adapter = Adapter::query(&instance, raw.physical_device, raw.api_version);
+            (instance, adapter)
+        };
+        needs_vulkan_1_2(&adapter.info.name, adapter.info.api_version)?;
+        let families = check_families(&raw, &adapter)?;
+
+        // ash fills a missing function with one that aborts, so look before calling.
+        let mut functions = vec![c"vkWaitSemaphores", c"vkGetSemaphoreCounterValue"];
+        if raw.features.contains(RawFeatures::BUFFER_DEVICE_ADDRESS) {
+            functions.push(c"vkGetBufferDeviceAddress");
+        }
+        if raw.features.contains(RawFeatures::DEBUG_UTILS) {
+            functions.push(c"vkCmdBeginDebugUtilsLabelEXT");
+        }
+        for name in functions {
+            // SAFETY: the device is valid and the name is a C string.
+            if unsafe { instance.get_device_proc_addr(raw.device, name.as_ptr()) }.is_none() {
+                return Err(Reason::unsupported(format!(
+                    "the device has no {name:?}: check RawDevice::api_version and RawDevice::features"
+                )));
+            }
+        }
+        // SAFETY: the device belongs to this instance.
+        let device = unsafe { ash::Device::load(instance.fp_v1_0(), raw.device) };
+        Ok(Self {
+            debug: raw
+                .features
+                .contains(RawFeatures::DEBUG_UTILS)
+                .then(|| debug_utils::Device::new(&instance, &device)),
+            main_queue: RawQueue {
+                handle: raw.queue,
+                family: raw.queue_family,
+                flags: adapter.queue_families[raw.queue_family as usize],
+                lock: raw.lock.clone(),
+            },
+            life: Life::default(),
+            info: adapter.info,
+            memory_types: adapter.memory_types,
+            families,
+            instance,
+            device,
+            raw,
+        })
+    }
+
+    pub(crate) fn is_cpu(&self) -> bool {
+        self.info.is_cpu()
+    }
+
+    /// Older layers allow no label on a transfer queue
+    /// (VUID-vkCmdBeginDebugUtilsLabelEXT-commandBuffer-cmdpool).
+    pub(crate) fn shows_labels(&self) -> bool {
+        let capable = vk::QueueFlags::COMPUTE | vk::QueueFlags::GRAPHICS;
+        self.debug.is_some() && self.main_queue.flags.intersects(capable)
+    }
+
+    pub(crate) fn tuning(&self) -> Tuning {
+        let has_compute = self.main_queue.flags.contains(vk::QueueFlags::COMPUTE);
+        let tuning = if self.is_cpu() { Tuning::CPU } else { Tuning::GPU };
+        Tuning {
+            scatter_max: if has_compute { tuning.scatter_max } else { 0 },
+            align_long_fills: self.info.vendor_id == NVIDIA,
+            ..tuning
+        }
+    }
+
+    /// Names a new buffer for debuggers. A failure costs only the name.
+    pub(in crate::vulkan) fn name(&self, buffer: vk::Buffer, label: &str) {
+        if let Some(debug) = &self.debug {
+            let label = c_label(label);
+            let info = vk::DebugUtilsObjectNameInfoEXT::default()
+                .object_handle(buffer)
+                .object_name(&label);
+            // SAFETY: the extension is enabled, and no other thread has the buffer yet.
+            let _ = unsafe { debug.set_debug_utils_object_name(&info) };
+        }
+    }
+}
+
+/// A label as Vulkan takes it. A NUL would end it early, so it shows as the symbol for one.
+pub(super) fn c_label(label: &str) -> CString {
+    CString::new(shorten(label).replace('\0', "␀")).unwrap_or_default()
+}
+
+pub(super) fn needs_vulkan_1_2(who: &str, version: u32) -> Outcome {
+    if version >= vk::API_VERSION_1_2 {
+        return Ok(());
+    }
+    let (major, minor) = (vk::api_version_major(version), vk::api_version_minor(version));
+    Err(Reason::unsupported(format!("Vulkan 1.2 is needed, and {who} has {major}.{minor}")))
+}
+
+fn check_families(raw: &RawDevice, adapter: &Adapter) -> Outcome<Vec<u32>> {
+    let mut families = raw.other_queue_families.clone();
+    families.push(raw.queue_family);
+    families.sort_unstable();
+    families.dedup();
+    let count = adapter.queue_families.len();
+    if let Some(family) = families.iter().find(|&&family| family as usize >= count) {
+        return Err(Reason::unsupported(format!(
+            "there is no queue family {family}: the device has {count}"
+        )));
+    }
+    if !can_transfer(adapter.queue_families[raw.queue_family as usize]) {
+        let family = raw.queue_family;
+        return Err(Reason::unsupported(format!(
+            "queue family {family} supports no transfer commands"
+        )));
+    }
+    Ok(families)
+}
