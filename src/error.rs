@@ -82,6 +82,35 @@ pub(crate) fn shorten(label: &str) -> &str {
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.describe(f)?;
+        // The alternate form is for users of other interfaces, who have none of these calls.
+        self.way_out().filter(|_| !f.alternate()).map_or(Ok(()), |advice| write!(f, "; {advice}"))
+    }
+}
+
+impl Error {
+    /// What to do instead, where vkbuf has a call that WebGPU lacks.
+    fn way_out(&self) -> Option<&'static str> {
+        use Reason::{BadUsage, DataMisaligned, Misaligned, SameBuffer};
+        Some(match (self.0.operation, &self.0.reason) {
+            (_, DataMisaligned { .. })
+            | ("write_buffer" | "try_write_buffer", Misaligned { .. }) => {
+                "pad the data, or use Queue::write_bytes, which takes any offset and length"
+            }
+            ("copy_buffer_to_buffer", Misaligned { .. } | SameBuffer) => {
+                "copy_bytes takes any alignment, and two ranges of one buffer"
+            }
+            (_, BadUsage { usage, .. }) if usage.contains(BufferUsages::MAP_WRITE) => {
+                "use COPY_DST and write_buffer instead, or an Arena for one frame's data"
+            }
+            (_, BadUsage { usage, .. }) if usage.contains(BufferUsages::MAP_READ) => {
+                "use COPY_SRC and read_buffer instead"
+            }
+            _ => return None,
+        })
+    }
+
+    fn describe(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Details { operation, label, reason } = &*self.0;
         let Some(label) = label.as_deref().filter(|label| !label.is_empty()) else {
             return write!(f, "{operation}: {reason}");
@@ -113,13 +142,13 @@ pub enum ErrorKind {
     Range,
     /// A view, a mapping, the data to write or the queue lock is misused (`OperationError`).
     Operation,
-    /// A pending map was cancelled (`AbortError`).
+    /// A pending map or read was cancelled (`AbortError`).
     Abort,
     /// The device is lost or destroyed.
     DeviceLost,
-    /// [`Queue::try_write_buffer`](crate::Queue::try_write_buffer) found no room.
+    /// [`Queue::try_write_buffer`](crate::Queue::try_write_buffer) or an [`Arena`](crate::Arena) found no room.
     WouldBlock,
-    /// The machine, the device or an option rules out creating a [`Device`](crate::Device).
+    /// The machine, the device or an option rules out creating a [`Device`](crate::Device), or the call.
     Unsupported,
 }
 
@@ -128,7 +157,7 @@ pub enum ErrorKind {
 #[non_exhaustive]
 pub enum Reason {
     /// A usage is empty, has unknown bits, or joins a map usage to one that it excludes.
-    #[error("the buffer cannot have usage {:#x}: {rule}", usage.bits())]
+    #[error("the buffer cannot have usage {}: {rule}", if usage.is_empty() { "0".into() } else { usage.to_string() })]
     #[non_exhaustive]
     BadUsage {
         /// The usage asked for.
@@ -266,6 +295,53 @@ pub enum Reason {
     /// `Device::destroy` was called while a `record_raw` closure runs.
     #[error("a record_raw closure is still running")]
     StillRecording,
+    /// `Device::destroy` was called while something lives that writes vkbuf's memory with no lock.
+    #[error("{what} is still alive; drop it first")]
+    #[non_exhaustive]
+    StillWriting {
+        /// Its type, such as `"an Arena"`.
+        what: &'static str,
+    },
+    /// An option or an argument has a value that it can never have.
+    #[error("{what} is {value}: {rule}")]
+    #[non_exhaustive]
+    BadArgument {
+        /// Its name.
+        what: &'static str,
+        /// Its value.
+        value: u64,
+        /// The rule that it breaks.
+        rule: &'static str,
+    },
+    /// An arena was asked for in a location that the host may not be able to write.
+    #[error("an arena's location must be Host or DeviceMapped")]
+    NotHostWritable,
+    /// An arena's budget is taken by frames that cannot be waited for.
+    #[error(
+        "no room for {size} bytes within the arena's budget of {budget}: end the frame and recycle earlier ones"
+    )]
+    #[non_exhaustive]
+    ArenaFull {
+        /// The size asked for.
+        size: u64,
+        /// The arena's budget.
+        budget: u64,
+    },
+    /// One allocation is past an arena's whole budget, or the adapter's largest buffer.
+    #[error("{size} bytes can never fit the arena, whose limit is {limit}")]
+    #[non_exhaustive]
+    TooLargeForArena {
+        /// The size asked for.
+        size: u64,
+        /// The lower of the two limits.
+        limit: u64,
+    },
+    /// An encoder's read was waited for before its commands were submitted.
+    #[error("the read of the buffer has not been submitted yet")]
+    NotSubmitted,
+    /// An encoder's read ended with its commands, which were dropped or refused.
+    #[error("the commands that read the buffer were dropped without being submitted")]
+    ReadAborted,
     /// A declared use names no access that a buffer can have.
     #[error("access {access:#x} to the buffer is not valid: {rule}")]
     #[non_exhaustive]
@@ -340,7 +416,7 @@ pub enum Reason {
         /// Which of the two.
         reason: LostReason,
     },
-    /// A device cannot be created as asked.
+    /// A device cannot be created as asked, or lacks what a call needs.
     #[error("{message}")]
     #[non_exhaustive]
     Unsupported {
@@ -359,10 +435,13 @@ impl Reason {
             | Self::NotMapped
             | Self::LiveViews { .. }
             | Self::StillRecording
+            | Self::StillWriting { .. }
+            | Self::TooLargeForArena { .. }
+            | Self::NotSubmitted
             | Self::QueueLockHeld
             | Self::TooLargeToStage { .. } => ErrorKind::Operation,
-            Self::MapAborted => ErrorKind::Abort,
-            Self::StagingFull { .. } => ErrorKind::WouldBlock,
+            Self::MapAborted | Self::ReadAborted => ErrorKind::Abort,
+            Self::StagingFull { .. } | Self::ArenaFull { .. } => ErrorKind::WouldBlock,
             Self::HostExhausted { .. } => ErrorKind::OutOfMemory,
             Self::DeviceLost { .. } => ErrorKind::DeviceLost,
             Self::Unsupported { .. } => ErrorKind::Unsupported,
@@ -388,6 +467,8 @@ impl Reason {
             | Self::BufferDestroyed
             | Self::NotUnmapped { .. }
             | Self::BadAccess { .. }
+            | Self::BadArgument { .. }
+            | Self::NotHostWritable
             | Self::NoDebugGroup
             | Self::OpenDebugGroups { .. }
             | Self::EncoderFull { .. } => ErrorKind::Validation,

@@ -1,4 +1,4 @@
-//! The specification's flags and states.
+//! Flags and states: the specification's, and where memory is.
 
 use std::fmt;
 
@@ -60,4 +60,21 @@ pub enum MapState {
     Pending,
     /// The host may take views.
     Mapped,
+}
+
+/// The kind of memory that a buffer or an arena is in.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Location {
+    /// The GPU's own memory, which on an integrated GPU is any heap. A buffer that can be mapped goes to
+    /// the host's instead.
+    #[default]
+    Device,
+    /// As `Device`, and the host's memory once that is full.
+    DeviceOrHost,
+    /// The host's memory: coherent, and cached if possible.
+    Host,
+    /// Coherent memory of the GPU's that the host can write, through a BAR or because it is unified.
+    /// Where there is none, or it is full, this is `Host`. Reading it on the host can be very slow.
+    DeviceMapped,
 }

@@ -42,12 +42,13 @@ pub use ash;
 pub use bytemuck;
 
 pub use api::{
-    Buffer, BufferDescriptor, BufferOptions, BufferUse, BufferView, BufferViewMut, CommandBuffer,
-    CommandEncoder, Device, DeviceOptions, Limits, Pending, Queue, RawBuffer, RawRecorder,
-    ReadBytes, SharedBuffer, Submission, SubmitOptions,
+    Arena, ArenaFrame, ArenaOptions, ArenaSlice, Buffer, BufferDescriptor, BufferOptions,
+    BufferUse, BufferView, BufferViewMut, CommandBuffer, CommandEncoder, Device, DeviceOptions,
+    Limits, Pending, Queue, RawBuffer, RawRecorder, ReadBytes, ShareOptions, SharedBuffer,
+    Submission, SubmitOptions, WriteView,
 };
 pub use error::{Error, ErrorKind, LostReason, Reason, Result};
-pub use flags::{BufferUsages, MapMode, MapState};
+pub use flags::{BufferUsages, Location, MapMode, MapState};
 pub use stats::{MemoryReport, Stats};
 pub use vulkan::{AdapterInfo, QueueLock, RawDevice, RawFeatures};
 

@@ -5,10 +5,11 @@ use std::ops::RangeBounds;
 
 use ash::vk;
 
-use super::{BufferView, BufferViewMut, Pending, SharedBuffer};
-use crate::engine::{self, View};
+use super::{BufferView, BufferViewMut, Pending, ShareOptions, SharedBuffer};
+use crate::engine::{self, EngineUse, Share, View};
 use crate::error::{Error, Result};
 use crate::validate::{BufferUsages, MapMode, MapState, Request};
+use crate::vulkan::Region;
 
 /// Zero-initialised bytes on the device. Clones are the same buffer.
 ///
@@ -17,23 +18,29 @@ use crate::validate::{BufferUsages, MapMode, MapState, Request};
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Buffer(pub(super) engine::Buffer);
 
-/// Where a [`Buffer`] lies in Vulkan's terms. Small buffers share a `VkBuffer`, so always use the
-/// offset and the size, never `VK_WHOLE_SIZE`.
+/// Where a [`Buffer`] or an arena's bytes lie in Vulkan's terms. A `VkBuffer` may hold many, so always
+/// use the offset and the size, never `VK_WHOLE_SIZE`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct RawBuffer {
     /// The `VkBuffer`. It is vkbuf's: never destroy it.
     pub handle: vk::Buffer,
-    /// Where the buffer starts in `handle`: a multiple of 256.
+    /// Where the bytes start in `handle`. For a [`Buffer`] it is a multiple of 256.
     pub offset: u64,
-    /// The buffer's size.
+    /// How many there are.
     pub size: u64,
-    /// The address of the buffer's first byte, a multiple of 256, on a device with
+    /// The address of the first, which for a [`Buffer`] is a multiple of 256, on a device with
     /// [`RawFeatures::BUFFER_DEVICE_ADDRESS`](crate::RawFeatures::BUFFER_DEVICE_ADDRESS).
     pub device_address: Option<vk::DeviceAddress>,
 }
 
 impl RawBuffer {
+    #[inline]
+    pub(super) fn of(region: &Region, size: u64) -> Self {
+        let (offset, device_address) = (region.offset(), region.device_address());
+        Self { handle: region.handle, offset, size, device_address }
+    }
+
     /// The whole buffer, for a descriptor write.
     pub fn descriptor(&self) -> vk::DescriptorBufferInfo {
         vk::DescriptorBufferInfo { buffer: self.handle, offset: self.offset, range: self.size }
@@ -67,13 +74,7 @@ impl Buffer {
     /// The GPU may use it only under a guard from [`share`](Self::share), or in a use declared to
     /// [`record_raw`](crate::CommandEncoder::record_raw).
     pub fn raw(&self) -> RawBuffer {
-        let region = self.0.region();
-        RawBuffer {
-            handle: region.handle,
-            offset: region.offset(),
-            size: self.size(),
-            device_address: region.device_address(),
-        }
+        RawBuffer::of(self.0.region(), self.size())
     }
 
     /// Unmaps the buffer and refuses all further use. It may be repeated, and never blocks.
@@ -146,7 +147,8 @@ impl Buffer {
 
     /// Shares the buffer with the engine's own command buffers on vkbuf's queue.
     ///
-    /// Call [`Queue::flush`](crate::Queue::flush) before each submit of your own, and submit no work
+    /// Submit through [`Queue::submit_raw`](crate::Queue::submit_raw), or call
+    /// [`Queue::flush`](crate::Queue::flush) before each submit of your own, and submit no work
     /// on the buffer while it is mapped. vkbuf then zeroes what is unwritten, puts a barrier either
     /// side of its own commands, and makes maps and frees wait for all earlier work on the queue. A
     /// write may reach the GPU at any time up to the next flush, but never under earlier work.
@@ -155,8 +157,43 @@ impl Buffer {
     ///
     /// `Validation`: the buffer is mapped, has a map pending or is destroyed.
     pub fn share(&self) -> Result<SharedBuffer> {
-        self.0.begin_share().map_err(|reason| self.0.fail("share", reason))?;
-        Ok(SharedBuffer(self.clone()))
+        self.begin_share("share", None)
+    }
+
+    /// As [`share`](Self::share), but vkbuf's barriers name only the stages that the engine uses the
+    /// buffer at, so the engine's other work can overlap with vkbuf's.
+    ///
+    /// ```
+    /// # use vkbuf::*;
+    /// use vkbuf::ash::vk::{AccessFlags2 as Access, PipelineStageFlags2 as Stage};
+    /// # let device = Device::new(DeviceOptions::default())?;
+    /// let vertices = device.create_buffer_init(None, BufferUsages::VERTEX, &[0.0f32; 9])?;
+    /// let options = ShareOptions::new(Stage::VERTEX_INPUT, Access::VERTEX_ATTRIBUTE_READ);
+    /// let shared = unsafe { vertices.share_with(options) }?;
+    /// # Ok::<(), Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// As for `share`, and `Validation` if the buffer lacks the usage for an access, or the access is empty,
+    /// or overwrites without writing.
+    ///
+    /// # Safety
+    ///
+    /// The stages are valid for vkbuf's queue. Under this guard, the engine uses the buffer only as
+    /// `options` says.
+    pub unsafe fn share_with(&self, options: ShareOptions) -> Result<SharedBuffer> {
+        self.begin_share("share_with", Some(options.0))
+    }
+
+    fn begin_share(
+        &self,
+        operation: &'static str,
+        declared: Option<EngineUse>,
+    ) -> Result<SharedBuffer> {
+        let share =
+            Share::begin(&self.0, declared).map_err(|reason| self.0.fail(operation, reason))?;
+        Ok(SharedBuffer { share, buffer: self.clone() })
     }
 
     /// Unlike other failures, this one wakes no future, since `webgpu` takes its views under a lock.

@@ -2,6 +2,7 @@
 
 use ash::vk;
 
+use crate::engine::BufferSettings;
 use crate::validate::BufferUsages;
 
 /// Describes a buffer to create.
@@ -20,10 +21,7 @@ pub struct BufferDescriptor<'a> {
 /// What [`Device::create_buffer_with`](crate::Device::create_buffer_with) adds to a [`BufferDescriptor`].
 #[derive(Clone, Copy, Debug, Default)]
 #[must_use]
-pub struct BufferOptions {
-    pub(super) extra_usage: vk::BufferUsageFlags,
-    pub(super) dedicated: bool,
-}
+pub struct BufferOptions(pub(super) BufferSettings);
 
 impl BufferOptions {
     /// Adds nothing.
@@ -34,11 +32,21 @@ impl BufferOptions {
     /// Vulkan usage that WebGPU has no name for, such as texel buffers or acceleration structures.
     /// The buffer gets a `VkBuffer` of its own.
     pub fn extra_usage(self, extra_usage: vk::BufferUsageFlags) -> Self {
-        Self { extra_usage, ..self }
+        Self(BufferSettings { extra_usage, ..self.0 })
     }
 
     /// Gives the buffer a `VkBuffer` of its own, in which its offset is 0.
     pub fn dedicated(self, dedicated: bool) -> Self {
-        Self { dedicated, ..self }
+        Self(BufferSettings { dedicated, ..self.0 })
+    }
+
+    /// Names the family of every other queue that uses this buffer, even if it is vkbuf's own family.
+    /// The buffer gets a `VkBuffer` of its own, `CONCURRENT` if the families differ, and the device's
+    /// other buffers keep their slabs.
+    pub fn other_queue_families(self, families: &[u32]) -> Self {
+        let bits = families.iter().filter_map(|&family| 1u64.checked_shl(family));
+        let other_families = bits.fold(0, |all, bit| all | bit);
+        let highest_family = families.iter().copied().max();
+        Self(BufferSettings { other_families, highest_family, ..self.0 })
     }
 }

@@ -6,9 +6,10 @@ use std::sync::Arc;
 use bytemuck::NoUninit;
 
 use super::{
-    Buffer, BufferDescriptor, BufferOptions, CommandEncoder, DeviceOptions, Limits, Pending, Queue,
+    Arena, ArenaOptions, Buffer, BufferDescriptor, BufferOptions, CommandEncoder, DeviceOptions,
+    Limits, Pending, Queue,
 };
-use crate::engine::{Engine, Notice, Settings};
+use crate::engine::{self, Engine, Notice, Settings};
 use crate::error::{Error, LostReason, Outcome, Result};
 use crate::stats::{MemoryReport, Stats};
 use crate::validate::{BufferUsages, MAX_MAPPED_AT_CREATION};
@@ -138,7 +139,8 @@ impl Device {
     ///
     /// # Errors
     ///
-    /// As for [`create_buffer`](Self::create_buffer).
+    /// As for [`create_buffer`](Self::create_buffer), and `Validation` for a queue family that the device
+    /// does not have.
     ///
     /// # Safety
     ///
@@ -160,14 +162,21 @@ impl Device {
     ) -> Result<Buffer> {
         let label = descriptor.label.map(Arc::from);
         let &BufferDescriptor { size, usage, mapped_at_creation, .. } = descriptor;
-        let BufferOptions { extra_usage, dedicated } = options;
-        (self.engine.create_buffer(
-            &label,
-            (size, usage, mapped_at_creation),
-            (extra_usage, dedicated),
-        ))
-        .map(Buffer)
-        .map_err(|reason| self.engine.fail(operation, label.as_ref(), reason))
+        (self.engine.create_buffer(&label, (size, usage, mapped_at_creation), options.0))
+            .map(Buffer)
+            .map_err(|reason| self.engine.fail(operation, label.as_ref(), reason))
+    }
+
+    /// Creates an [`Arena`], with its first block. It may submit, to get memory back.
+    ///
+    /// # Errors
+    ///
+    /// - `Validation`: an option is not valid.
+    /// - `OutOfMemory`.
+    pub fn create_arena(&self, options: ArenaOptions) -> Result<Arena> {
+        let label = options.0.label.clone();
+        let arena = engine::Arena::new(&self.engine, options.0);
+        arena.map(Arena).map_err(|reason| self.engine.fail("create_arena", label.as_ref(), reason))
     }
 
     /// Starts recording commands. The label names them in errors and debuggers.
@@ -256,7 +265,7 @@ impl Device {
     /// # Errors
     ///
     /// The device is lost, but not yet freed: call this again.
-    /// - `Operation`: a view is alive, and the error names its buffer; a `record_raw` closure is
+    /// - `Operation`: a view or an arena is alive, and the error names it; a `record_raw` closure is
     ///   running. (If this thread holds the queue lock, nothing at all has changed.)
     /// - `OutOfMemory`: the driver could not wait.
     pub fn destroy(&self) -> Result<()> {

@@ -1,11 +1,12 @@
 //! The command encoder, and the command buffer that it becomes.
 
 use std::fmt;
+use std::ops::RangeBounds;
 use std::sync::Arc;
 
 use bytemuck::NoUninit;
 
-use super::{Buffer, BufferUse, RawRecorder};
+use super::{Buffer, BufferUse, Pending, RawRecorder, ReadBytes};
 use crate::engine::{Commands, Engine};
 use crate::error::{Error, Refusal, Result};
 use crate::validate::{self, Request, Unit};
@@ -127,6 +128,39 @@ impl CommandEncoder {
     ) -> Result<()> {
         let data = bytemuck::cast_slice(data);
         self.record("write_buffer", |encoder| encoder.commands.write(&buffer.0, offset, data))
+    }
+
+    /// Reads `range`, at any alignment, as it is at this point among the commands. Any number of reads
+    /// share one submit. The call submits only if memory has run out.
+    ///
+    /// A blocking wait before the commands are submitted gives `Operation`, and leaves the read pending.
+    /// If they are dropped or refused, it ends with `Abort`.
+    ///
+    /// ```
+    /// # use vkbuf::*;
+    /// # let device = Device::new(DeviceOptions::default())?;
+    /// let matrix = device.create_buffer_init(None, BufferUsages::COPY_SRC, &[1u8, 2, 3, 4, 5, 6])?;
+    /// let mut encoder = device.create_command_encoder(None);
+    /// let rows = [encoder.read_buffer(&matrix, 0..2)?, encoder.read_buffer(&matrix, 3..5)?];
+    /// device.queue().submit([encoder.finish()?])?;
+    /// assert_eq!(*rows[1].wait()?, [4, 5]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// - `Validation`: the buffer lacks `COPY_SRC` or is another device's; the range does not fit.
+    /// - `OutOfMemory`.
+    pub fn read_buffer(
+        &mut self,
+        buffer: &Buffer,
+        range: impl RangeBounds<u64>,
+    ) -> Result<Pending<ReadBytes>> {
+        let (request, label) = (Request::from_bounds(range), buffer.0.label());
+        let read = self.record("read_buffer", |encoder| {
+            encoder.commands.read(&buffer.0, request).map_err(|reason| Refusal::of(label, reason))
+        });
+        read.map(|read| Pending::of_read(read, label))
     }
 
     /// Runs `record` at once, on a command buffer of its own that will run at this point among the

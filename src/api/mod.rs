@@ -1,6 +1,7 @@
 //! The types that users hold, and their documentation. Each method hands its work to the engine, and
 //! adds its own name and the label at fault to a failure.
 
+mod arena;
 mod buffer;
 mod declared;
 mod descriptor;
@@ -11,7 +12,9 @@ mod pending;
 mod queue;
 mod shared;
 mod view;
+mod write_view;
 
+pub use arena::{Arena, ArenaFrame, ArenaOptions, ArenaSlice};
 pub use buffer::{Buffer, RawBuffer};
 pub use declared::{BufferUse, RawRecorder};
 pub use descriptor::{BufferDescriptor, BufferOptions};
@@ -20,5 +23,6 @@ pub use encoder::{CommandBuffer, CommandEncoder};
 pub use options::{DeviceOptions, Limits};
 pub use pending::{Pending, Submission};
 pub use queue::{Queue, SubmitOptions};
-pub use shared::SharedBuffer;
+pub use shared::{ShareOptions, SharedBuffer};
 pub use view::{BufferView, BufferViewMut, ReadBytes};
+pub use write_view::WriteView;

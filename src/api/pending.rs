@@ -9,7 +9,8 @@ use std::time::Duration;
 
 use ash::vk;
 
-use crate::engine::{Engine, Notice};
+use super::ReadBytes;
+use crate::engine::{Engine, Notice, Readback};
 use crate::error::{Outcome, Result};
 
 /// A map or a read that has been requested. `.await` it on any executor, [`wait`](Self::wait) for
@@ -38,7 +39,7 @@ impl<T> Pending<T> {
         Self { notice, operation, label: label.cloned(), value: Box::new(value) }
     }
 
-    /// Whether [`wait`](Self::wait) would return at once. It never blocks.
+    /// Whether it has completed. It never blocks.
     pub fn is_ready(&self) -> bool {
         self.notice.check().is_some()
     }
@@ -47,7 +48,8 @@ impl<T> Pending<T> {
     ///
     /// # Errors
     ///
-    /// `Abort` for a map that `unmap`, `destroy` or device loss came before. After `OutOfMemory`
+    /// `Abort` for a map that `unmap`, `destroy` or device loss came before, and for a read whose
+    /// commands were dropped. After `OutOfMemory`, or `Operation` for a read that is not yet submitted,
     /// the result is still pending, and the wait may be repeated.
     pub fn wait(&self) -> Result<T> {
         loop {
@@ -83,6 +85,15 @@ impl<T> Pending<T> {
     }
 }
 
+impl Pending<ReadBytes> {
+    pub(super) fn of_read(
+        (notice, bytes): (Notice, Arc<Readback>),
+        label: Option<&Arc<str>>,
+    ) -> Self {
+        Self::new(notice, "read_buffer", label, move |engine| bytes.bytes(engine).map(ReadBytes))
+    }
+}
+
 impl<T> Future for Pending<T> {
     type Output = Result<T>;
 
@@ -102,7 +113,8 @@ impl<T> fmt::Debug for Pending<T> {
 
 /// All work on the queue up to one submit. It is awaited like a [`Pending`], or may be dropped.
 ///
-/// Submissions complete in order, and after the maps that were requested before them.
+/// Submissions complete in order, and after the maps that were requested before them, but for a
+/// map that waits for the semaphore of a [`release_after`](crate::SharedBuffer::release_after).
 #[derive(Debug)]
 pub struct Submission(Pending<()>);
 

@@ -7,12 +7,12 @@ use std::sync::Arc;
 use ash::vk;
 use bytemuck::NoUninit;
 
-use super::{Buffer, CommandBuffer, Pending, ReadBytes, Submission};
-use crate::engine::{BufferInner, Engine, Work};
-use crate::error::{Outcome, Result};
+use super::{Buffer, CommandBuffer, Pending, ReadBytes, Submission, WriteView};
+use crate::engine::{BufferInner, Engine, StagedBytes, Work};
+use crate::error::{Outcome, Reason, Result};
 use crate::util::out_of_line;
 use crate::validate::{self, Request, Span, Unit};
-use crate::vulkan::Signals;
+use crate::vulkan::{Batches, Signals};
 
 /// Runs writes, reads and command buffers in the order that they were given.
 #[derive(Clone)]
@@ -108,6 +108,33 @@ impl Queue {
         self.write("write_bytes", buffer, offset, data, Unit::Byte, BufferInner::write)
     }
 
+    /// Gives `size` zeroed bytes to fill in place, which saves the copy that
+    /// [`write_buffer`](Self::write_buffer) makes. They count as held memory, outside the staging budget.
+    /// The call may submit, to get memory back.
+    ///
+    /// ```
+    /// # use vkbuf::*;
+    /// # let device = Device::new(DeviceOptions::default())?;
+    /// # let usage = BufferUsages::COPY_SRC | BufferUsages::COPY_DST;
+    /// # let (queue, buffer) = (device.queue(), device.create_buffer_init(None, usage, &[9u8; 12])?);
+    /// let mut view = queue.write_buffer_with(&buffer, 4, 8)?;
+    /// std::io::Read::read_exact(&mut &b"from a file"[..], &mut view[..4]).unwrap();
+    /// view.finish()?;
+    /// assert_eq!(*queue.read_buffer(&buffer, 4..)?.wait()?, *b"from\0\0\0\0");
+    /// # Ok::<(), Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// As for `write_buffer`.
+    pub fn write_buffer_with(&self, buffer: &Buffer, offset: u64, size: u64) -> Result<WriteView> {
+        let span = validate::write(buffer.0.argument(&self.engine), offset, size, Unit::Word);
+        let bytes =
+            self.engine.gpu().check().and(span).and_then(|span| StagedBytes::new(&buffer.0, span));
+        let fail = |reason| self.engine.fail("write_buffer_with", buffer.0.label(), reason);
+        bytes.map(|bytes| WriteView(Some(bytes))).map_err(fail)
+    }
+
     /// Not generic, so that the whole hot path is compiled here as one function.
     fn write_words(&self, buffer: &Buffer, offset: u64, data: &[u8]) -> Result<()> {
         self.write("write_buffer", buffer, offset, data, Unit::Word, BufferInner::write)
@@ -152,12 +179,10 @@ impl Queue {
         buffer: &Buffer,
         range: impl RangeBounds<u64>,
     ) -> Result<Pending<ReadBytes>> {
-        const OPERATION: &str = "read_buffer";
-        let read = self.engine.read(&buffer.0, Request::from_bounds(range));
-        let (notice, bytes) =
-            read.map_err(|reason| self.engine.fail(OPERATION, buffer.0.label(), reason))?;
-        let value = move |engine: &Engine| bytes.bytes(engine).map(ReadBytes);
-        Ok(Pending::new(notice, OPERATION, buffer.0.label(), value))
+        let (read, label) =
+            (self.engine.read(&buffer.0, Request::from_bounds(range)), buffer.0.label());
+        let read = read.map_err(|reason| self.engine.fail("read_buffer", label, reason))?;
+        Ok(Pending::of_read(read, label))
     }
 
     /// Fills `bytes` from `offset` on, at any alignment, and blocks until it has. It goes in chunks
@@ -205,8 +230,57 @@ impl Queue {
         self.submit_all("submit_with", command_buffers.into_iter().collect(), Some(&options.0))
     }
 
-    /// Submits the pending writes, if there are any. An engine calls this before each submit of its
-    /// own that uses a shared buffer.
+    /// Submits the pending writes and then the engine's own `batches`, unchanged, in one `vkQueueSubmit`
+    /// under the queue lock. The result completes when the batches have, as does `fence` unless it is null.
+    ///
+    /// An engine that submits this way needs no [`flush`](Self::flush). With nothing pending, vkbuf adds
+    /// no command buffer. [`Arena`](crate::Arena) has an example.
+    ///
+    /// # Errors
+    ///
+    /// `OutOfMemory`. Nothing has been submitted, and the writes stay pending.
+    ///
+    /// # Safety
+    ///
+    /// The batches and the fence must be valid for a `vkQueueSubmit` on this queue. Each semaphore that
+    /// they wait on must get signalled with no further vkbuf call. They use vkbuf's memory only under a
+    /// guard from [`Buffer::share`], or in an [`ArenaFrame`](crate::ArenaFrame) that has not been given back.
+    pub unsafe fn submit_raw(
+        &self,
+        batches: &[vk::SubmitInfo<'_>],
+        fence: vk::Fence,
+    ) -> Result<Submission> {
+        let signals = Signals { fence, ..Signals::default() };
+        self.run("submit_raw", Work::around(Batches::Original(batches), &signals))
+    }
+
+    /// As [`submit_raw`](Self::submit_raw), with `vkQueueSubmit2`.
+    ///
+    /// # Errors
+    ///
+    /// As for `submit_raw`, and `Unsupported` without
+    /// [`RawFeatures::SYNCHRONIZATION_2`](crate::RawFeatures::SYNCHRONIZATION_2).
+    ///
+    /// # Safety
+    ///
+    /// As for `submit_raw`.
+    pub unsafe fn submit_raw2(
+        &self,
+        batches: &[vk::SubmitInfo2<'_>],
+        fence: vk::Fence,
+    ) -> Result<Submission> {
+        const OPERATION: &str = "submit_raw2";
+        if !self.engine.gpu().has_submit2 {
+            let advice = "enable the synchronization2 feature and say so with \
+                          RawFeatures::SYNCHRONIZATION_2, or use submit_raw";
+            return Err(self.engine.fail(OPERATION, None, Reason::unsupported(advice)));
+        }
+        let signals = Signals { fence, ..Signals::default() };
+        self.run(OPERATION, Work::around(Batches::Second(batches), &signals))
+    }
+
+    /// Submits the pending writes, if there are any. An engine that calls `vkQueueSubmit` itself
+    /// calls this before each submit that uses a shared buffer.
     ///
     /// While any buffer is shared it always submits, so the result covers the engine's earlier work.
     ///

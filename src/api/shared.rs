@@ -1,30 +1,81 @@
 //! The guard under which an engine's own commands use a buffer.
 
+use ash::vk;
+
 use super::{Buffer, RawBuffer};
+use crate::engine::{EngineUse, Share};
+use crate::validate::Access;
+
+/// How an engine uses a buffer, for [`Buffer::share_with`].
+#[derive(Clone, Copy, Debug)]
+#[must_use]
+pub struct ShareOptions(pub(super) EngineUse);
+
+impl ShareOptions {
+    /// Every stage and access of the engine's on the buffer. The device needs no `synchronization2` for
+    /// these flags.
+    pub fn new(stages: vk::PipelineStageFlags2, access: vk::AccessFlags2) -> Self {
+        let access = Access::from_bits_retain(access.as_raw());
+        Self(EngineUse { stages: stages.as_raw(), access, overwrites: false })
+    }
+
+    /// Promises that every byte is written before anything reads it, so that the buffer need not be
+    /// zeroed first.
+    pub fn overwrites(self) -> Self {
+        Self(EngineUse { overwrites: true, ..self.0 })
+    }
+}
 
 /// Lets the engine's own commands use a [`Buffer`], and keeps its memory alive even after
 /// [`Buffer::destroy`].
 ///
 /// Hold it until the last `vkQueueSubmit` that uses the buffer has returned. It need not outlive
-/// that work: the memory is freed only after a later [`flush`](crate::Queue::flush) has finished.
+/// that work: the memory is freed only after a later [`flush`](crate::Queue::flush) or
+/// [`submit_raw`](crate::Queue::submit_raw) has finished.
 #[derive(Debug)]
 #[must_use = "the engine may use the buffer only while this guard lives"]
-pub struct SharedBuffer(pub(super) Buffer);
+pub struct SharedBuffer {
+    pub(super) share: Share,
+    pub(super) buffer: Buffer,
+}
 
 impl SharedBuffer {
     /// The handle, offset and size for the engine's commands.
     pub fn raw(&self) -> RawBuffer {
-        self.0.raw()
+        self.buffer.raw()
     }
 
     /// The buffer, for writes and vkbuf's other calls.
     pub fn buffer(&self) -> &Buffer {
-        &self.0
+        &self.buffer
     }
-}
 
-impl Drop for SharedBuffer {
-    fn drop(&mut self) {
-        self.0.0.end_share();
+    /// Ends the share when `semaphore` reaches `value`, with no submit. The buffer's maps and its free
+    /// then wait for that value, and for no later work. If vkbuf uses the buffer on the GPU before then,
+    /// that submit waits.
+    ///
+    /// ```
+    /// # use vkbuf::*;
+    /// # let device = Device::new(DeviceOptions::default())?;
+    /// # let (queue, batches, fence) = (device.queue(), [], ash::vk::Fence::null());
+    /// # let readback = device.create_buffer_init(None, BufferUsages::MAP_READ, &[0u8; 64])?;
+    /// let shared = readback.share()?;
+    /// let done = unsafe { queue.submit_raw(&batches, fence) }?;
+    /// unsafe { shared.release_after(done.semaphore(), done.value()) };
+    /// let map = readback.map_async(MapMode::Read, ..)?; // waits for that frame alone
+    /// # map.wait()?;
+    /// # Ok::<(), Error>(())
+    /// ```
+    ///
+    /// # Safety
+    ///
+    /// - `semaphore` is a timeline semaphore of this device, and reaches `value` with no further vkbuf
+    ///   call, after all the engine's work on the memory.
+    /// - Unless it is vkbuf's own, it lives until the device is destroyed, or until it has reached `value`
+    ///   and a flush made after that has finished.
+    /// - If that work writes the memory, it ends with a barrier to `HOST_READ | HOST_WRITE`.
+    pub unsafe fn release_after(self, semaphore: vk::Semaphore, value: u64) {
+        // SAFETY: the caller's contract.
+        unsafe { self.share.end_after((semaphore, value)) };
     }
 }

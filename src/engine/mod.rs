@@ -17,10 +17,13 @@ mod teardown;
 use std::any::Any;
 use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU64, AtomicUsize};
 
-pub(crate) use ops::{Buffer, BufferInner, Commands, DeclaredUse, Notice, View, Work};
+pub(crate) use ops::{
+    Arena, ArenaSettings, Buffer, BufferInner, BufferSettings, Commands, DeclaredUse, EngineUse,
+    Frame, Notice, Readback, Share, StagedBytes, View, Work,
+};
 pub(crate) use settings::Settings;
 
 use crate::error::{Error, Outcome, Reason, Refusal};
@@ -46,6 +49,8 @@ pub(crate) struct Engine {
     held: Arc<AtomicU64>,
     /// Bytes that cannot be freed until there is another submit.
     unflushed_garbage: AtomicU64,
+    /// Arenas whose memory the engine may still be given to read.
+    arenas: AtomicUsize,
     spare_lists: QuickLock<Lists>,
     messages: Arc<Messages>,
     /// Teardown destroys the device's objects under this lock, and then takes the owner.
@@ -80,6 +85,7 @@ impl Engine {
             stats: Mutex::default(),
             held: Arc::default(),
             unflushed_garbage: AtomicU64::new(0),
+            arenas: AtomicUsize::new(0),
             spare_lists: QuickLock::default(),
             owner: Mutex::new(owner),
             gpu,

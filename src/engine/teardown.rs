@@ -1,16 +1,22 @@
 //! Teardown, for `Device::destroy` and for the drop of the last handle. Every step may be repeated,
 //! so a call that fails, or that races with another, can simply be made again.
 
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
 use super::buffers::Released;
 use super::{Engine, Work};
-use crate::error::{LostReason, Reason, Refusal};
+use crate::error::{ErrorKind, LostReason, Reason, Refusal};
 
 impl Engine {
     pub(crate) fn destroy(&self) -> Result<(), Refusal> {
         if self.queue.is_locked_here() {
             return Err(Reason::QueueLockHeld.into());
         }
-        // After this the timeline covers the engine's work on shared buffers too.
+        // After the flush, the timeline covers the engine's work on shared buffers and arenas too.
+        if self.arenas.load(Relaxed) > 0 {
+            self.after_the_engines_work();
+        }
         let flushed = self.submit(Work::flush()).is_ok();
         self.tear_down(flushed)
     }
@@ -28,7 +34,7 @@ impl Engine {
                 }
                 released.extend(Some(entry.destroy()).filter(Released::had_mapping));
             });
-            engine_may_be_busy |= lane.pending().neighbours.includes_engine();
+            engine_may_be_busy |= lane.awaits_the_engine();
             engine_may_be_busy |= lane.has_shared_buffers() && !flushed;
             drop(lane);
             // Closing the store frees the buffers' regions all at once.
@@ -39,6 +45,12 @@ impl Engine {
         self.gpu.check_unheld()?;
 
         self.queue.finish(&self.gpu, engine_may_be_busy)?;
+        while let Some(milestone) = self.gpu.milestones.unreached() {
+            match self.queue.progress().wait_for(&milestone, Duration::MAX, || false) {
+                Err(reason) if reason.kind() == ErrorKind::DeviceLost => break,
+                waited => waited?,
+            }
+        }
         self.notify();
         self.gpu.close();
         let mut owner = self.owner.lock();

@@ -1,44 +1,8 @@
 //! The planner's input: the pending writes, and the commands of encoders.
 
-use std::ops::BitOrAssign;
 use std::sync::Arc;
 
-use super::{Extent, Stages, Transfer};
-
-/// Who else touches the memory of a submit, and so needs a barrier.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Neighbours(u64);
-
-impl Neighbours {
-    /// The engine's work on the same queue, before and after the submit.
-    pub(crate) const ENGINE: Self = Self(1);
-    /// The host, which reads what the submit, or the engine before it, has written.
-    pub(crate) const HOST: Self = Self(2);
-
-    pub(crate) fn includes_engine(self) -> bool {
-        self.0 & Self::ENGINE.0 != 0
-    }
-
-    pub(crate) fn includes_host(self) -> bool {
-        self.0 & Self::HOST.0 != 0
-    }
-
-    #[inline]
-    pub(crate) fn only_engine(self) -> Self {
-        Self(self.0 & !Self::HOST.0)
-    }
-
-    pub(crate) fn only_host(self) -> Self {
-        Self(self.0 & Self::HOST.0)
-    }
-}
-
-impl BitOrAssign for Neighbours {
-    #[inline]
-    fn bitor_assign(&mut self, other: Self) {
-        self.0 |= other.0;
-    }
-}
+use super::{Extent, Neighbours, Stages, Transfer};
 
 /// What the queue must do ahead of the next command buffer.
 #[derive(Debug, Default)]
@@ -48,6 +12,8 @@ pub(crate) struct Batch {
     /// From host memory, in call order.
     pub(crate) writes: Vec<Transfer>,
     pub(crate) neighbours: Neighbours,
+    /// The engine's use of all shared buffers, whether or not the submit touches them.
+    pub(crate) bystanders: Neighbours,
 }
 
 impl Batch {
@@ -69,6 +35,11 @@ impl Batch {
         later.clear();
     }
 
+    /// The bytes that it changes.
+    pub(crate) fn destinations(&self) -> impl Iterator<Item = Extent> + Clone {
+        self.zeros.iter().copied().chain(self.writes.iter().map(|write| write.destination))
+    }
+
     pub(crate) fn clear(&mut self) {
         // Each lane has a batch, and each may have held all the records at some time.
         const KEPT: usize = 1 << 15;
@@ -76,7 +47,7 @@ impl Batch {
         self.zeros.shrink_to(KEPT);
         self.writes.clear();
         self.writes.shrink_to(KEPT);
-        self.neighbours = Neighbours::default();
+        (self.neighbours, self.bystanders) = Default::default();
     }
 }
 

@@ -66,6 +66,15 @@ impl Extent {
         self.start < other.end && other.start < self.end
     }
 
+    #[inline]
+    pub(crate) fn contains(self, other: Self) -> bool {
+        self.start <= other.start && other.end <= self.end
+    }
+
+    pub(crate) fn range(self) -> std::ops::Range<u64> {
+        self.start..self.end
+    }
+
     /// The shortest extent that holds both.
     pub(crate) fn hull(self, other: Self) -> Self {
         Self { start: self.start.min(other.start), end: self.end.max(other.end) }

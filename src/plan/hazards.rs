@@ -1,29 +1,12 @@
 //! What the queue may still be reading and writing: every access since the last barrier. Submits
 //! on one queue can overlap, so the record lasts from one submit to the next.
 
-use std::ops::BitOrAssign;
-
-use super::Extent;
 use super::range_set::RangeSet;
+use super::{Extent, Stages};
 
 /// Past this many extents the record gives up and everything conflicts. One barrier is cheaper
 /// than the memory and the searches.
 const MAX_EXTENTS: usize = 1 << 16;
-
-/// Pipeline stages, as `VkPipelineStageFlags2`.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Stages(pub(crate) u64);
-
-impl Stages {
-    pub(crate) const TRANSFER: Self = Self(0x1000);
-    pub(crate) const ALL: Self = Self(0x1_0000);
-}
-
-impl BitOrAssign for Stages {
-    fn bitor_assign(&mut self, other: Self) {
-        self.0 |= other.0;
-    }
-}
 
 #[derive(Debug, Default)]
 pub(super) struct Hazards {
@@ -37,7 +20,7 @@ pub(super) struct Hazards {
 
 impl Hazards {
     pub(super) fn is_empty(&self) -> bool {
-        self.stages == Stages::default()
+        self.stages == Stages::NONE
     }
 
     #[inline]
@@ -55,10 +38,14 @@ impl Hazards {
         }
     }
 
-    /// Anything may be under way, at any stage.
-    pub(super) fn assume_anything(&mut self) {
+    pub(super) fn stages(&self) -> Stages {
+        self.stages
+    }
+
+    /// Any access may be under way at `stages`.
+    pub(super) fn assume_anything(&mut self, stages: Stages) {
         self.unknown = true;
-        self.stages |= Stages::ALL;
+        self.stages |= stages;
     }
 
     /// Forgets all, and returns the stages that a barrier must wait for to make that true.

@@ -4,9 +4,11 @@
 //! gap that needs zeroing are all ranges of one space. [`Planner`] turns a [`Batch`] of pending
 //! writes and the [`Command`]s of a submit into [`Step`]s, which `vulkan` records.
 
+mod barrier;
 mod batch;
 mod disjoint;
 mod extent;
+mod free_ranges;
 mod hazards;
 mod memory_types;
 mod paths;
@@ -23,14 +25,15 @@ mod writes;
 #[cfg(test)]
 mod tests;
 
-pub(crate) use batch::{Batch, Command, Marker, Neighbours, RawCommands};
+pub(crate) use barrier::{Barrier, Neighbours, Stages};
+pub(crate) use batch::{Batch, Command, Marker, RawCommands};
 pub(crate) use extent::{ALIGNMENT, Extent, MAX_BLOCK_SIZE, Transfer, block_of, offset_of};
-pub(crate) use hazards::Stages;
+pub(crate) use free_ranges::FreeRanges;
 pub(crate) use memory_types::{Home, MemoryType, choose_memory_types};
 pub(crate) use paths::Tuning;
 pub(crate) use planner::Planner;
 pub(crate) use serial::{Serial, SerialQueue};
 pub(crate) use slabs::{SLAB_SIZE, Slabs};
 pub(crate) use staging::{MIN_STAGING_BUDGET, StagingBudget};
-pub(crate) use steps::{Barrier, Plan, Scatter, Step};
+pub(crate) use steps::{Plan, Scatter, Step};
 pub(crate) use unzeroed::Unzeroed;

@@ -56,54 +56,92 @@ impl Tuning {
     };
 }
 
-/// Appends the steps that need no barrier to `plan`, and the dispatches to `scatters`. `uploads`
-/// says that the host wrote the sources.
-pub(super) fn choose(
-    transfers: &[Transfer],
-    uploads: bool,
-    tuning: &Tuning,
-    scratch: &mut [Vec<Transfer>; 2],
-    plan: &mut Plan,
-    scatters: &mut Vec<Scatter>,
-) {
-    let scatter_min = if uploads { tuning.scatter_min_uploads } else { tuning.scatter_min_copies };
-    let scatter_max = tuning.scatter_max;
-    let suits_shader = |&Transfer { source, destination: Extent { start, end } }: &Transfer| {
-        let crossed = (start ^ (end - 1)) | (source ^ (source + (end - start) - 1));
-        end - start <= scatter_max && ((source | start | end) % 4) | (crossed >> WINDOW_BITS) == 0
-    };
-    for group in group_by_windows(transfers, scratch) {
-        if group.len() >= scatter_min
-            && let Some(scatter) = scatter_whole(group, scatter_max, &mut plan.table)
-        {
-            scatters.push(scatter);
-            continue;
-        }
-        let many = group.iter().filter(|t| suits_shader(t)).nth(scatter_min - 1).is_some();
-        let first_region = plan.regions.len();
-        let mut scatter = empty_scatter(group[0], plan.table.len());
-        for &transfer in group {
-            if many && suits_shader(&transfer) {
-                if scatter.entries.len() + (scatter_max / ENTRY_BYTES) as usize >= MAX_ENTRIES {
-                    scatters.push(scatter);
-                    scatter = empty_scatter(transfer, plan.table.len());
-                }
-                add_entries(&mut scatter, transfer, &mut plan.table);
-            } else if uploads
-                && transfer.destination.len() <= tuning.update_max
-                && transfer.destination.is_word_aligned()
+pub(super) struct Paths {
+    tuning: Tuning,
+    in_use_elsewhere: Box<dyn Fn(Extent) -> bool + Send>,
+    scratch: [Vec<Transfer>; 2],
+}
+
+impl Paths {
+    pub(super) fn new(
+        tuning: Tuning,
+        in_use_elsewhere: impl Fn(Extent) -> bool + Send + 'static,
+    ) -> Self {
+        Self { tuning, in_use_elsewhere: Box::new(in_use_elsewhere), scratch: Default::default() }
+    }
+
+    pub(super) fn trim(&mut self) {
+        self.scratch = Default::default();
+    }
+
+    /// Appends the steps that need no barrier to `plan`, and the dispatches to `scatters`. `uploads`
+    /// says that the host wrote the sources.
+    pub(super) fn choose(
+        &mut self,
+        transfers: &[Transfer],
+        uploads: bool,
+        plan: &mut Plan,
+        scatters: &mut Vec<Scatter>,
+    ) {
+        let Self { tuning, scratch, in_use_elsewhere } = self;
+        let scatter_min =
+            if uploads { tuning.scatter_min_uploads } else { tuning.scatter_min_copies };
+        let scatter_max = tuning.scatter_max;
+        let suits_shader = |&Transfer { source, destination: Extent { start, end } }: &Transfer| {
+            let crossed = (start ^ (end - 1)) | (source ^ (source + (end - start) - 1));
+            end - start <= scatter_max
+                && ((source | start | end) % 4) | (crossed >> WINDOW_BITS) == 0
+        };
+        for group in group_by_windows(transfers, scratch) {
+            let may_dispatch = group.len() >= scatter_min && {
+                let mut bound = empty_scatter(group[0], 0);
+                group.iter().for_each(|&transfer| bind(&mut bound, transfer));
+                !in_use_elsewhere(bound.source) && !in_use_elsewhere(bound.destination)
+            };
+            if may_dispatch
+                && let Some(scatter) = scatter_whole(group, scatter_max, &mut plan.table)
             {
-                plan.steps.push(Step::Update(transfer));
-            } else {
-                plan.regions.push(transfer);
+                scatters.push(scatter);
+                continue;
+            }
+            let many = may_dispatch
+                && group.iter().filter(|t| suits_shader(t)).nth(scatter_min - 1).is_some();
+            let first_region = plan.regions.len();
+            let mut scatter = empty_scatter(group[0], plan.table.len());
+            for &transfer in group {
+                if many && suits_shader(&transfer) {
+                    if scatter.entries.len() + (scatter_max / ENTRY_BYTES) as usize >= MAX_ENTRIES {
+                        scatters.push(scatter);
+                        scatter = empty_scatter(transfer, plan.table.len());
+                    }
+                    add_entries(&mut scatter, transfer, &mut plan.table);
+                } else if uploads
+                    && transfer.destination.len() <= tuning.update_max
+                    && transfer.destination.is_word_aligned()
+                {
+                    plan.steps.push(Step::Update(transfer));
+                } else {
+                    plan.regions.push(transfer);
+                }
+            }
+            if plan.regions.len() > first_region {
+                plan.steps.push(Step::Copy(first_region..plan.regions.len()));
+            }
+            if many {
+                scatters.push(scatter);
             }
         }
-        if plan.regions.len() > first_region {
-            plan.steps.push(Step::Copy(first_region..plan.regions.len()));
+    }
+
+    pub(super) fn fill(&self, mut destination: Extent, value: u32, plan: &mut Plan) {
+        if self.tuning.align_long_fills
+            && destination.len() >= 4096
+            && !destination.start.is_multiple_of(16)
+        {
+            let head = destination.take(16 - destination.start % 16);
+            plan.steps.push(Step::Fill { destination: head, value });
         }
-        if many {
-            scatters.push(scatter);
-        }
+        plan.steps.push(Step::Fill { destination, value });
     }
 }
 
@@ -191,13 +229,4 @@ fn add_entries(scatter: &mut Scatter, transfer: Transfer, table: &mut Vec<[u32; 
     }
     table.push(entry);
     scatter.entries.end = table.len();
-}
-
-pub(super) fn fill(mut destination: Extent, value: u32, tuning: &Tuning, plan: &mut Plan) {
-    if tuning.align_long_fills && destination.len() >= 4096 && !destination.start.is_multiple_of(16)
-    {
-        let head = destination.take(16 - destination.start % 16);
-        plan.steps.push(Step::Fill { destination: head, value });
-    }
-    plan.steps.push(Step::Fill { destination, value });
 }

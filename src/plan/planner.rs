@@ -2,13 +2,18 @@
 //!
 //! Work collects in a phase for as long as nothing in it conflicts, so within a phase it can be
 //! merged and regrouped freely. A conflict closes the phase and records a barrier.
+//!
+//! A barrier names only the stages in play. Each makes later work wait at all the stages that vkbuf
+//! itself uses, so any later barrier from one of those also covers what came before the earlier one.
 
 use std::mem::discriminant;
 
 use super::disjoint::Marks;
 use super::hazards::Hazards;
+use super::paths::Paths;
 use super::{
-    Barrier, Batch, Command, Extent, Plan, Scatter, Stages, Step, Transfer, Tuning, paths, writes,
+    Barrier, Batch, Command, Extent, Neighbours, Plan, Scatter, Stages, Step, Transfer, Tuning,
+    writes,
 };
 
 /// Checking one copy against the hazards takes about 100 ns, and sorting it among many about 15.
@@ -17,10 +22,14 @@ const MIN_BULK: usize = 64;
 /// Resolving overlaps among more than this costs more for each.
 const MAX_BULK: usize = 1 << 18;
 
-#[derive(Debug)]
 pub(crate) struct Planner {
-    tuning: Tuning,
+    paths: Paths,
     hazards: Hazards,
+    /// The stages of vkbuf's own commands, and of all raw commands so far.
+    own_stages: Stages,
+    /// A barrier has made `hazards` forget work that may still be running.
+    forgot_work: bool,
+    bystanders: Neighbours,
     /// The open phase.
     fills: Vec<(Extent, u32)>,
     uploads: Vec<Transfer>,
@@ -28,15 +37,23 @@ pub(crate) struct Planner {
     scatters: Vec<Scatter>,
     marks: Marks,
     resolved: Vec<Transfer>,
-    scratch: [Vec<Transfer>; 2],
+    scratch: Vec<Transfer>,
     plan: Plan,
 }
 
 impl Planner {
-    pub(crate) fn new(tuning: Tuning) -> Self {
+    /// No dispatch will bind an extent that is `in_use_elsewhere`.
+    pub(crate) fn new(
+        tuning: Tuning,
+        in_use_elsewhere: impl Fn(Extent) -> bool + Send + 'static,
+    ) -> Self {
         Self {
-            tuning,
+            paths: Paths::new(tuning, in_use_elsewhere),
             hazards: Hazards::default(),
+            own_stages: Stages::TRANSFER
+                | if tuning.scatter_max > 0 { Stages::COMPUTE } else { Stages::NONE },
+            forgot_work: false,
+            bystanders: Neighbours::default(),
             fills: Vec::new(),
             uploads: Vec::new(),
             copies: Vec::new(),
@@ -51,16 +68,19 @@ impl Planner {
     /// The host has seen all earlier submits finish, so nothing conflicts with them.
     pub(crate) fn queue_is_idle(&mut self) {
         self.hazards.clear();
+        self.forgot_work = false;
     }
 
     /// The last plan was not submitted, so its barriers protect nothing.
     pub(crate) fn plan_was_dropped(&mut self) {
-        self.hazards.assume_anything();
+        self.hazards.assume_anything(self.own_stages);
     }
 
     /// Gives back the scratch memory.
     pub(crate) fn trim(&mut self) {
-        *self = Self { hazards: std::mem::take(&mut self.hazards), ..Self::new(self.tuning) };
+        self.paths.trim();
+        (self.fills, self.uploads, self.copies, self.marks) = Default::default();
+        (self.resolved, self.scratch, self.plan) = Default::default();
     }
 
     /// Each list of commands comes with the address of its encoder's data.
@@ -70,8 +90,9 @@ impl Planner {
         lists: impl Iterator<Item = (&'a [Command], u64)>,
     ) -> &Plan {
         self.plan.clear();
+        self.bystanders = batch.bystanders | batch.neighbours.only_engine();
         if batch.neighbours.includes_engine() {
-            self.full_barrier();
+            self.barrier_after(batch.neighbours);
         }
         for &zeros in &batch.zeros {
             self.fill(zeros, 0);
@@ -86,16 +107,11 @@ impl Planner {
         }
         self.close_phase();
         if batch.neighbours.includes_engine() {
-            self.full_barrier();
+            self.barrier_before(batch.neighbours);
         }
         if batch.neighbours.includes_host() {
-            let before_queue = self.ends_in_full_barrier();
-            self.plan.steps.truncate(self.plan.steps.len() - usize::from(before_queue));
-            self.plan.steps.push(Step::Barrier(Barrier {
-                after: Stages::ALL,
-                before_queue,
-                before_host: true,
-            }));
+            let after = self.hazards.stages() | Stages::TRANSFER;
+            self.push(Barrier { after, after_writes: true, before: Stages::HOST });
         }
         &self.plan
     }
@@ -125,7 +141,7 @@ impl Planner {
         let runs = if worth_proving && self.marks.proves_disjoint(transfers) {
             transfers
         } else {
-            writes::resolve(transfers, &mut resolved, &mut self.scratch[0]);
+            writes::resolve(transfers, &mut resolved, &mut self.scratch);
             &resolved
         };
         let read = |copy: &Transfer| (!uploads).then(|| copy.source_extent());
@@ -139,15 +155,12 @@ impl Planner {
             if !self.hazards.is_empty() && runs.iter().any(conflicts) {
                 self.barrier();
             }
-            paths::choose(
-                runs,
-                uploads,
-                &self.tuning,
-                &mut self.scratch,
-                &mut self.plan,
-                &mut self.scatters,
-            );
-            // The barrier after a dispatch would forget these at once.
+            let steps = self.plan.steps.len();
+            self.paths.choose(runs, uploads, &mut self.plan, &mut self.scatters);
+            // The barrier before a dispatch would forget these at once, so only their stage matters.
+            if !self.scatters.is_empty() && self.plan.steps.len() > steps {
+                self.hazards.assume_anything(Stages::TRANSFER);
+            }
             for run in runs.iter().take_while(|_| self.scatters.is_empty()) {
                 self.hazards.add(run.destination, true, Stages::TRANSFER);
                 read(run).inspect(|&read| self.hazards.add(read, false, Stages::TRANSFER));
@@ -175,6 +188,13 @@ impl Planner {
             }
             Command::Raw(ref raw) => {
                 self.close_phase();
+                if !self.own_stages.contains(raw.stages) {
+                    // Earlier barriers did not make these stages wait.
+                    if self.forgot_work {
+                        self.hazards.assume_anything(Stages::TRANSFER);
+                    }
+                    self.own_stages |= raw.stages;
+                }
                 self.access(&raw.accesses, raw.stages);
                 self.plan.steps.push(Step::Raw(raw.handle));
             }
@@ -209,46 +229,53 @@ impl Planner {
 
     fn close_phase(&mut self) {
         for (destination, value) in self.fills.drain(..) {
-            paths::fill(destination, value, &self.tuning, &mut self.plan);
+            self.paths.fill(destination, value, &mut self.plan);
         }
         for (list, uploads) in [(&mut self.uploads, true), (&mut self.copies, false)] {
-            paths::choose(
-                list,
-                uploads,
-                &self.tuning,
-                &mut self.scratch,
-                &mut self.plan,
-                &mut self.scatters,
-            );
+            self.paths.choose(list, uploads, &mut self.plan, &mut self.scatters);
             list.clear();
         }
         // A dispatch binds more than it touches, and the Khronos layer goes by what is bound.
         for scatter in std::mem::take(&mut self.scatters) {
-            self.full_barrier();
+            self.barrier_after(self.bystanders);
             self.plan.steps.push(Step::Scatter(scatter));
-            self.full_barrier();
+            // Copy regions stand in for the dispatch if its table cannot be allocated.
+            self.hazards.assume_anything(Stages::COMPUTE | Stages::TRANSFER);
+            if self.bystanders.includes_engine() {
+                self.barrier_before(self.bystanders);
+            }
         }
     }
 
     fn barrier(&mut self) {
         self.close_phase();
-        if !self.hazards.is_empty() {
-            let after = self.hazards.clear();
-            self.plan.steps.push(Step::Barrier(Barrier { after, ..FULL }));
+        self.barrier_after(Neighbours::default());
+    }
+
+    /// Orders vkbuf's later commands after its earlier ones, and after the engine's work as `engine`
+    /// describes it.
+    fn barrier_after(&mut self, engine: Neighbours) {
+        let after_writes = !self.hazards.is_empty() || engine.engine_writes();
+        let after = self.hazards.clear() | engine.engine_stages();
+        if after != Stages::NONE {
+            self.forgot_work = true;
+            self.push(Barrier { after, after_writes, before: self.own_stages });
         }
     }
 
-    /// Orders everything before against everything after, the engine's work included.
-    fn full_barrier(&mut self) {
-        self.hazards.clear();
-        if !self.ends_in_full_barrier() {
-            self.plan.steps.push(Step::Barrier(FULL));
-        }
+    /// Orders vkbuf's later commands, and the engine's later work, after vkbuf's earlier commands.
+    fn barrier_before(&mut self, engine: Neighbours) {
+        let after = self.hazards.clear() | Stages::TRANSFER;
+        self.forgot_work = true;
+        let before = self.own_stages | engine.engine_stages();
+        self.push(Barrier { after, after_writes: true, before });
     }
 
-    fn ends_in_full_barrier(&self) -> bool {
-        self.plan.steps.last() == Some(&Step::Barrier(FULL))
+    /// Two barriers in a row become one.
+    fn push(&mut self, barrier: Barrier) {
+        match self.plan.steps.last_mut() {
+            Some(Step::Barrier(last)) => *last |= barrier,
+            _ => self.plan.steps.push(Step::Barrier(barrier)),
+        }
     }
 }
-
-const FULL: Barrier = Barrier { after: Stages::ALL, before_queue: true, before_host: false };

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{ALIGNMENT, Extent, Marker, Stages, Transfer};
+use super::{ALIGNMENT, Barrier, Extent, Marker, Transfer};
 
 #[derive(Debug, Default)]
 pub(crate) struct Plan {
@@ -28,16 +28,6 @@ pub(crate) enum Step {
     /// The caller's own command buffer, by its handle.
     Raw(u64),
     Marker(Marker),
-}
-
-/// A global memory barrier from the stages `after`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Barrier {
-    pub(crate) after: Stages,
-    /// Every later command waits.
-    pub(crate) before_queue: bool,
-    /// The writes become visible to the host.
-    pub(crate) before_host: bool,
 }
 
 /// One dispatch. Its entries count from the starts of the two extents that it binds.

@@ -7,6 +7,7 @@ use fastrand::Rng;
 use super::disjoint::Marks;
 use super::range_set::RangeSet;
 use super::*;
+use crate::Location;
 
 fn seeds() -> impl Iterator<Item = Rng> {
     (0..60).map(Rng::with_seed)
@@ -110,7 +111,7 @@ fn transfers_are_grouped_by_block_however_they_interleave() {
             ),
         };
         let batch = Batch { writes: (0..3000).map(write).collect(), ..Batch::default() };
-        let mut planner = Planner::new(Tuning::GPU);
+        let mut planner = Planner::new(Tuning::GPU, |_| false);
         let plan = planner.plan(&batch, [].into_iter());
         let dispatches = plan.steps.iter().filter(|step| matches!(step, Step::Scatter(_))).count();
         assert_eq!((dispatches, plan.table.len()), (3, 3000));
@@ -259,7 +260,7 @@ fn memory_types_keep_device_buffers_out_of_host_memory_and_a_small_bar() {
         heap_size,
     };
     let choose = |types: &[MemoryType], home, direct| {
-        Vec::from_iter(choose_memory_types(types, home, direct).iter().map(|t| t.index))
+        Vec::from_iter(choose_memory_types(types, home, direct, false).iter().map(|t| t.index))
     };
     let small_bar = [
         kind(0, "D", 0, 8000),
@@ -267,13 +268,13 @@ fn memory_types_keep_device_buffers_out_of_host_memory_and_a_small_bar() {
         kind(2, "VOC", 1, 16000),
         kind(3, "DVO", 2, 256),
     ];
-    assert_eq!(choose(&small_bar, Home::Device, true), [0]);
-    assert_eq!(choose(&small_bar, Home::Host, true), [2, 1]);
+    assert_eq!(choose(&small_bar, Home::At(Location::Device), true), [0]);
+    assert_eq!(choose(&small_bar, Home::Mappable, true), [2, 1]);
     let full_bar = [small_bar[0], small_bar[1], small_bar[2], kind(3, "DVO", 0, 8000)];
-    assert_eq!(choose(&full_bar, Home::Device, true), [3, 0]);
-    assert_eq!(choose(&full_bar, Home::Device, false), [0, 3]);
+    assert_eq!(choose(&full_bar, Home::At(Location::Device), true), [3, 0]);
+    assert_eq!(choose(&full_bar, Home::At(Location::Device), false), [0, 3]);
     let integrated = [kind(0, "D", 0, 4000), kind(1, "DVO", 0, 4000), kind(2, "DVC", 0, 4000)];
-    assert_eq!(choose(&integrated, Home::Host, true), [2, 1]);
+    assert_eq!(choose(&integrated, Home::Mappable, true), [2, 1]);
 }
 
 /// Runs a plan on a map from address to byte, and fails on any conflict that lacks a barrier.
@@ -338,7 +339,7 @@ fn plans_do_what_the_commands_would_do_one_at_a_time() {
     let tuning = Tuning { scatter_min_uploads: 6, update_max: 16, ..Tuning::GPU };
     for mut random in seeds() {
         let (mut planner, mut planned, mut model) =
-            (Planner::new(tuning), Machine::default(), Machine::default());
+            (Planner::new(tuning, |_| false), Machine::default(), Machine::default());
         let space = 1 << random.u32(7..13);
         // Blocks 0 and 1 are buffers, and the second straddles two windows. Block 2 is staging.
         let place = |random: &mut Rng, block: usize, unit: u64| {
@@ -396,7 +397,7 @@ fn plans_do_what_the_commands_would_do_one_at_a_time() {
 
 #[test]
 fn a_long_fill_starts_at_a_multiple_of_16_where_the_driver_needs_it() {
-    let mut planner = Planner::new(Tuning { align_long_fills: true, ..Tuning::GPU });
+    let mut planner = Planner::new(Tuning { align_long_fills: true, ..Tuning::GPU }, |_| false);
     let commands = [Command::Fill { destination: Extent::new(4, 4096), value: 1 }];
     let plan = planner.plan(&Batch::default(), [(&commands[..], 0)].into_iter());
     let fill = |start, len| Step::Fill { destination: Extent::new(start, len), value: 1 };
@@ -410,7 +411,7 @@ fn a_dispatch_stays_within_the_least_group_count() {
         destination: Extent::new(index * 8, 4),
     };
     let batch = Batch { writes: (0..300_000).map(write).collect(), ..Batch::default() };
-    let mut planner = Planner::new(Tuning::GPU);
+    let mut planner = Planner::new(Tuning::GPU, |_| false);
     let steps = &planner.plan(&batch, [].into_iter()).steps;
     let entries =
         Vec::from_iter(steps.iter().filter_map(|step| {
@@ -418,4 +419,32 @@ fn a_dispatch_stays_within_the_least_group_count() {
         }));
     assert_eq!((entries.len(), entries.iter().sum()), (2, 300_000));
     assert!(entries.iter().all(|entries| (entries * 16).div_ceil(64) <= 65_535));
+}
+
+#[test]
+fn free_ranges_are_a_vector_of_booleans() {
+    for mut random in seeds() {
+        let block = Extent::new(0, 4096);
+        let (mut ranges, mut free, mut taken) = (FreeRanges::new(block), [true; 4096], Vec::new());
+        for _ in 0..200 {
+            let (size, alignment) = (random.u64(1..600), random.u64(1..40));
+            let fits = |start: &u64| !free[cells(Extent::new(*start, size))].contains(&false);
+            let expected = (0..=4096 - size).step_by(alignment as usize).find(fits);
+            let range = ranges.take(size, alignment);
+            let found = range.and_then(|range| range.fit(size, alignment));
+            assert_eq!(found.map(|extent| extent.start), expected);
+            if let Some((range, extent)) = range.zip(found) {
+                ranges.give(Extent { end: extent.start, ..range });
+                ranges.give(Extent { start: extent.end, ..range });
+                free[cells(extent)].fill(false);
+                taken.push(extent);
+            }
+            while !taken.is_empty() && random.u8(..5) < 2 {
+                let extent = taken.swap_remove(random.usize(..taken.len()));
+                free[cells(extent)].fill(true);
+                ranges.give(extent);
+            }
+            assert_eq!(ranges.is(block), taken.is_empty());
+        }
+    }
 }

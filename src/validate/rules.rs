@@ -199,3 +199,34 @@ pub(crate) fn finish(open: usize) -> Outcome {
 pub(crate) fn submit(ours: bool) -> Outcome {
     ours.then_some(()).ok_or(Reason::WrongDevice { what: "the command buffer" })
 }
+
+/// A part of something that has `size` bytes, at any alignment.
+#[inline]
+pub(crate) fn within(request: Request, size: u64) -> Outcome<Span> {
+    Span::check(request, size, (1, 1))
+}
+
+fn argument(what: &'static str, value: u64, holds: bool, rule: &'static str) -> Outcome {
+    if holds { Ok(()) } else { Err(Reason::BadArgument { what, value, rule }) }
+}
+
+pub(crate) fn arena(block_size: u64, budget: u64, is_coherent: bool) -> Outcome {
+    argument("block_size", block_size, block_size > 0, "a block cannot be empty")?;
+    argument("budget", budget, budget >= 256, "the least is 256")?;
+    is_coherent.then_some(()).ok_or(Reason::NotHostWritable)
+}
+
+pub(crate) fn arena_slice(size: u64, alignment: u64, limit: u64) -> Outcome {
+    argument("align", alignment, alignment > 0, "the least is 1")?;
+    if size > limit { Err(Reason::TooLargeForArena { size, limit }) } else { Ok(()) }
+}
+
+/// `family` is the highest that a buffer names, and the device has `count`.
+pub(crate) fn queue_family(family: u32, count: usize) -> Outcome {
+    argument(
+        "queue family",
+        family.into(),
+        (family as usize) < count.min(64),
+        "the device has no such family",
+    )
+}

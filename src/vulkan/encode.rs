@@ -176,23 +176,20 @@ impl Encoding<'_> {
 
     fn barrier(&mut self, barrier: Barrier) -> Outcome {
         use vk::{AccessFlags as Access, PipelineStageFlags as Stage};
-        // The low bits of the two kinds of stage mask agree. The rest have no older form.
-        let after = u32::try_from(barrier.after.0).map_or(Stage::ALL_COMMANDS, Stage::from_raw);
-        let (mut before, mut access) = (Stage::empty(), Access::empty());
-        if barrier.before_queue {
-            before |= Stage::ALL_COMMANDS;
+        let (after, before) = (Stage::from_raw(barrier.after.0), Stage::from_raw(barrier.before.0));
+        let written = if barrier.after_writes { Access::MEMORY_WRITE } else { Access::empty() };
+        let mut access = Access::empty();
+        if before != Stage::HOST {
             access |= Access::MEMORY_READ | Access::MEMORY_WRITE;
         }
-        if barrier.before_host {
-            before |= Stage::HOST;
-            access |= Access::HOST_READ;
+        if before.contains(Stage::HOST) {
+            access |= Access::HOST_READ | Access::HOST_WRITE;
         }
-        let memory = [vk::MemoryBarrier::default()
-            .src_access_mask(Access::MEMORY_WRITE)
-            .dst_access_mask(access)];
+        let memory =
+            [vk::MemoryBarrier::default().src_access_mask(written).dst_access_mask(access)];
         let (list, device) = (self.list()?.handle(), &self.live.gpu().device);
         let flags = vk::DependencyFlags::empty();
-        // SAFETY: every queue has these stages, but for those that `record_raw`'s caller vouches for.
+        // SAFETY: every queue has these stages, but for those that the engine has vouched for.
         unsafe { device.cmd_pipeline_barrier(list, after, before, flags, &memory, &[], &[]) };
         self.encoded.stats.barriers += 1;
         Ok(())

@@ -4,6 +4,7 @@ mod command_lists;
 mod device;
 mod encode;
 mod memory;
+mod milestone;
 mod scatter;
 mod submit;
 mod timeline;
@@ -11,10 +12,13 @@ mod timeline;
 pub use device::{AdapterInfo, QueueLock, RawDevice, RawFeatures};
 
 pub(crate) use command_lists::{CommandList, CommandPools};
-pub(crate) use device::{Gpu, Live, Messages, adapters, choose_adapter, open};
+pub(crate) use device::{Gpu, Hold, Live, Messages, adapters, choose_adapter, open};
 pub(crate) use encode::{CommandBuffers, Encoder};
-pub(crate) use memory::{HostBlock, HostBytes, Lease, Lender, Placement, Region, Store};
-pub(crate) use submit::{RawQueue, Signals};
+pub(crate) use memory::{
+    HostBlock, HostBytes, Lease, Lender, Placement, Region, Store, drain_stores,
+};
+pub(crate) use milestone::{LastUse, Milestone, MilestoneQueue, Milestones};
+pub(crate) use submit::{Batches, Point, RawQueue, Signals};
 pub(crate) use timeline::Timeline;
 
 use ash::vk;

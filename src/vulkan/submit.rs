@@ -1,17 +1,29 @@
 //! The calls on a `VkQueue`, each made under the lock that vkbuf shares with the engine.
 
+use ash::prelude::VkResult;
 use ash::vk;
 
 use super::{CommandBuffers, Gpu, Live, QueueLock, Timeline, failed};
 use crate::error::{ErrorKind, Outcome};
 use crate::plan::Serial;
 
-/// What a submit waits for and signals, besides the timeline. Binary semaphores ignore the value.
+/// A semaphore and a value, which a binary semaphore ignores.
+pub(crate) type Point = (vk::Semaphore, u64);
+
+/// What a submit waits for and signals, besides the timeline.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Signals {
-    pub(crate) waits: Vec<(vk::Semaphore, u64)>,
-    pub(crate) signals: Vec<(vk::Semaphore, u64)>,
+    pub(crate) waits: Vec<Point>,
+    pub(crate) signals: Vec<Point>,
     pub(crate) fence: vk::Fence,
+}
+
+/// The engine's own batches, to go between vkbuf's commands and its signal.
+#[derive(Clone, Copy)]
+pub(crate) enum Batches<'a> {
+    Original(&'a [vk::SubmitInfo<'a>]),
+    /// For `vkQueueSubmit2`, which the device has.
+    Second(&'a [vk::SubmitInfo2<'a>]),
 }
 
 #[derive(Clone)]
@@ -23,45 +35,93 @@ pub(crate) struct RawQueue {
 }
 
 impl RawQueue {
-    /// Submits `encoded`, to signal `serial`. After a failure nothing has run, unless the device is
-    /// lost. `accepted` runs under the queue's lock, so a panic in the engine's unlocking cannot skip it.
+    /// Submits `ours` and then `engines`, to signal `serial`. After a failure nothing has run, unless
+    /// the device is lost. `accepted` runs under the queue's lock, so that a panic in the engine's
+    /// unlocking cannot skip it.
     ///
     /// # Safety
     ///
-    /// `serial` is greater than every earlier one on `timeline`, and `signals` are valid for this queue.
+    /// `serial` is greater than every earlier one on `timeline`. The batches and the signals are valid
+    /// for this queue.
     pub(crate) unsafe fn submit(
         &self,
-        mut encoded: CommandBuffers,
-        signals: &Signals,
+        (mut ours, engines): (CommandBuffers, Batches<'_>),
+        mut signals: Signals,
         (timeline, serial): (Timeline, Serial),
         live: Live<'_>,
         accepted: impl FnOnce(),
     ) -> Outcome {
-        let (waits, wait_values): (Vec<_>, Vec<_>) = signals.waits.iter().copied().unzip();
-        let stages = vec![vk::PipelineStageFlags::ALL_COMMANDS; waits.len()];
-        let ours = (timeline.semaphore(), serial.value());
-        let (semaphores, values): (Vec<_>, Vec<_>) =
-            signals.signals.iter().copied().chain([ours]).unzip();
-        let mut timeline = vk::TimelineSemaphoreSubmitInfo::default()
-            .wait_semaphore_values(&wait_values)
-            .signal_semaphore_values(&values);
+        signals.signals.push((timeline.semaphore(), serial.value()));
+        let device = &live.gpu().device;
         self.lock.with(|| {
-            let info = vk::SubmitInfo::default()
-                .wait_semaphores(&waits)
-                .wait_dst_stage_mask(&stages)
-                .command_buffers(encoded.handles())
-                .signal_semaphores(&semaphores)
-                .push_next(&mut timeline);
             // SAFETY: the queue's lock is held, and the rest is the contract above
             // (VUID-VkSubmitInfo-pSignalSemaphores-03242).
-            let result =
-                unsafe { live.gpu().device.queue_submit(self.handle, &[info], signals.fence) };
-            let result = result.map_err(failed("vkQueueSubmit"));
+            let result = unsafe {
+                match engines {
+                    Batches::Original(batches) => {
+                        (self.call(device, ours.handles(), batches, &signals))
+                            .map_err(failed("vkQueueSubmit"))
+                    }
+                    Batches::Second(batches) => {
+                        (self.call2(device, ours.handles(), batches, &signals))
+                            .map_err(failed("vkQueueSubmit2"))
+                    }
+                }
+            };
             if !result.as_ref().is_err_and(|reason| reason.kind() != ErrorKind::DeviceLost) {
-                encoded.use_until(serial);
+                ours.use_until(serial);
             }
             result.map(|()| accepted())
         })
+    }
+
+    unsafe fn call(
+        &self,
+        device: &ash::Device,
+        ours: &[vk::CommandBuffer],
+        engines: &[vk::SubmitInfo<'_>],
+        signals: &Signals,
+    ) -> VkResult<()> {
+        let (waits, wait_values): (Vec<_>, Vec<_>) = signals.waits.iter().copied().unzip();
+        let (semaphores, values): (Vec<_>, Vec<_>) = signals.signals.iter().copied().unzip();
+        let stages = vec![vk::PipelineStageFlags::ALL_COMMANDS; waits.len()];
+        let mut first_values =
+            vk::TimelineSemaphoreSubmitInfo::default().wait_semaphore_values(&wait_values);
+        let first = vk::SubmitInfo::default()
+            .wait_semaphores(&waits)
+            .wait_dst_stage_mask(&stages)
+            .command_buffers(ours);
+        let alone = engines.is_empty();
+        let mut last_values =
+            if alone { first_values } else { Default::default() }.signal_semaphore_values(&values);
+        let last = if alone { first } else { Default::default() }.signal_semaphores(&semaphores);
+        let first = (!alone && !ours.is_empty()).then(|| first.push_next(&mut first_values));
+        let all = [first.as_slice(), engines, &[last.push_next(&mut last_values)]].concat();
+        // SAFETY: that of `submit`, under the queue's lock.
+        unsafe { device.queue_submit(self.handle, &all, signals.fence) }
+    }
+
+    unsafe fn call2(
+        &self,
+        device: &ash::Device,
+        ours: &[vk::CommandBuffer],
+        engines: &[vk::SubmitInfo2<'_>],
+        signals: &Signals,
+    ) -> VkResult<()> {
+        let [waits, semaphores] = [&signals.waits, &signals.signals].map(|points| {
+            Vec::from_iter(points.iter().map(|&(semaphore, value)| {
+                let info = vk::SemaphoreSubmitInfo::default().semaphore(semaphore).value(value);
+                info.stage_mask(vk::PipelineStageFlags2::ALL_COMMANDS)
+            }))
+        });
+        let info = |&handle| vk::CommandBufferSubmitInfo::default().command_buffer(handle);
+        let ours = Vec::from_iter(ours.iter().map(info));
+        let first =
+            vk::SubmitInfo2::default().wait_semaphore_infos(&waits).command_buffer_infos(&ours);
+        let last = vk::SubmitInfo2::default().signal_semaphore_infos(&semaphores);
+        let all = [(!ours.is_empty()).then_some(first).as_slice(), engines, &[last]].concat();
+        // SAFETY: that of `submit`, under the queue's lock.
+        unsafe { device.queue_submit2(self.handle, &all, signals.fence) }
     }
 
     /// Waits for all work on the queue, the engine's too. It is for when no submit can be made.

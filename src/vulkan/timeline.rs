@@ -1,4 +1,4 @@
-//! The timeline semaphore that every submit of one queue signals.
+//! A timeline semaphore. Every submit of a queue signals that queue's.
 
 use std::time::Duration;
 
@@ -21,12 +21,19 @@ impl Timeline {
         semaphore.map(Self).map_err(failed("vkCreateSemaphore"))
     }
 
+    /// # Safety
+    ///
+    /// `semaphore` is a timeline semaphore that lives for as long as the result is used.
+    pub(super) unsafe fn from_raw(semaphore: vk::Semaphore) -> Self {
+        Self(semaphore)
+    }
+
     pub(crate) fn semaphore(self) -> vk::Semaphore {
         self.0
     }
 
     pub(crate) fn value(self, live: Live<'_>) -> Outcome<Serial> {
-        // SAFETY: the semaphore lives until the device is closed.
+        // SAFETY: the semaphore is alive, since the device is open.
         match unsafe { live.gpu().device.get_semaphore_counter_value(self.0) } {
             // Some drivers show a lost device by jumping to the largest value.
             Ok(u64::MAX) => Err(vk::Result::ERROR_DEVICE_LOST),
@@ -39,7 +46,7 @@ impl Timeline {
     pub(crate) fn wait(self, serial: Serial, timeout: Duration, live: Live<'_>) -> Outcome<bool> {
         let (semaphores, values) = ([self.0], [serial.value()]);
         let info = vk::SemaphoreWaitInfo::default().semaphores(&semaphores).values(&values);
-        // SAFETY: the semaphore lives until the device is closed.
+        // SAFETY: the semaphore is alive, since the device is open.
         match unsafe { live.gpu().device.wait_semaphores(&info, timeout.as_nanos() as u64) } {
             Err(vk::Result::TIMEOUT) => Ok(false),
             result => result.map(|()| true).map_err(failed("vkWaitSemaphores")),

@@ -12,3 +12,4 @@ mod pending;
 mod read;
 mod submit;
 mod write;
+mod write_view;

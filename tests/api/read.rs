@@ -49,3 +49,53 @@ fn a_blocking_read_stays_within_the_budget() {
         assert!(gpu.memory_report().peak_staging_bytes <= budget);
     }
 }
+
+#[test]
+fn reads_in_an_encoder_share_one_submit_and_see_the_commands_before_them() {
+    let gpu = Gpu::staged();
+    let data = noise(256 * 1024, 1);
+    let (matrix, mut encoder) = (gpu.filled(RW, &data), gpu.create_command_encoder(None));
+    let rows = Vec::from_iter(
+        (0..256).map(|row| encoder.read_buffer(&matrix, row * 1024..row * 1024 + 99).unwrap()),
+    );
+    encoder.clear_buffer(&matrix, 0, None).unwrap();
+    let [cleared, empty] = [3..9, 5..5].map(|range| encoder.read_buffer(&matrix, range).unwrap());
+    let cost = gpu.cost(|| drop(gpu.queue.submit([encoder.finish().unwrap()]).unwrap()));
+    assert_eq!((cost.submits, cost.reads, cost.barriers), (1, 258, 3));
+    for (row, expected) in rows.iter().zip(data.chunks(1024)) {
+        assert_eq!(*row.wait().unwrap(), expected[..99]);
+    }
+    assert_eq!((&*cleared.wait().unwrap(), empty.wait().unwrap().len()), (&[0; 6][..], 0));
+}
+
+#[test]
+fn a_read_in_an_encoder_is_pending_until_its_submit_and_ends_with_its_commands() {
+    use ErrorKind::{Abort, DeviceLost, Operation, Validation};
+    let gpu = Gpu::new();
+    let buffer = gpu.filled(RW, &[1; 4]);
+    let start = || {
+        let mut encoder = gpu.create_command_encoder(None);
+        (encoder.read_buffer(&buffer, ..).unwrap(), encoder)
+    };
+    let (read, encoder) = start();
+    assert_fails(read.wait(), Operation, r#"the read of "test" has not been submitted"#);
+    assert!(!read.is_ready());
+    std::thread::scope(|scope| {
+        let awaited = scope.spawn(|| pollster::block_on(read));
+        std::thread::sleep(std::time::Duration::from_millis(20));
+        gpu.queue.submit([encoder.finish().unwrap()]).unwrap();
+        assert_eq!(*awaited.join().unwrap().unwrap(), [1; 4]);
+    });
+
+    let (read, mut encoder) = start();
+    assert_fails(encoder.read_buffer(&buffer, ..5), Validation, "past the end");
+    assert!(encoder.finish().is_err());
+    assert_fails(read.wait(), Abort, "dropped");
+
+    let ((refused, encoder), (unsubmitted, _kept)) = (start(), start());
+    buffer.destroy();
+    assert_fails(gpu.queue.submit([encoder.finish().unwrap()]), Validation, "destroyed");
+    assert_fails(refused.wait(), Abort, "dropped");
+    gpu.destroy().unwrap();
+    assert_fails(unsubmitted.wait(), DeviceLost, "destroyed");
+}

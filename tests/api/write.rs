@@ -140,3 +140,21 @@ fn try_write_takes_all_that_the_limits_promise_whatever_the_budget() {
         assert!(gpu.read(&buffer)[4..] == data[4..]);
     }
 }
+
+#[test]
+fn an_error_names_the_flags_and_the_way_out() {
+    use ErrorKind::{Operation, Validation};
+    let gpu = Gpu::new();
+    let (buffer, other) = (gpu.buffer(16, RW), gpu.buffer(16, RW));
+    assert_fails(gpu.queue.write_buffer(&buffer, 0, &[0u16, 1, 2]), Operation, "write_bytes");
+    assert_fails(gpu.queue.write_buffer(&buffer, 2, &[0u32]), Validation, "write_bytes");
+    assert_fails(
+        gpu.run(|e| e.copy_buffer_to_buffer(&buffer, 1, &other, 0, Some(4))),
+        Validation,
+        "copy_bytes",
+    );
+    let create = |usage| gpu.try_buffer(4, usage | BufferUsages::UNIFORM, false);
+    assert_fails(create(BufferUsages::MAP_WRITE), Validation, "usage MAP_WRITE | UNIFORM");
+    assert_fails(create(BufferUsages::MAP_WRITE), Validation, "Arena");
+    assert_fails(create(BufferUsages::MAP_READ), Validation, "read_buffer");
+}

@@ -83,7 +83,7 @@ impl Engine {
             queue.handle,
             queue.family,
         )
-        .features(RawFeatures::all())
+        .features(RawFeatures::all() - RawFeatures::SYNCHRONIZATION_2)
         .queue_lock(self.lock.clone())
     }
 

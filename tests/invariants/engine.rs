@@ -1,5 +1,7 @@
 //! Bare ash on any device, as an engine beside vkbuf would use it.
 
+use std::sync::Mutex;
+
 use ash::vk::{self, AccessFlags as Mask, PipelineStageFlags as Stages};
 
 use crate::common::functions;
@@ -9,10 +11,15 @@ pub(crate) const READ: (Stages, Mask) = (Stages::TRANSFER, Mask::TRANSFER_READ);
 pub(crate) const READ_WRITE: (Stages, Mask) =
     (Stages::TRANSFER, Mask::from_raw(READ.1.as_raw() | WRITE.1.as_raw()));
 
+pub(crate) const HOST: (Stages, Mask) =
+    (Stages::HOST, Mask::from_raw(Mask::HOST_READ.as_raw() | Mask::HOST_WRITE.as_raw()));
+
 pub(crate) struct Engine {
     pub device: ash::Device,
     pub queue: vk::Queue,
     pub pool: vk::CommandPool,
+    /// A timeline semaphore, made on first need, and its last value.
+    timeline: Mutex<(vk::Semaphore, u64)>,
 }
 
 impl Engine {
@@ -20,7 +27,7 @@ impl Engine {
         let info = vk::CommandPoolCreateInfo::default().queue_family_index(family);
         // SAFETY: the device is alive.
         let pool = unsafe { device.create_command_pool(&info, None) }.unwrap();
-        Self { device, queue, pool }
+        Self { device, queue, pool, timeline: Mutex::default() }
     }
 
     /// An engine on vkbuf's device and queue. Drop it before the device is destroyed.
@@ -53,6 +60,29 @@ impl Engine {
         let info = vk::SubmitInfo::default().command_buffers(&commands);
         // SAFETY: the command buffer is this device's.
         unsafe { self.device.queue_submit(self.queue, &[info], vk::Fence::null()) }.unwrap();
+    }
+
+    /// Submits a signal of the engine's own timeline, and returns the semaphore and the value.
+    pub(crate) fn signal(&self) -> (vk::Semaphore, u64) {
+        let mut timeline = self.timeline.lock().unwrap();
+        let (mut semaphore, last) = *timeline;
+        let mut kind =
+            vk::SemaphoreTypeCreateInfo::default().semaphore_type(vk::SemaphoreType::TIMELINE);
+        // SAFETY: the feature is on, and the value only grows.
+        unsafe {
+            if last == 0 {
+                let info = vk::SemaphoreCreateInfo::default().push_next(&mut kind);
+                semaphore = self.device.create_semaphore(&info, None).unwrap();
+            }
+            let (semaphores, values) = ([semaphore], [last + 1]);
+            let mut values =
+                vk::TimelineSemaphoreSubmitInfo::default().signal_semaphore_values(&values);
+            let info =
+                vk::SubmitInfo::default().signal_semaphores(&semaphores).push_next(&mut values);
+            self.device.queue_submit(self.queue, &[info], vk::Fence::null()).unwrap();
+        }
+        *timeline = (semaphore, last + 1);
+        *timeline
     }
 
     pub(crate) fn barrier(
@@ -108,6 +138,7 @@ impl Drop for Engine {
         unsafe {
             self.device.queue_wait_idle(self.queue).ok();
             self.device.destroy_command_pool(self.pool, None);
+            self.device.destroy_semaphore(self.timeline.get_mut().unwrap().0, None);
         }
     }
 }

@@ -133,7 +133,35 @@ impl Run {
         self.attempt(|| device.poll())?;
         device.trim();
 
+        // A frame: an arena that grows, a view, both raw submits, and a share that ends at a value.
+        let mut arena =
+            self.attempt(|| device.create_arena(ArenaOptions::new().block_size(256)))?;
+        self.attempt(|| arena.push(sample(7, 1000)))?;
+        self.attempt(|| {
+            let mut view = queue.write_buffer_with(&large, 3200, 8)?;
+            view.copy_from_slice(sample(8, 8));
+            view.finish()
+        })?;
+        expect(3200, sample(8, 8));
+        let options = ShareOptions::new(vk::PipelineStageFlags2::TRANSFER, Access::TRANSFER_READ);
+        // SAFETY: the engine submits no commands, and the semaphore is vkbuf's.
+        unsafe {
+            let (shared, frame) = (self.attempt(|| large.share_with(options))?, arena.end_frame());
+            self.submit(|| queue.submit_raw2(&[Default::default()], vk::Fence::null()))?;
+            let done =
+                self.attempt(|| queue.submit_raw(&[Default::default()], vk::Fence::null()))?;
+            shared.release_after(done.semaphore(), done.value());
+            arena.recycle_after(frame, done.semaphore(), done.value());
+        }
+        drop(arena);
+
         // Every way to read.
+        let listed = self.await_result(|| {
+            let mut encoder = device.create_command_encoder(None);
+            let read = encoder.read_buffer(&large, 3200..3208)?;
+            queue.submit([encoder.finish()?]).map(|_| read)
+        });
+        assert_bytes(&listed?, sample(8, 8));
         let readback = create(LARGE, READBACK, false)?;
         encode(&|encoder| encoder.copy_buffer_to_buffer(&large, 0, &readback, 0, None))?;
         large.destroy();

@@ -10,6 +10,7 @@ mod checks;
 mod drivers;
 mod engine;
 mod failures;
+mod frames;
 mod growth;
 mod heap;
 mod known_faults;

@@ -61,6 +61,8 @@ pub(super) struct Recordings {
     pub buffers: BTreeMap<vk::CommandBuffer, Recording>,
     pub pools: BTreeMap<vk::CommandPool, Vec<vk::CommandBuffer>>,
     pub sets: BTreeMap<vk::DescriptorSet, Set>,
+    /// Every stage that a barrier has named.
+    pub barrier_stages: Stages,
 }
 
 impl State {
@@ -183,6 +185,7 @@ pub(super) unsafe extern "system" fn barrier(
     images: *const vk::ImageMemoryBarrier<'_>,
 ) {
     call(commands, "vkCmdPipelineBarrier", |state, real| {
+        state.recordings.barrier_stages |= source | target;
         let on_any_queue = Stages::TOP_OF_PIPE
             | Stages::BOTTOM_OF_PIPE
             | Stages::TRANSFER

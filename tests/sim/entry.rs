@@ -20,6 +20,7 @@ macro_rules! stand_ins {
 
 unsafe fn stand_in(name: *const c_char) -> vk::PFN_vkVoidFunction {
     let name = CStr::from_ptr(name).to_bytes();
+    let name = name.strip_suffix(b"KHR").unwrap_or(name);
     stand_ins! { name;
         PFN_vkGetInstanceProcAddr => get_instance_proc_addr,
         PFN_vkGetDeviceProcAddr => get_device_proc_addr,
@@ -74,6 +75,7 @@ unsafe fn stand_in(name: *const c_char) -> vk::PFN_vkVoidFunction {
         PFN_vkCmdDispatch => commands::dispatch,
 
         PFN_vkQueueSubmit => queue::submit,
+        PFN_vkQueueSubmit2 => queue::submit2,
         PFN_vkQueueWaitIdle => queue::wait_idle,
         PFN_vkDeviceWaitIdle => queue::device_wait_idle,
         PFN_vkGetSemaphoreCounterValue => queue::semaphore_value,

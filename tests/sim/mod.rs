@@ -199,6 +199,11 @@ impl Sim {
         self.shared().lock().recordings.buffers[&commands].groups.clone()
     }
 
+    /// Every stage that a barrier has named so far.
+    pub fn barrier_stages(&self) -> vk::PipelineStageFlags {
+        self.shared().lock().recordings.barrier_stages
+    }
+
     pub fn stall(&self) -> Stall {
         self.shared().lock().queue.stalls += 1;
         Stall(self.clone())

@@ -288,18 +288,32 @@ unsafe fn copy_submit(info: &vk::SubmitInfo<'_>) -> Submit {
     }
 }
 
-pub(super) unsafe extern "system" fn submit(
+/// The driver gets it through `vkQueueSubmit`, where every wait is at every stage.
+unsafe fn copy_submit2(info: &vk::SubmitInfo2<'_>) -> Submit {
+    let points = |infos: &[vk::SemaphoreSubmitInfo<'_>]| {
+        Vec::from_iter(infos.iter().map(|info| (info.semaphore, info.value)))
+    };
+    let waits = points(array(info.p_wait_semaphore_infos, info.wait_semaphore_info_count));
+    let commands = array(info.p_command_buffer_infos, info.command_buffer_info_count);
+    Submit {
+        wait_stages: vec![vk::PipelineStageFlags::ALL_COMMANDS; waits.len()],
+        waits,
+        signals: points(array(info.p_signal_semaphore_infos, info.signal_semaphore_info_count)),
+        command_buffers: commands.iter().map(|info| info.command_buffer).collect(),
+        ..Submit::default()
+    }
+}
+
+fn accept(
     queue: vk::Queue,
-    count: u32,
-    infos: *const vk::SubmitInfo<'_>,
+    name: &'static str,
+    batches: impl Iterator<Item = Submit>,
     fence: vk::Fence,
 ) -> vk::Result {
     exclusively(queue, || {
-        try_call(queue, "vkQueueSubmit", |state, _| {
+        try_call(queue, name, |state, _| {
             state.queue.check_loss(false)?;
-            for info in array(infos, count) {
-                state.hold(copy_submit(info));
-            }
+            batches.for_each(|batch| state.hold(batch));
             if !fence.is_null() {
                 let objects = BTreeSet::from([Object::of(fence)]);
                 state.hold(Submit { fence, objects, ..Submit::default() });
@@ -307,6 +321,29 @@ pub(super) unsafe extern "system" fn submit(
             Ok(())
         })
     })
+}
+
+pub(super) unsafe extern "system" fn submit(
+    queue: vk::Queue,
+    count: u32,
+    infos: *const vk::SubmitInfo<'_>,
+    fence: vk::Fence,
+) -> vk::Result {
+    accept(queue, "vkQueueSubmit", array(infos, count).iter().map(|info| copy_submit(info)), fence)
+}
+
+pub(super) unsafe extern "system" fn submit2(
+    queue: vk::Queue,
+    count: u32,
+    infos: *const vk::SubmitInfo2<'_>,
+    fence: vk::Fence,
+) -> vk::Result {
+    accept(
+        queue,
+        "vkQueueSubmit2",
+        array(infos, count).iter().map(|info| copy_submit2(info)),
+        fence,
+    )
 }
 
 pub(super) unsafe extern "system" fn wait_idle(queue: vk::Queue) -> vk::Result {
@@ -326,6 +363,7 @@ pub(super) unsafe extern "system" fn semaphore_value(
 ) -> vk::Result {
     try_call(device, "vkGetSemaphoreCounterValue", |state, real| {
         state.poll()?;
+        assert!(state.objects.contains(&Object::of(semaphore)), "the semaphore is alive");
         real.get_semaphore_counter_value(semaphore).map(|value| *out = value)
     })
 }

@@ -1,14 +1,16 @@
 //! One buffer's state, and every change that can be made to it.
 //!
-//! [`BufferEntry::note_use`] is the rule of ordering: it alone moves a buffer's last use, and it
-//! decides who needs a barrier against the next submit.
+//! [`BufferEntry::note_use`] is the rule of ordering: it alone ties a buffer to the next submit, and
+//! decides who needs a barrier against that.
 
 use std::sync::{Arc, OnceLock};
 
+use super::shares::Shares;
 use super::{MapRequest, Mapping};
 use crate::plan::{Batch, Extent, Neighbours, Serial, Transfer, Unzeroed};
 use crate::stats::Stats;
 use crate::validate::{MapState, Shape, Status};
+use crate::vulkan::LastUse;
 
 /// On an H200 a short write through the BAR takes 250 ns, several times a staged one. So a lane makes
 /// only this many between flushes, which is about the cost of the submit that they may save.
@@ -21,9 +23,7 @@ pub(crate) enum Use {
     Write,
     /// It copies the buffer to memory that the host then reads.
     ReadBack,
-    /// It ends the engine's work on a shared buffer, for a map.
-    Map,
-    /// A share has begun or ended.
+    /// The buffer passes between vkbuf, the engine and the host.
     HandOver,
 }
 
@@ -52,8 +52,8 @@ pub(crate) struct Released {
     /// A map that was cancelled, whose future must be woken.
     pub(crate) request: Option<Arc<dyn MapRequest>>,
     pub(crate) mapping: Option<Box<Mapping>>,
-    /// The buffer's region is free after this serial.
-    pub(crate) region: Option<Serial>,
+    /// The buffer's region is free after this.
+    pub(crate) region: Option<LastUse>,
 }
 
 impl Released {
@@ -70,11 +70,13 @@ pub(super) struct Ledger {
     pub(super) sealed: Serial,
     /// The serial of the last `wait_for`. Until then another queue may be using any buffer.
     last_wait: Serial,
+    /// This serial must be submitted, even if there is nothing else to send.
+    pub(super) owed: Serial,
     batch: Batch,
     /// Short direct writes to uncached memory since the last flush.
     pub(super) uncached_writes: u32,
     /// Live guards on the lane's buffers.
-    pub(super) guards: usize,
+    pub(super) shares: Shares,
     /// Buffers that hold memory, and the sum of their sizes.
     pub(super) live_buffers: u64,
     pub(super) live_bytes: u64,
@@ -89,7 +91,6 @@ impl Ledger {
             Use::Read => neighbours = neighbours.only_engine(),
             Use::Write | Use::HandOver => {}
             Use::ReadBack => neighbours |= Neighbours::HOST,
-            Use::Map => neighbours = neighbours.only_host(),
         }
         self.batch.neighbours |= neighbours;
         self.sealed.next()
@@ -105,6 +106,7 @@ impl Ledger {
 
     pub(super) fn seal(&mut self, serial: Serial, batch: &mut Batch) {
         batch.append(&mut self.batch);
+        batch.bystanders |= self.shares.engine();
         self.sealed = serial;
     }
 }
@@ -113,14 +115,14 @@ pub(super) struct BufferState {
     /// The buffer's size, until its region is handed back.
     size: Option<u64>,
     destroyed: bool,
-    /// The last serial that uses it. A pending write counts as a use at the next one.
-    last_use: Serial,
+    /// A pending write counts as a use at the next serial.
+    last_use: LastUse,
     /// The host if it can map the buffer, and the engine while the buffer is shared.
     neighbours: Neighbours,
     unzeroed: Unzeroed,
     mapping: Option<Box<Mapping>>,
     /// Live [`SharedBuffer`](crate::SharedBuffer) guards.
-    guards: usize,
+    shares: Shares,
     /// `record_raw` closures that are using its Vulkan handle.
     closures: usize,
     /// Each job, with the bytes that it may touch.
@@ -137,11 +139,11 @@ impl BufferState {
         Self {
             size: Some(shape.size()),
             destroyed: false,
-            last_use: Serial::default(),
+            last_use: LastUse::default(),
             neighbours: if mappable { Neighbours::HOST } else { Neighbours::default() },
             unzeroed: Unzeroed::new(region),
             mapping: None,
-            guards: 0,
+            shares: Shares::default(),
             closures: 0,
             jobs: Vec::new(),
         }
@@ -163,8 +165,13 @@ impl<'a> BufferEntry<'a> {
     /// Makes the next submit a use of the buffer, and returns that submit's serial.
     #[inline(always)]
     pub(crate) fn note_use(&mut self, how: Use) -> Serial {
-        self.state.last_use = self.ledger.note_use(how, self.state.neighbours);
-        self.state.last_use
+        self.state.last_use.serial = self.ledger.note_use(how, self.state.neighbours);
+        self.state.last_use.serial
+    }
+
+    /// Notes a use that has been submitted elsewhere, and that is ordered by semaphores.
+    pub(crate) fn note_use_elsewhere(&mut self, until: &LastUse) {
+        self.state.last_use.extend(until);
     }
 
     #[inline]
@@ -183,24 +190,35 @@ impl<'a> BufferEntry<'a> {
     }
 
     pub(crate) fn is_shared(&self) -> bool {
-        self.state.guards > 0
+        !self.state.shares.is_empty()
     }
 
-    /// The serial after which no queue uses the buffer, leaving aside a live guard.
+    /// When no queue uses the buffer any more, leaving aside a live guard.
     #[inline]
-    pub(crate) fn busy_until(&self) -> Serial {
-        self.state.last_use.max(self.ledger.last_wait)
+    pub(crate) fn busy_until(&self) -> LastUse {
+        let LastUse { serial, milestones } = &self.state.last_use;
+        let milestones = if milestones.is_empty() { Vec::new() } else { milestones.clone() };
+        LastUse { serial: self.ledger.last_wait.max(*serial), milestones }
     }
 
     /// Whether the GPU is done with the buffer, given that it has finished `reached`.
     #[inline(always)]
     pub(crate) fn is_idle(&self, reached: Serial) -> bool {
-        self.state.guards == 0 && self.busy_until() <= reached
+        self.state.last_use.has_passed(reached)
+            && self.ledger.last_wait <= reached
+            && !self.is_shared()
     }
 
     #[inline]
     pub(crate) fn stats(&mut self) -> &mut Stats {
         &mut self.ledger.stats
+    }
+
+    /// Counts a write, or one chunk of it.
+    #[inline(always)]
+    pub(crate) fn count_write(&mut self, bytes: u64, is_last_chunk: bool) {
+        self.ledger.stats.writes += u64::from(is_last_chunk);
+        self.ledger.stats.bytes_written += bytes;
     }
 
     /// How many records the lane has pending.
@@ -270,20 +288,22 @@ impl<'a> BufferEntry<'a> {
         &mut self.state.mapping
     }
 
-    pub(crate) fn begin_share(&mut self) {
-        self.state.guards += 1;
-        self.ledger.guards += 1;
-        self.state.neighbours |= Neighbours::ENGINE;
+    pub(crate) fn begin_share(&mut self, engine: Neighbours) {
+        self.state.shares.add(engine);
+        self.ledger.shares.add(engine);
+        self.state.neighbours |= engine;
         self.note_use(Use::HandOver);
     }
 
-    pub(crate) fn end_share(&mut self) -> Released {
-        self.note_use(Use::HandOver);
-        self.state.guards -= 1;
-        self.ledger.guards -= 1;
-        if self.state.guards == 0 {
-            self.state.neighbours = self.state.neighbours.only_host();
+    /// The engine's work is over at `until`, or else with the next submit.
+    pub(crate) fn end_share(&mut self, engine: Neighbours, until: Option<&LastUse>) -> Released {
+        match until {
+            Some(until) => self.note_use_elsewhere(until),
+            None => _ = self.note_use(Use::HandOver),
         }
+        self.state.shares.remove(engine);
+        self.ledger.shares.remove(engine);
+        self.state.neighbours = self.state.neighbours.only_host() | self.state.shares.engine();
         self.release()
     }
 
@@ -329,16 +349,16 @@ impl<'a> BufferEntry<'a> {
     /// Lets go of the mapping and the memory of a destroyed buffer, unless they are still in use.
     #[inline]
     pub(crate) fn release(&mut self) -> Released {
-        let (busy_until, state) = (self.busy_until(), &mut *self.state);
+        let state = &mut *self.state;
         if !state.destroyed || !state.jobs.is_empty() {
             return Released::default();
         }
         let mapping = state.mapping.take_if(|mapping| !mapping.has_views());
-        let unused = state.mapping.is_none() && state.guards == 0 && state.closures == 0;
+        let unused = state.mapping.is_none() && state.shares.is_empty() && state.closures == 0;
         let region = state.size.take_if(|_| unused).map(|size| {
             self.ledger.live_buffers -= 1;
             self.ledger.live_bytes -= size;
-            busy_until
+            self.busy_until()
         });
         Released { request: None, mapping, region }
     }

@@ -135,9 +135,20 @@ impl<X> Lane<X> {
         &mut self.extra
     }
 
-    /// What the next submit must do for this lane.
-    pub(crate) fn pending(&self) -> &Batch {
-        self.ledger.pending()
+    /// Whether the lane needs a submit.
+    pub(crate) fn has_pending_work(&self) -> bool {
+        !self.ledger.pending().is_empty() || self.ledger.owed > self.ledger.sealed
+    }
+
+    /// Whether the engine may have work on vkbuf's memory that only the next submit will cover.
+    pub(crate) fn awaits_the_engine(&self) -> bool {
+        self.ledger.pending().neighbours.includes_engine() || self.ledger.owed > self.ledger.sealed
+    }
+
+    /// Makes the next flush submit, and returns that submit's serial.
+    pub(crate) fn owe_submit(&mut self) -> Serial {
+        self.ledger.owed = self.ledger.sealed.next();
+        self.ledger.owed
     }
 
     /// The last serial that has taken this lane's pending work.
@@ -147,7 +158,7 @@ impl<X> Lane<X> {
     }
 
     pub(crate) fn has_shared_buffers(&self) -> bool {
-        self.ledger.guards > 0
+        !self.ledger.shares.is_empty()
     }
 
     /// Orders every later map, free and direct write of this lane after the next submit.
@@ -162,6 +173,10 @@ impl<X> Lane<X> {
 
     /// Undoes the numbering of a [`seal`](Self::seal) whose submit failed.
     pub(crate) fn unseal(&mut self, last_submitted: Serial) {
+        // What was added meanwhile has been marked with the serial after the failed one.
+        if !self.ledger.pending().is_empty() {
+            self.owe_submit();
+        }
         self.ledger.sealed = last_submitted;
     }
 

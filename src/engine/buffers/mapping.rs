@@ -157,14 +157,14 @@ impl MappedBytes {
 
     /// Ends a mapping whose changes are not wanted. No view may be alive.
     pub(crate) fn discard(&mut self, live: Live<'_>) {
-        if self.may_be_changed() {
+        if self.may_be_changed() && !matches!(self.memory, Memory::Gone) {
             // Dirty cache lines would otherwise land on the memory's next owner.
             let flushed = self.memory.bytes(self.extent, live).flush();
             let _ = flushed.inspect_err(|reason| live.gpu().latch(reason));
         }
     }
 
-    /// The lease of [`of_upload`](Self::of_upload), after which nothing else may be called.
+    /// The lease of [`of_upload`](Self::of_upload), after which only `discard` may be called.
     pub(crate) fn take_upload(&mut self) -> Option<Lease> {
         match std::mem::replace(&mut self.memory, Memory::Gone) {
             Memory::Upload(lease, _held) => Some(lease),

@@ -3,6 +3,7 @@
 mod entry;
 mod lane;
 mod mapping;
+mod shares;
 
 pub(super) use entry::{Access, BufferEntry, HostJob, Released, Use};
 pub(super) use lane::{LANES, LaneGuard, Lanes, LiveLane};

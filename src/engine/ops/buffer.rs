@@ -117,10 +117,10 @@ impl BufferInner {
 
     /// Unlocks the lane, and then disposes of what its entry has released.
     #[inline]
-    pub(super) fn dispose(&self, lane: LaneGuard<'_, LaneExtra>, released: Released) {
-        let last_use = released.region;
-        if let Some(last_use) = last_use {
-            self.engine.count_garbage(self.region.extent, last_use, lane.sealed());
+    pub(super) fn dispose(&self, lane: LaneGuard<'_, LaneExtra>, mut released: Released) {
+        let last_use = released.region.take();
+        if let Some(last_use) = &last_use {
+            self.engine.count_garbage(self.region.extent, last_use.serial, lane.sealed());
         }
         drop(lane);
         if released.had_mapping() {

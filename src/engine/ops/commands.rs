@@ -6,6 +6,7 @@ use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::Arc;
 
 use super::Buffer;
+use super::read::ListedRead;
 use crate::engine::Engine;
 use crate::engine::buffers::{Access, Use};
 use crate::error::{Outcome, Reason, Refusal, shorten};
@@ -40,6 +41,7 @@ pub(crate) struct Commands {
     held: Option<Held>,
     /// What `record_raw` closures have recorded into.
     pub(super) raw_lists: Vec<CommandList>,
+    pub(super) reads: Vec<ListedRead>,
     /// The submit that carries the commands; 0 until that is sealed.
     serial: Serial,
     pub(super) stats: Stats,
@@ -79,6 +81,7 @@ impl Commands {
             uploaded: None,
             held: None,
             raw_lists: Vec::new(),
+            reads: Vec::new(),
             serial: Serial::default(),
             stats: Stats::default(),
             engine: Arc::clone(engine),
@@ -237,6 +240,7 @@ impl Commands {
         self.serial = serial;
         self.uploaded.iter_mut().for_each(|lease| lease.use_until(serial));
         self.raw_lists.iter_mut().for_each(|list| list.use_until(serial));
+        self.reads.iter().for_each(|read| read.use_until(serial));
     }
 }
 

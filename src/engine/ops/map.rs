@@ -67,9 +67,10 @@ impl BufferInner {
         };
         // Only a new submit can wait for the engine's work.
         if entry.is_shared() {
-            entry.note_use(Use::Map);
+            entry.note_use(Use::HandOver);
         }
-        let ticket = Ticket::new(Awaited::Map, entry.busy_until());
+        let busy_until = entry.busy_until();
+        let (serial, ticket) = (busy_until.serial, Ticket::new(Awaited::Map, busy_until));
         let request: Arc<dyn MapRequest> = Arc::clone(&ticket) as _;
         // SAFETY: the bytes are reached only once the ticket has succeeded, from when the queue may not
         // use the buffer. It keeps its memory for as long as it has a mapping.
@@ -81,7 +82,7 @@ impl BufferInner {
         unsafe { self.work_on_host(lane, &gaps, Extent::new(extent.start, 0), |_| {}) }?;
         drop(earlier);
 
-        if let Err(refusal) = engine.submit(Work::through(ticket.serial())) {
+        if let Err(refusal) = engine.submit(Work::through(serial)) {
             self.lock().entry(self.slot).mapping().take_if(|mapping| mapping.is_for(&request));
             return Err(refusal.into());
         }

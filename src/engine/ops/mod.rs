@@ -3,6 +3,7 @@
 //! Each validates, does its work under the locks, and only after releasing them wakes a future, drops
 //! a handle or copies more than [`BRIEF`] bytes.
 
+mod arena;
 mod buffer;
 mod commands;
 mod create;
@@ -14,13 +15,19 @@ mod record_raw;
 mod share;
 mod submit;
 mod write;
+mod write_view;
 
+pub(crate) use arena::{Arena, ArenaSettings, Frame};
 pub(crate) use buffer::{Buffer, BufferInner};
 pub(crate) use commands::Commands;
+pub(crate) use create::BufferSettings;
 pub(crate) use map::View;
 pub(crate) use notice::Notice;
+pub(crate) use read::Readback;
 pub(crate) use record_raw::DeclaredUse;
+pub(crate) use share::{EngineUse, Share};
 pub(crate) use submit::Work;
+pub(crate) use write_view::StagedBytes;
 
 pub(super) use buffer::LaneExtra;
 pub(super) use commands::Lists;

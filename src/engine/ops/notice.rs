@@ -2,14 +2,13 @@
 
 use std::sync::Arc;
 use std::task::{Context, Poll};
-use std::time::Duration;
-
-use ash::vk;
+use std::time::{Duration, Instant};
 
 use crate::engine::Engine;
-use crate::engine::queue::{Awaited, Ticket};
-use crate::error::Outcome;
+use crate::engine::queue::{Awaited, Progress, Ticket};
+use crate::error::{Outcome, Reason};
 use crate::plan::Serial;
+use crate::vulkan::{LastUse, Milestone, Point};
 
 /// One caller's interest in a ticket.
 pub(crate) struct Notice {
@@ -18,34 +17,39 @@ pub(crate) struct Notice {
 }
 
 impl Notice {
-    /// The ticket's serial is submitted.
+    /// The ticket's serial, if it has one yet, is submitted.
     pub(super) fn new(engine: &Arc<Engine>, ticket: Arc<Ticket>) -> Self {
-        engine.queue.progress().enqueue(&ticket);
-        Self { ticket, engine: Arc::clone(engine) }
+        let notice = Self { ticket, engine: Arc::clone(engine) };
+        notice.progress().enqueue(&notice.ticket);
+        notice
     }
 
     /// Completes with the submit `serial`, which has been made.
-    pub(crate) fn of_submit(engine: &Arc<Engine>, serial: Serial) -> Self {
-        Self::new(engine, Ticket::new(Awaited::Work, serial))
+    pub(super) fn of_submit(engine: &Arc<Engine>, serial: Serial) -> Self {
+        Self::new(engine, Ticket::new(Awaited::Work, LastUse::at(serial)))
     }
 
-    /// Completes when the device is lost or destroyed. It must not be waited for by blocking.
+    /// Completes when the device is lost or destroyed.
     pub(crate) fn of_loss(engine: &Arc<Engine>) -> Self {
-        Self::new(engine, Ticket::new(Awaited::Loss, Serial::NEVER))
+        Self::new(engine, Ticket::unsubmitted(Awaited::Loss))
     }
 
     /// Another notice of the same submit.
     pub(crate) fn again(&self) -> Self {
-        Self::of_submit(&self.engine, self.ticket.serial())
+        Self::of_submit(&self.engine, Serial::from_value(self.point().1))
     }
 
     pub(crate) fn engine(&self) -> &Engine {
         &self.engine
     }
 
-    /// The timeline semaphore and the value that it waits for.
-    pub(crate) fn point(&self) -> (vk::Semaphore, u64) {
-        (self.engine.queue.progress().timeline().semaphore(), self.ticket.serial().value())
+    fn progress(&self) -> &Arc<Progress> {
+        self.engine.queue.progress()
+    }
+
+    /// The timeline semaphore and the value of a submit.
+    pub(crate) fn point(&self) -> Point {
+        (self.progress().timeline().semaphore(), self.ticket.serial().unwrap_or_default().value())
     }
 
     /// What is known without asking the GPU.
@@ -56,15 +60,22 @@ impl Notice {
     /// Asks the GPU, and never blocks.
     pub(crate) fn check(&self) -> Option<Outcome> {
         if self.ticket.outcome().is_none() {
-            self.engine.queue.progress().refresh();
+            self.engine.refresh();
         }
         self.settle()
     }
 
-    /// Gives `None` if `timeout` passes first. After `OutOfMemory` the ticket is still pending.
+    /// Gives `None` if `timeout` passes first. After `OutOfMemory` or `NotSubmitted` the ticket is still
+    /// pending.
     pub(crate) fn wait(&self, timeout: Duration) -> Option<Outcome> {
+        let (progress, start) = (self.progress(), Instant::now());
         let settled = || self.ticket.outcome().is_some();
-        let waited = self.engine.queue.progress().wait(self.ticket.serial(), timeout, settled);
+        let wait_for = |milestone: &Milestone| {
+            progress.wait_for(milestone, timeout.saturating_sub(start.elapsed()), settled)
+        };
+        let waited = (self.ticket.serial().ok_or(Reason::NotSubmitted))
+            .and_then(|serial| progress.wait(serial, timeout, settled))
+            .and_then(|()| self.ticket.milestones().iter().try_for_each(wait_for));
         self.settle().or_else(|| waited.err().map(Err))
     }
 
@@ -74,7 +85,7 @@ impl Notice {
         }
         self.ticket.set_waker(Some(context.waker().clone()));
         if self.engine.settings.completion_thread && self.ticket.awaited() != Awaited::Loss {
-            self.engine.queue.progress().watch(self.ticket.serial())?;
+            self.progress().watch(&self.ticket)?;
         }
         // It may have settled just before the waker was set.
         self.ticket.outcome().and_then(|_| self.settle()).map_or(Poll::Pending, Poll::Ready)
@@ -85,7 +96,8 @@ impl Notice {
         self.engine.notify();
         let outcome = self.ticket.outcome()?;
         if outcome.is_ok() {
-            self.engine.queue.progress().observe(self.ticket.serial());
+            self.progress().observe(self.ticket.serial().unwrap_or_default());
+            self.ticket.milestones().iter().for_each(Milestone::observe);
             self.engine.reclaim();
         }
         Some(outcome.clone())

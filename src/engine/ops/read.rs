@@ -1,16 +1,18 @@
 //! Reading a buffer that cannot be mapped: a copy to host memory, and a memcpy out of that.
 
 use std::collections::VecDeque;
+use std::slice;
 use std::sync::Arc;
 
 use super::{Buffer, Commands, Notice, Work};
 use crate::engine::Engine;
 use crate::engine::buffers::{Access, Use};
-use crate::error::Outcome;
-use crate::plan::{Command, Serial, Transfer};
+use crate::engine::queue::{Awaited, Ticket};
+use crate::error::{Outcome, Reason};
+use crate::plan::{Command, Extent, Serial, Transfer};
 use crate::util::{HeapBytes, Held, Mutex};
 use crate::validate::{self, Request, Span, Unit};
-use crate::vulkan::Lease;
+use crate::vulkan::{LastUse, Lease};
 
 /// Chunks of one read in flight: one being copied out, one arriving, and one queued behind it.
 const CHUNKS_IN_FLIGHT: usize = 3;
@@ -40,17 +42,70 @@ impl Readback {
     }
 }
 
+/// A read among some [`Commands`]. If they are dropped before they are submitted, it ends with `Abort`.
+pub(super) struct ListedRead {
+    pub(super) ticket: Arc<Ticket>,
+    bytes: Arc<Readback>,
+}
+
+impl ListedRead {
+    pub(super) fn use_until(&self, serial: Serial) {
+        if let Bytes::InLease { lease, .. } = &mut *self.bytes.0.lock() {
+            lease.use_until(serial);
+        }
+    }
+}
+
+impl Drop for ListedRead {
+    fn drop(&mut self) {
+        if self.ticket.serial().is_none() {
+            self.ticket.settle(Err(Reason::ReadAborted));
+            self.ticket.wake();
+        }
+    }
+}
+
+impl Commands {
+    /// Adds a read, whose notice completes with the submit of these commands.
+    pub(crate) fn read(
+        &mut self,
+        buffer: &Buffer,
+        request: Request,
+    ) -> Outcome<(Notice, Arc<Readback>)> {
+        let span = validate::source(buffer.argument(&self.engine), request, Unit::Byte)?;
+        let (lease, len) = (self.engine.lease(span.len(), "vkbuf read")?, span.len());
+        self.copy_to_host(buffer, span, lease.prefix(len));
+        self.stats.reads += 1;
+        let bytes = Bytes::InLease { lease, len, _held: Held::new(&self.engine.held, len) };
+        let (ticket, bytes) =
+            (Ticket::unsubmitted(Awaited::Work), Arc::new(Readback(Mutex::new(bytes))));
+        self.reads.push(ListedRead { ticket: Arc::clone(&ticket), bytes: Arc::clone(&bytes) });
+        Ok((Notice::new(&self.engine, ticket), bytes))
+    }
+
+    fn copy_to_host(&mut self, buffer: &Buffer, span: Span, destination: Extent) {
+        let source = buffer.at(span);
+        self.stats.bytes_read += span.len();
+        if span.is_empty() {
+            self.touch(buffer, source, Access::Read, Use::Read);
+        } else {
+            self.touch(buffer, source, Access::Read, Use::ReadBack);
+            self.list.push(Command::Copy(Transfer { source: source.start, destination }));
+        }
+    }
+}
+
 impl Engine {
     pub(crate) fn read(
         self: &Arc<Self>,
         buffer: &Buffer,
         request: Request,
-    ) -> Outcome<(Notice, Readback)> {
-        let span = self.check_read(buffer, request)?;
-        let (mut lease, len) = (self.lease(span.len(), "vkbuf read")?, span.len());
-        let serial = self.copy_to_host(buffer, span, &mut lease, true)?;
-        let bytes = Bytes::InLease { lease, len, _held: Held::new(&self.held, len) };
-        Ok((Notice::of_submit(self, serial), Readback(Mutex::new(bytes))))
+    ) -> Outcome<(Notice, Arc<Readback>)> {
+        self.check_read(buffer, request)?;
+        let mut commands = Commands::new(self);
+        let read = commands.read(buffer, request)?;
+        self.submit(Work::of(slice::from_mut(&mut commands)))?;
+        Ok(read)
     }
 
     pub(crate) fn read_into(
@@ -61,7 +116,7 @@ impl Engine {
     ) -> Outcome {
         let mut rest = self.check_read(buffer, Request::new(offset, Some(bytes.len() as u64)))?;
         let collect = |(mut block, serial, chunk): (Lease, Serial, &mut [u8])| {
-            self.wait(serial)?;
+            self.wait(&LastUse::at(serial))?;
             self.copy_out(&mut block, chunk)?;
             drop(block);
             self.staging.reclaim(self.queue.progress().reusable());
@@ -82,10 +137,13 @@ impl Engine {
                 }
                 in_flight.pop_front().map_or(Ok(()), collect)?;
             };
-            let span;
-            (span, rest) = rest.split(chunk.len() as u64);
-            let serial = self.copy_to_host(buffer, span, &mut block, rest.is_empty())?;
-            in_flight.push_back((block, serial, chunk));
+            let (span, mut commands);
+            ((span, rest), commands) = (rest.split(chunk.len() as u64), Commands::new(self));
+            commands.copy_to_host(buffer, span, block.prefix(span.len()));
+            commands.stats.reads = rest.is_empty().into();
+            let submitted = self.submit(Work::of(slice::from_mut(&mut commands)));
+            block.use_until(commands.serial());
+            in_flight.push_back((block, submitted?, chunk));
         }
         in_flight.into_iter().try_for_each(collect)?;
         self.notify();
@@ -98,28 +156,6 @@ impl Engine {
         let span = validate::source(buffer.argument(self), request, Unit::Byte)?;
         validate::available(buffer.lock_live()?.entry(buffer.slot).status())?;
         Ok(span)
-    }
-
-    /// Submits a copy of `span` to the start of `lease`.
-    fn copy_to_host(
-        self: &Arc<Self>,
-        buffer: &Buffer,
-        span: Span,
-        lease: &mut Lease,
-        is_last_chunk: bool,
-    ) -> Outcome<Serial> {
-        let (source, mut commands) = (buffer.at(span), Commands::new(self));
-        if span.is_empty() {
-            commands.touch(buffer, source, Access::Read, Use::Read);
-        } else {
-            commands.touch(buffer, source, Access::Read, Use::ReadBack);
-            let destination = lease.prefix(span.len());
-            commands.list.push(Command::Copy(Transfer { source: source.start, destination }));
-        }
-        (commands.stats.reads, commands.stats.bytes_read) = (is_last_chunk.into(), span.len());
-        let result = self.submit(Work::of(std::slice::from_mut(&mut commands)));
-        lease.use_until(commands.serial());
-        Ok(result?)
     }
 
     /// The copy to `lease` has finished.

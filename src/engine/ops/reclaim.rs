@@ -9,8 +9,8 @@ use super::Work;
 use crate::engine::Engine;
 use crate::engine::staging::Need;
 use crate::error::Outcome;
-use crate::plan::Serial;
-use crate::vulkan::{Lease, Placement};
+use crate::plan::{Home, Serial};
+use crate::vulkan::{LastUse, Lease, Placement};
 
 /// A program that creates, writes and drops buffers and never submits would hold them all. Past
 /// this many bytes, creating another one flushes.
@@ -25,8 +25,20 @@ impl Engine {
 
     /// Asks how far the GPU has got, and frees what that allows.
     pub(super) fn catch_up(&self) {
-        self.queue.progress().refresh();
+        self.refresh();
         self.reclaim();
+    }
+
+    /// Asks how far the GPU has got. Unless it is a loss, a failure only means no news.
+    pub(super) fn refresh(&self) {
+        self.queue.progress().refresh();
+        let _ = self.gpu.milestones.refresh(&self.gpu);
+    }
+
+    /// The serial of a submit that the next flush is sure to make, after all that the engine has
+    /// submitted so far.
+    pub(in crate::engine) fn after_the_engines_work(&self) -> Serial {
+        self.lanes.lock(0).owe_submit()
     }
 
     /// Frees what the GPU is known to have finished with.
@@ -68,30 +80,42 @@ impl Engine {
 
     /// Host memory outside the staging budget. The label is for debuggers.
     pub(super) fn lease(&self, size: u64, label: &str) -> Outcome<Lease> {
-        self.allocate(|| self.store.lease(size, Placement::Shared { label: Some(label) }))
+        self.allocate(|| {
+            self.store.lease(size, Home::Mappable, Placement::Shared { label: Some(label) })
+        })
     }
 
     /// Waits for every pending free, and gives back all that is idle.
     fn relieve(&self) -> Outcome {
-        if let Some(serial) = self.store.last_pending_free() {
-            self.stall(serial)?;
+        // A free can wait for several semaphores in turn, and other threads can keep adding frees.
+        for _ in 0..3 {
+            self.store.pending_free().map_or(Ok(()), |last_use| self.stall_for(&last_use))?;
         }
         self.trim();
         Ok(())
     }
 
-    /// Submits `serial` if need be, and waits for it because something is full.
     pub(super) fn stall(&self, serial: Serial) -> Outcome {
-        self.submit(Work::through(serial))?;
-        let _span = tracing::debug_span!("stall", serial = serial.value()).entered();
-        self.stats.lock().stalls += 1;
-        self.wait(serial)
+        self.stall_for(&LastUse::at(serial))
     }
 
-    /// Waits for a submitted serial, and frees what that allows.
-    pub(super) fn wait(&self, serial: Serial) -> Outcome {
-        self.queue.progress().wait(serial, Duration::MAX, || false)?;
-        self.queue.progress().observe(serial);
+    /// Waits because something is full, after submitting the serial if need be.
+    pub(super) fn stall_for(&self, last_use: &LastUse) -> Outcome {
+        self.submit(Work::through(last_use.serial))?;
+        let _span = tracing::debug_span!("stall", serial = last_use.serial.value()).entered();
+        self.stats.lock().stalls += 1;
+        self.wait(last_use)
+    }
+
+    /// Waits for a use whose serial is submitted, and frees what that allows.
+    pub(super) fn wait(&self, last_use: &LastUse) -> Outcome {
+        let progress = self.queue.progress();
+        progress.wait(last_use.serial, Duration::MAX, || false)?;
+        progress.observe(last_use.serial);
+        for milestone in &last_use.milestones {
+            progress.wait_for(milestone, Duration::MAX, || false)?;
+            milestone.observe();
+        }
         self.reclaim();
         Ok(())
     }
@@ -108,7 +132,10 @@ impl Engine {
                 Err(need) => need,
             };
             self.catch_up();
-            if !self.staging.grow(need, |size| self.store.lease(size, Placement::Staging))? {
+            if !self
+                .staging
+                .grow(need, |size| self.store.lease(size, Home::Mappable, Placement::Staging))?
+            {
                 return self.gpu.check().map(|()| None);
             }
         }

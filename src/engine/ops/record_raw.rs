@@ -19,14 +19,6 @@ pub(crate) struct DeclaredUse<'a> {
     pub(crate) overwrites: bool,
 }
 
-impl DeclaredUse<'_> {
-    fn stages(&self) -> Stages {
-        let on_the_queue =
-            !self.stages.is_empty() && !self.stages.contains(vk::PipelineStageFlags2::HOST);
-        if on_the_queue { Stages(self.stages.as_raw()) } else { Stages::ALL }
-    }
-}
-
 impl Commands {
     /// # Safety
     ///
@@ -67,7 +59,7 @@ impl Commands {
                 self.touch(buffer, Extent { start: extent.end, ..region }, Access::Read, how);
                 reach.end = region.end;
             }
-            raw.stages |= used.stages();
+            raw.stages |= Stages::covering(used.stages.as_raw());
             raw.accesses.extend((!extent.is_empty()).then_some((reach, writes)));
         }
         self.list.push(Command::Raw(Box::new(raw)));

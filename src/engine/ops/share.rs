@@ -1,21 +1,99 @@
 //! Sharing a buffer with an engine that submits for itself. vkbuf cannot see that work, so while a
-//! guard lives it assumes that anything on the queue may be using the buffer.
+//! guard lives it assumes that anything on the queue may be using the buffer, at the guard's stages.
 
-use super::buffer::BufferInner;
+use super::Buffer;
+use crate::engine::Engine;
 use crate::engine::buffers::Access;
 use crate::error::Outcome;
+use crate::plan::{Neighbours, Serial, Stages};
+use crate::validate::{self, Request};
+use crate::vulkan::{LastUse, Milestone, Point};
 
-impl BufferInner {
-    /// The caller must call [`end_share`](Self::end_share) once.
-    pub(crate) fn begin_share(&self) -> Outcome {
-        let mut lane = self.lock_available(self.region.extent)?;
-        let mut entry = lane.entry(self.slot);
-        entry.zero_for(Access::Read, self.region.extent, drop);
-        entry.begin_share();
-        Ok(())
+/// How the engine uses a shared buffer.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct EngineUse {
+    /// As `VkPipelineStageFlags2`.
+    pub(crate) stages: u64,
+    pub(crate) access: validate::Access,
+    pub(crate) overwrites: bool,
+}
+
+/// One guard.
+#[derive(Debug)]
+pub(crate) struct Share {
+    buffer: Buffer,
+    /// `None` once it has ended.
+    engine: Option<Neighbours>,
+}
+
+impl Share {
+    /// With no `declared` use, the engine may do anything.
+    pub(crate) fn begin(buffer: &Buffer, declared: Option<EngineUse>) -> Outcome<Self> {
+        let region = buffer.region.extent;
+        let mut lane = buffer.lock_available(region)?;
+        let mut entry = lane.entry(buffer.slot);
+        let mut engine = Neighbours::engine(Stages::ALL, true);
+        if let Some(EngineUse { stages, access, overwrites }) = declared {
+            let (argument, whole) = (buffer.argument(&buffer.engine), Request::new(0, None));
+            let span = access.check(argument, buffer.has_extra_usage, whole, overwrites)?;
+            engine = Neighbours::engine(Stages::covering(stages), access.writes());
+            if overwrites {
+                entry.zero_for(Access::Overwrite, buffer.at(span), drop);
+            }
+        }
+        entry.zero_for(Access::Read, region, drop);
+        entry.begin_share(engine);
+        Ok(Self { buffer: buffer.clone(), engine: Some(engine) })
     }
 
-    pub(crate) fn end_share(&self) {
-        self.change(|entry| entry.end_share());
+    /// # Safety
+    ///
+    /// That of [`SharedBuffer::release_after`](crate::SharedBuffer::release_after).
+    pub(crate) unsafe fn end_after(mut self, point: Point) {
+        let (buffer, region) = (&self.buffer, self.buffer.region.extent);
+        // SAFETY: the caller's contract.
+        let Some(last_use) = (unsafe { buffer.engine.last_use_at(point) }) else { return };
+        let Some(engine) = self.engine.take() else { return };
+        let claim = last_use.milestones.first().cloned();
+        let claim = claim.or_else(|| buffer.engine.unfinished(last_use.serial));
+        buffer.change(|entry| {
+            claim.inspect(|claim| buffer.engine.queue.claims().add([region], claim));
+            entry.end_share(engine, Some(&last_use))
+        });
+    }
+}
+
+impl Drop for Share {
+    fn drop(&mut self) {
+        if let Some(engine) = self.engine {
+            self.buffer.change(|entry| entry.end_share(engine, None));
+        }
+    }
+}
+
+impl Engine {
+    /// The end of the engine's work, from a value of any timeline. It gives `None` for a value of
+    /// vkbuf's own that has not been submitted, which nothing may wait for, and on a lost device.
+    ///
+    /// # Safety
+    ///
+    /// The semaphore is a timeline semaphore of this device. It lives until it has reached the value
+    /// and a later submit has begun, or until the device is destroyed.
+    pub(super) unsafe fn last_use_at(&self, point @ (semaphore, value): Point) -> Option<LastUse> {
+        let (progress, value) = (self.queue.progress(), Serial::from_value(value));
+        self.gpu.check().ok()?;
+        if semaphore == progress.timeline().semaphore() {
+            return (value <= progress.submitted()).then(|| LastUse::at(value));
+        }
+        let named_at = self.settings.deterministic.then(|| progress.submitted());
+        // SAFETY: every submit begins by refreshing the milestones.
+        let milestone = unsafe { self.gpu.milestones.engines(point, named_at) };
+        Some(LastUse { milestones: vec![milestone], ..LastUse::default() })
+    }
+
+    /// A submit of the main queue as a milestone, unless it has finished.
+    fn unfinished(&self, serial: Serial) -> Option<Milestone> {
+        let progress = self.queue.progress();
+        (serial > progress.reusable()).then(|| self.gpu.milestones.own(progress.timeline(), serial))
     }
 }

@@ -10,9 +10,9 @@ use crate::engine::Engine;
 use crate::engine::buffers::{HostJob, LANES, LaneGuard};
 use crate::engine::queue::{Sealed, Turn};
 use crate::error::{Outcome, Reason, Refusal};
-use crate::plan::Serial;
+use crate::plan::{Home, Serial};
 use crate::validate;
-use crate::vulkan::{Placement, Signals};
+use crate::vulkan::{Batches, LastUse, Placement, Signals};
 
 /// In deterministic mode a submit waits for the one this many before it, so that a program that
 /// never waits still gets its memory back.
@@ -24,6 +24,7 @@ type Lanes<'a> = [LaneGuard<'a, LaneExtra>; LANES];
 pub(crate) struct Work<'a> {
     commands: &'a mut [Commands],
     signals: Option<&'a Signals>,
+    engines: Batches<'a>,
     purpose: Purpose,
 }
 
@@ -41,11 +42,16 @@ enum Purpose {
 
 impl<'a> Work<'a> {
     pub(crate) fn new(commands: &'a mut [Commands], signals: Option<&'a Signals>) -> Self {
-        Self { commands, signals, purpose: Purpose::Flush }
+        Self { commands, signals, engines: Batches::Original(&[]), purpose: Purpose::Flush }
     }
 
     pub(crate) fn flush() -> Self {
         Self::new(&mut [], None)
+    }
+
+    /// The engine's own batches. `signals` has their fence.
+    pub(crate) fn around(engines: Batches<'a>, signals: &'a Signals) -> Self {
+        Self { engines, ..Self::new(&mut [], Some(signals)) }
     }
 
     pub(crate) fn wait_for(signals: &'a Signals) -> Self {
@@ -66,8 +72,7 @@ impl<'a> Work<'a> {
 
     fn is_needed(&self, turn: &Turn<'_>, lanes: &Lanes<'_>, submitted: Serial) -> bool {
         let pending = |lane: &LaneGuard<'_, LaneExtra>| {
-            !lane.pending().is_empty()
-                || self.purpose == Purpose::Flush && lane.has_shared_buffers()
+            lane.has_pending_work() || self.purpose == Purpose::Flush && lane.has_shared_buffers()
         };
         match self.purpose {
             Purpose::Reach(serial) => serial > submitted,
@@ -104,7 +109,11 @@ impl Engine {
                 Attempt::After(job) => job.wait(),
                 // A serial that was handed out during a refused submit is two submits ahead.
                 Attempt::Done(_) if matches!(work.purpose, Purpose::Reach(_)) => {}
-                Attempt::Done(serial) => return Ok(serial),
+                Attempt::Done(serial) => {
+                    let reads = work.commands.iter().flat_map(|commands| &commands.reads);
+                    reads.for_each(|read| self.queue.progress().assign(&read.ticket, serial));
+                    return Ok(serial);
+                }
             }
         }
     }
@@ -115,10 +124,18 @@ impl Engine {
         if self.queue.is_locked_here() {
             return Err(Reason::QueueLockHeld);
         }
+        // Once a flush has finished, the engine may destroy the semaphores that were reached before it.
+        self.gpu.milestones.refresh(&self.gpu)?;
         if self.settings.deterministic {
-            self.wait(submitted.before(DETERMINISTIC_LAG))?;
+            let mut overdue = LastUse::at(submitted.before(DETERMINISTIC_LAG));
+            self.wait(&overdue)?;
+            while let Some(milestone) = self.gpu.milestones.named_before(overdue.serial) {
+                overdue.milestones = vec![milestone];
+                self.wait(&overdue)?;
+            }
         } else {
-            self.catch_up();
+            self.queue.progress().refresh();
+            self.reclaim();
         }
         work.commands.iter_mut().try_for_each(Commands::upload)
     }
@@ -144,18 +161,26 @@ impl Engine {
         self.seal(lanes, work, &mut sealed);
 
         let (serial, writes) = (sealed.serial(), sealed.batch().writes.len());
+        work.commands.iter_mut().for_each(|commands| commands.use_until(serial));
+        let mut signals = work.signals.cloned().unwrap_or_default();
+        let touches = work.commands.iter().flat_map(|commands| &commands.touches);
+        let extents = sealed.batch().destinations().chain(touches.map(|touch| touch.extent));
+        signals.waits.extend(self.queue.claims().waits(extents));
         let _span = tracing::debug_span!("submit", serial = serial.value(), writes).entered();
-        let table =
-            |size| match self.store.lease(size, Placement::Shared { label: Some("vkbuf table") }) {
-                Err(reason) if reason.is_out_of_memory() => Ok(None),
-                lease => lease.map(Some),
-            };
+        let table = |size| match self.store.lease(
+            size,
+            Home::Mappable,
+            Placement::Shared { label: Some("vkbuf table") },
+        ) {
+            Err(reason) if reason.is_out_of_memory() => Ok(None),
+            lease => lease.map(Some),
+        };
         let lists = work.commands.iter().map(Commands::for_planner);
-        // SAFETY: sealing has marked every buffer and lease as in use until the serial. The caller of
-        // `submit_with` or `wait_for` vouches for the semaphores and the fence.
+        // SAFETY: sealing has marked every buffer and lease as in use until the serial. The engine
+        // has vouched for its batches, semaphores and fence.
         let mut cost = unsafe {
             let encoded = sealed.encode(lists, table, pin.live())?;
-            encoded.commit(work.signals.unwrap_or(&Signals::default()), pin.live())
+            encoded.commit(work.engines, signals, pin.live())
         }?;
         work.commands.iter().for_each(|commands| cost += commands.stats);
         *self.stats.lock() += cost;
@@ -163,9 +188,8 @@ impl Engine {
     }
 
     /// Marks the buffers busy, decides zeroing, takes the lanes' writes, and unlocks the lanes.
-    fn seal(&self, mut lanes: Lanes<'_>, work: &mut Work<'_>, sealed: &mut Sealed<'_>) {
-        for commands in work.commands.iter_mut() {
-            commands.use_until(sealed.serial());
+    fn seal(&self, mut lanes: Lanes<'_>, work: &Work<'_>, sealed: &mut Sealed<'_>) {
+        for commands in work.commands.iter() {
             let mut any_gaps = false;
             for (buffer, how) in &commands.buffers {
                 let mut entry = lanes[buffer.lane].entry(buffer.slot);

@@ -50,7 +50,7 @@ impl BufferInner {
         {
             return false;
         }
-        count_write(&mut entry, span, true);
+        entry.count_write(span.len(), true);
         if let Some(block) = direct {
             entry.stats().bytes_direct += span.len();
             // SAFETY: the buffer is idle, unmapped and alive, it has no job, and its lane is locked.
@@ -113,11 +113,11 @@ impl BufferInner {
         let mut lane = self.lock_available(destination)?;
         let (mut entry, LaneExtra { cursor, .. }, live) = lane.split(self.slot);
         if span.is_empty() {
-            count_write(&mut entry, span, is_last);
+            entry.count_write(span.len(), is_last);
             return Ok(Ok(Path::Direct));
         }
         if let Some(block) = self.direct_memory(&mut entry, destination) {
-            count_write(&mut entry, span, is_last);
+            entry.count_write(span.len(), is_last);
             return self.write_directly(lane, block, destination, data).map(|()| Ok(Path::Direct));
         }
         if let Err(need) =
@@ -127,7 +127,7 @@ impl BufferInner {
         }
         entry.zero_for(Access::Overwrite, destination, drop);
         cursor.write(destination, data, &self.engine.copier, live, |write| _ = entry.stage(write));
-        count_write(&mut entry, span, is_last);
+        entry.count_write(span.len(), is_last);
         Ok(Ok(Path::Staged))
     }
 
@@ -168,10 +168,4 @@ impl BufferInner {
         // SAFETY: the buffer is idle and unmapped, and the GPU will zero none of the destination.
         unsafe { self.work_on_host(lane, &gaps, destination, copy) }
     }
-}
-
-#[inline(always)]
-fn count_write(entry: &mut BufferEntry<'_>, span: Span, is_last_chunk: bool) {
-    entry.stats().writes += u64::from(is_last_chunk);
-    entry.stats().bytes_written += span.len();
 }

@@ -3,12 +3,17 @@
 
 use std::sync::{Arc, Condvar};
 use std::thread::{self, JoinHandle};
+use std::time::Duration;
 
 use super::progress::SLICE;
 use super::{Awaited, Progress, Ticket};
 use crate::error::{Outcome, Reason};
 use crate::plan::{Serial, SerialQueue};
 use crate::util::{Mutex, sleep_while};
+use crate::vulkan::{Milestone, MilestoneQueue};
+
+/// The thread can block on only one semaphore, so this is how often it looks at the others.
+const MILESTONE_SLICE: Duration = Duration::from_millis(1);
 
 #[derive(Default)]
 pub(super) struct Waiters {
@@ -19,64 +24,92 @@ pub(super) struct Waiters {
 #[derive(Default)]
 struct State {
     tickets: SerialQueue<Arc<Ticket>>,
-    on_loss: Vec<Arc<Ticket>>,
+    /// Their serials have finished, and they wait for the engine's semaphores.
+    parked: MilestoneQueue<Arc<Ticket>>,
+    /// They had no serial when they were queued, so only the loss of the device may end them here.
+    unsubmitted: Vec<Arc<Ticket>>,
     /// Pushes until cancelled and abandoned tickets are next swept out.
     until_sweep: usize,
-    /// The thread runs while a ticket up to this serial is queued.
+    /// The thread runs while a ticket up to this serial is queued, or any is parked.
     watched: Option<Serial>,
     thread: Option<JoinHandle<()>>,
     stopped: bool,
 }
 
+impl State {
+    fn sweep(&mut self) {
+        let wanted =
+            |ticket: &Arc<Ticket>| ticket.outcome().is_none() && Arc::strong_count(ticket) > 1;
+        self.unsubmitted.retain(|ticket| ticket.serial().is_none() && wanted(ticket));
+        self.until_sweep =
+            64 + self.unsubmitted.len() + self.tickets.retain(wanted) + self.parked.retain(wanted);
+    }
+
+    fn next_watched(&self) -> Option<Serial> {
+        self.tickets.first_serial().filter(|&first| Some(first) <= self.watched)
+    }
+}
+
 impl Progress {
-    /// Queues a ticket whose serial is submitted, or which waits for the loss of the device.
+    /// Queues a ticket whose serial, if it has one, is submitted.
     pub(crate) fn enqueue(&self, ticket: &Arc<Ticket>) {
         let mut state = self.waiters.state.lock();
-        match ticket.awaited() {
-            Awaited::Loss => state.on_loss.push(Arc::clone(ticket)),
-            _ => state.tickets.push(ticket.serial(), Arc::clone(ticket)),
+        match ticket.serial() {
+            None => state.unsubmitted.push(Arc::clone(ticket)),
+            Some(serial) => state.tickets.push(serial, Arc::clone(ticket)),
         }
-        state.until_sweep = match state.until_sweep {
-            0 => {
-                let wanted = |ticket: &Arc<Ticket>| {
-                    ticket.outcome().is_none() && Arc::strong_count(ticket) > 1
-                };
-                state.on_loss.retain(wanted);
-                64 + state.on_loss.len() + state.tickets.retain(wanted)
-            }
-            pushes => pushes - 1,
-        };
+        match state.until_sweep {
+            0 => state.sweep(),
+            _ => state.until_sweep -= 1,
+        }
         drop(state);
         if self.gpu.lost().is_some() {
             self.notify();
         }
     }
 
+    /// Gives a queued ticket the serial of the submit that has been made for it. Must run under no lock.
+    pub(crate) fn assign(&self, ticket: &Arc<Ticket>, serial: Serial) {
+        ticket.set_serial(serial);
+        self.enqueue(ticket);
+        if ticket.has_waker() {
+            self.watch_serial(&mut self.waiters.state.lock(), serial);
+        }
+    }
+
     /// Settles, in order, the tickets whose time has come, and wakes them. Must run under no lock.
     pub(crate) fn notify(&self) {
-        let mut settled = Vec::new();
         let mut state = self.waiters.state.lock();
         let broken = self.gpu.is_broken();
         let (completed, alive) = (self.completed(), self.gpu.check());
+        let unparked = state.parked.drain(|milestone| milestone.is_reached() || alive.is_err());
+        let mut due = Vec::from_iter(unparked.into_iter().map(|(_, ticket)| ticket));
         if alive.is_err() {
-            settled.append(&mut state.on_loss);
-            settled.iter().for_each(|ticket| ticket.settle(Ok(())));
+            due.extend(state.unsubmitted.drain(..).filter(|ticket| ticket.serial().is_none()));
         }
         while let Some(ticket) = state.tickets.pop(if broken { Serial::NEVER } else { completed }) {
-            ticket.settle(match alive {
-                Err(_) if ticket.awaited() == Awaited::Map => Err(Reason::MapAborted),
-                _ if ticket.serial() > completed => alive.clone(),
+            due.push(ticket);
+        }
+        due.retain(|ticket| {
+            let unreached = ticket.milestones().iter().find(|milestone| !milestone.is_reached());
+            if let Some(milestone) = unreached.filter(|_| alive.is_ok()) {
+                state.parked.push(milestone.clone(), Arc::clone(ticket));
+                return false;
+            }
+            ticket.settle(match ticket.awaited() {
+                Awaited::Map if alive.is_err() => Err(Reason::MapAborted),
+                Awaited::Work if ticket.serial().is_none_or(|own| own > completed) => alive.clone(),
                 _ => Ok(()),
             });
-            settled.push(ticket);
-        }
+            true
+        });
         drop(state);
-        settled.iter().for_each(|ticket| ticket.wake());
+        due.iter().for_each(|ticket| ticket.wake());
     }
 
-    /// Has the completion thread see to it that the tickets up to `serial` are woken. The thread
-    /// shares this structure alone, so it does not keep the device open.
-    pub(crate) fn watch(self: &Arc<Self>, serial: Serial) -> Outcome {
+    /// Has the completion thread see to it that `ticket`, which has a waker, is woken. The thread shares
+    /// this structure alone, so it does not keep the device open.
+    pub(crate) fn watch(self: &Arc<Self>, ticket: &Ticket) -> Outcome {
         let mut state = self.waiters.state.lock();
         if state.thread.is_none() && !state.stopped {
             let progress = Arc::clone(self);
@@ -85,28 +118,43 @@ impl Progress {
                 .spawn(move || progress.run());
             state.thread = Some(thread.map_err(|_| Reason::HostExhausted { what: "a thread" })?);
         }
+        self.watch_serial(&mut state, ticket.serial().unwrap_or_default());
+        Ok(())
+    }
+
+    fn watch_serial(&self, state: &mut State, serial: Serial) {
         state.watched = state.watched.max(Some(serial));
         self.waiters.watch_changed.notify_one();
-        Ok(())
     }
 
     fn run(&self) {
         loop {
-            let next = |state: &State| {
-                state.tickets.first_serial().filter(|&first| Some(first) <= state.watched)
-            };
             let state = sleep_while(&self.waiters.watch_changed, self.waiters.state.lock(), |s| {
-                !s.stopped && next(s).is_none()
+                !s.stopped && s.next_watched().is_none() && s.parked.is_empty()
             });
-            let Some(first) = next(&state).filter(|_| !state.stopped) else { return };
+            if state.stopped {
+                return;
+            }
+            let (first, parked) = (state.next_watched(), state.parked.earliest().next().cloned());
             drop(state);
-            // One submit at a time, since a ticket for an earlier one may arrive meanwhile.
-            let serial = first.min(self.completed().next());
-            if self.wait(serial, SLICE, || false).is_err_and(|reason| reason.is_out_of_memory()) {
+            if self.wait_a_while(first, parked).is_err_and(|reason| reason.is_out_of_memory()) {
                 thread::sleep(SLICE);
             }
             self.notify();
         }
+    }
+
+    fn wait_a_while(&self, first: Option<Serial>, parked: Option<Milestone>) -> Outcome {
+        // One submit at a time, since a ticket for an earlier one may arrive meanwhile.
+        let serial = first.map(|first| first.min(self.completed().next()));
+        let Some(milestone) = parked else {
+            return self.wait(serial.unwrap_or_default(), SLICE, || false);
+        };
+        match serial {
+            Some(serial) => self.wait(serial, MILESTONE_SLICE, || false),
+            None => self.wait_for(&milestone, MILESTONE_SLICE, || false),
+        }?;
+        self.gpu.milestones.refresh(&self.gpu)
     }
 
     /// Ends the thread. A waker may call this on the thread itself, which then ends by itself.

@@ -1,5 +1,6 @@
 //! One Vulkan queue: its submit lock, its planner, its timeline, and who is waiting for it.
 
+mod claims;
 mod completion;
 mod progress;
 mod submitter;
@@ -13,9 +14,10 @@ pub(super) use submitter::{Sealed, Turn};
 pub(super) use ticket::{Awaited, Ticket};
 
 use crate::error::{ErrorKind, Outcome};
-use crate::plan::{Serial, Tuning};
+use crate::plan::{Planner, Serial, Tuning};
 use crate::util::Mutex;
 use crate::vulkan::{CommandList, CommandPools, Encoder, Gpu, Live, RawQueue, Store, Timeline};
+use claims::Claims;
 use submitter::Submitter;
 
 pub(super) struct Queue {
@@ -23,6 +25,7 @@ pub(super) struct Queue {
     pools: Arc<CommandPools>,
     submitter: Mutex<Submitter>,
     progress: Arc<Progress>,
+    claims: Arc<Claims>,
 }
 
 impl Queue {
@@ -39,10 +42,14 @@ impl Queue {
         let encoder = Encoder::new(store, Arc::clone(&pools), tuning.scatter_max > 0, pin.live())
             // SAFETY: nothing has used the semaphore.
             .inspect_err(|_| unsafe { timeline.destroy(gpu) })?;
+        let claims = Arc::<Claims>::default();
+        let claimed = Arc::clone(&claims);
+        let planner = Planner::new(tuning, move |extent| claimed.overlap(extent));
         Ok(Self {
+            claims,
             raw,
             pools,
-            submitter: Mutex::new(Submitter::new(encoder, tuning)),
+            submitter: Mutex::new(Submitter::new(encoder, planner)),
             progress: Arc::new(Progress::new(Arc::clone(gpu), timeline, deterministic)),
         })
     }
@@ -50,6 +57,10 @@ impl Queue {
     #[inline]
     pub(super) fn progress(&self) -> &Arc<Progress> {
         &self.progress
+    }
+
+    pub(super) fn claims(&self) -> &Claims {
+        &self.claims
     }
 
     /// Whether this thread is inside the engine's [`QueueLock::with`](crate::QueueLock::with).
@@ -67,10 +78,12 @@ impl Queue {
         self.pools.begin(groups, live)
     }
 
-    /// Frees the command buffers that the GPU has finished with, and returns how far it has got.
+    /// Lets go of what the GPU has finished with, and returns how far it has got.
     pub(super) fn reclaim(&self) -> Serial {
         let reached = self.progress.reusable();
         self.pools.reclaim(reached);
+        self.progress.gpu.milestones.advance(self.progress.timeline(), reached);
+        self.claims.reclaim();
         reached
     }
 

@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use super::completion::Waiters;
 use crate::error::Outcome;
 use crate::plan::Serial;
-use crate::vulkan::{Gpu, Timeline};
+use crate::vulkan::{Gpu, Milestone, Timeline};
 
 /// A 4-byte read on an H200 takes 19 µs with a spin, and 51 if the thread sleeps.
 const SPIN: Duration = Duration::from_micros(100);
@@ -125,6 +125,24 @@ impl Progress {
             if reached.inspect_err(|reason| gpu.latch(reason))? {
                 self.advance(serial);
             } else if slice < SLICE {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// As [`wait`](Self::wait), for a value of any semaphore.
+    pub(crate) fn wait_for(
+        &self,
+        milestone: &Milestone,
+        timeout: Duration,
+        give_up: impl Fn() -> bool,
+    ) -> Outcome {
+        let start = Instant::now();
+        while !milestone.is_reached() && !give_up() {
+            let slice = SLICE.min(timeout.saturating_sub(start.elapsed()));
+            self.gpu.milestones.wait(milestone, slice, &self.gpu)?;
+            if slice < SLICE {
                 break;
             }
         }

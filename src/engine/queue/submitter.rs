@@ -8,9 +8,9 @@ use std::sync::MutexGuard;
 
 use super::Queue;
 use crate::error::{LostReason, Outcome, Reason};
-use crate::plan::{Batch, Command, Extent, Planner, Serial, Tuning};
+use crate::plan::{Batch, Command, Extent, Planner, Serial};
 use crate::stats::Stats;
-use crate::vulkan::{CommandBuffers, Encoder, Lease, Live, Signals};
+use crate::vulkan::{Batches, CommandBuffers, Encoder, Lease, Live, Signals};
 
 pub(super) struct Submitter {
     /// `None` after teardown.
@@ -23,9 +23,9 @@ pub(super) struct Submitter {
 }
 
 impl Submitter {
-    pub(super) fn new(encoder: Encoder, tuning: Tuning) -> Self {
+    pub(super) fn new(encoder: Encoder, planner: Planner) -> Self {
         let (batch, unflushed) = Default::default();
-        Self { encoder: Some(encoder), planner: Planner::new(tuning), batch, unflushed }
+        Self { encoder: Some(encoder), planner, batch, unflushed }
     }
 
     pub(super) fn trim(&mut self) {
@@ -144,14 +144,21 @@ impl Encoded<'_> {
     ///
     /// # Safety
     ///
-    /// The semaphores and the fence are valid for a submit on this queue.
-    pub(crate) unsafe fn commit(self, signals: &Signals, live: Live<'_>) -> Outcome<Stats> {
+    /// The engine's batches, the semaphores and the fence are valid for a submit on this queue.
+    pub(crate) unsafe fn commit(
+        self,
+        engines: Batches<'_>,
+        signals: Signals,
+        live: Live<'_>,
+    ) -> Outcome<Stats> {
         let (Queue { raw, progress, .. }, serial) = (self.sealed.turn.queue, self.sealed.serial);
         let stats = Stats { submits: 1, ..self.command_buffers.stats() };
         let (timeline, accepted) = (progress.timeline(), || progress.set_submitted(serial));
         // SAFETY: the serial is the next one, since the submit lock is held.
-        unsafe { raw.submit(self.command_buffers, signals, (timeline, serial), live, accepted) }
-            .inspect_err(|reason| live.gpu().latch(reason))?;
+        unsafe {
+            raw.submit((self.command_buffers, engines), signals, (timeline, serial), live, accepted)
+        }
+        .inspect_err(|reason| live.gpu().latch(reason))?;
         Ok(stats)
     }
 }

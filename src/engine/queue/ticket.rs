@@ -7,6 +7,7 @@ use std::task::Waker;
 use crate::error::Outcome;
 use crate::plan::Serial;
 use crate::util::Mutex;
+use crate::vulkan::{LastUse, Milestone};
 
 /// What a [`Ticket`] stands for, which decides how the loss of the device ends it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -20,25 +21,45 @@ pub(crate) enum Awaited {
 }
 
 /// It settles once.
-#[derive(Debug)]
 pub(crate) struct Ticket {
     awaited: Awaited,
-    serial: Serial,
+    /// Unset until there is a submit to wait for.
+    serial: OnceLock<Serial>,
+    milestones: Vec<Milestone>,
     outcome: OnceLock<Outcome>,
     waker: Mutex<Option<Waker>>,
 }
 
 impl Ticket {
-    pub(crate) fn new(awaited: Awaited, serial: Serial) -> Arc<Self> {
-        Arc::new(Self { awaited, serial, outcome: OnceLock::new(), waker: Mutex::default() })
+    pub(crate) fn new(awaited: Awaited, LastUse { serial, milestones }: LastUse) -> Arc<Self> {
+        let (outcome, waker) = Default::default();
+        Arc::new(Self { awaited, serial: serial.into(), milestones, outcome, waker })
+    }
+
+    pub(crate) fn unsubmitted(awaited: Awaited) -> Arc<Self> {
+        let (serial, milestones, outcome, waker) = Default::default();
+        Arc::new(Self { awaited, serial, milestones, outcome, waker })
     }
 
     pub(crate) fn awaited(&self) -> Awaited {
         self.awaited
     }
 
-    pub(crate) fn serial(&self) -> Serial {
-        self.serial
+    pub(crate) fn serial(&self) -> Option<Serial> {
+        self.serial.get().copied()
+    }
+
+    pub(super) fn set_serial(&self, serial: Serial) {
+        let _ = self.serial.set(serial);
+    }
+
+    /// What it waits for besides its serial.
+    pub(crate) fn milestones(&self) -> &[Milestone] {
+        &self.milestones
+    }
+
+    pub(super) fn has_waker(&self) -> bool {
+        self.waker.lock().is_some()
     }
 
     #[inline]

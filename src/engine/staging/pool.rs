@@ -9,7 +9,7 @@ use std::sync::Arc;
 use crate::error::Outcome;
 use crate::plan::{ALIGNMENT, Extent, Serial, StagingBudget, block_of};
 use crate::util::Mutex;
-use crate::vulkan::{Lease, Lender};
+use crate::vulkan::{LastUse, Lease, Lender};
 
 pub(crate) struct Pool {
     state: Mutex<State>,
@@ -179,7 +179,7 @@ impl Pool {
 }
 
 impl Lender for Pool {
-    fn take_back(&self, extent: Extent, last_use: Serial) {
-        self.state.lock().budget.take_back(block_of(extent.start), last_use);
+    fn take_back(&self, extent: Extent, last_use: LastUse) {
+        self.state.lock().budget.take_back(block_of(extent.start), last_use.serial);
     }
 }

@@ -4,6 +4,7 @@ use std::ffi::CStr;
 
 use ash::vk;
 
+use crate::flags::Location;
 use crate::plan::{ALIGNMENT, Home, MAX_BLOCK_SIZE, MemoryType, choose_memory_types};
 
 pub(super) const NVIDIA: u32 = 0x10de;
@@ -39,6 +40,7 @@ pub(super) struct Adapter {
     pub(super) info: AdapterInfo,
     pub(super) queue_families: Vec<vk::QueueFlags>,
     pub(super) memory_types: Vec<MemoryType>,
+    pub(super) binding_alignment: u64,
 }
 
 impl Adapter {
@@ -81,7 +83,7 @@ impl Adapter {
             max_size = max_size.min(i32::MAX as u64);
         }
         let memory_types = memory_types(&memory);
-        let heap = choose_memory_types(&memory_types, Home::Device, false)
+        let heap = choose_memory_types(&memory_types, Home::At(Location::Device), false, false)
             .first()
             .map_or(0, |t| t.heap_size);
         let text = |text: Result<&CStr, _>| text.unwrap_or_default().to_string_lossy().into_owned();
@@ -98,6 +100,10 @@ impl Adapter {
             },
             queue_families: families.iter().map(|family| family.queue_flags).collect(),
             memory_types,
+            binding_alignment: (properties.limits.min_uniform_buffer_offset_alignment)
+                .max(properties.limits.min_storage_buffer_offset_alignment)
+                .max(properties.limits.min_texel_buffer_offset_alignment)
+                .max(16),
         }
     }
 }

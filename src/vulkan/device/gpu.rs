@@ -1,4 +1,4 @@
-//! The function tables and fixed facts of an adopted device. It owns no Vulkan object.
+//! The function tables, fixed facts and state of health of a device. It owns no Vulkan object.
 
 use std::ffi::CString;
 
@@ -6,10 +6,10 @@ use ash::{ext::debug_utils, vk};
 
 use super::adapter::{Adapter, NVIDIA, can_transfer};
 use super::life::Life;
-use super::{AdapterInfo, RawDevice, RawFeatures};
+use super::{AdapterInfo, RawDevice, RawFeatures, functions};
 use crate::error::{Outcome, Reason, shorten};
 use crate::plan::{MemoryType, Tuning};
-use crate::vulkan::RawQueue;
+use crate::vulkan::{Milestones, RawQueue};
 
 pub(crate) struct Gpu {
     pub(crate) raw: RawDevice,
@@ -20,9 +20,17 @@ pub(crate) struct Gpu {
     pub(in crate::vulkan) memory_types: Vec<MemoryType>,
     /// Every family that uses the buffers, once each.
     pub(in crate::vulkan) families: Vec<u32>,
+    pub(crate) family_count: usize,
+    pub(crate) has_submit2: bool,
+    /// An offset that is a multiple of this suits every kind of descriptor.
+    pub(crate) binding_alignment: u64,
     pub(crate) main_queue: RawQueue,
+    pub(crate) milestones: Milestones,
     pub(super) life: Life,
 }
+
+// Its locks guard lists that no panic leaves half-changed.
+impl std::panic::RefUnwindSafe for Gpu {}
 
 impl Gpu {
     /// # Safety
@@ -55,29 +63,16 @@ impl Gpu {
         needs_vulkan_1_2(&adapter.info.name, adapter.info.api_version)?;
         let families = check_families(&raw, &adapter)?;
 
-        // ash fills a missing function with one that aborts, so look before calling.
-        let mut functions = vec![c"vkWaitSemaphores", c"vkGetSemaphoreCounterValue"];
-        if raw.features.contains(RawFeatures::BUFFER_DEVICE_ADDRESS) {
-            functions.push(c"vkGetBufferDeviceAddress");
-        }
-        if raw.features.contains(RawFeatures::DEBUG_UTILS) {
-            functions.push(c"vkCmdBeginDebugUtilsLabelEXT");
-        }
-        for name in functions {
-            // SAFETY: the device is valid and the name is a C string.
-            if unsafe { instance.get_device_proc_addr(raw.device, name.as_ptr()) }.is_none() {
-                return Err(Reason::unsupported(format!(
-                    "the device has no {name:?}: check RawDevice::api_version and RawDevice::features"
-                )));
-            }
-        }
-        // SAFETY: the device belongs to this instance.
-        let device = unsafe { ash::Device::load(instance.fp_v1_0(), raw.device) };
+        let version = raw.api_version.min(adapter.info.api_version);
+        // SAFETY: as above.
+        let (device, features) = unsafe { functions::load(&instance, &raw, version) }?;
         Ok(Self {
-            debug: raw
-                .features
-                .contains(RawFeatures::DEBUG_UTILS)
+            debug: (features.contains(RawFeatures::DEBUG_UTILS))
                 .then(|| debug_utils::Device::new(&instance, &device)),
+            has_submit2: features.contains(RawFeatures::SYNCHRONIZATION_2),
+            binding_alignment: adapter.binding_alignment,
+            family_count: adapter.queue_families.len(),
+            milestones: Milestones::default(),
             main_queue: RawQueue {
                 handle: raw.queue,
                 family: raw.queue_family,

@@ -1,6 +1,7 @@
 //! Opening or adopting a device, what it offers, and how long it lives.
 
 mod adapter;
+mod functions;
 mod gpu;
 mod labels;
 mod life;
@@ -14,6 +15,6 @@ pub use queue_lock::QueueLock;
 pub use raw::{RawDevice, RawFeatures};
 
 pub(crate) use gpu::Gpu;
-pub(crate) use life::Live;
+pub(crate) use life::{Hold, Live};
 pub(crate) use messages::Messages;
 pub(crate) use owned::{adapters, choose_adapter, open};

@@ -30,7 +30,7 @@ pub(crate) fn choose_adapter(wanted: Option<&str>) -> Outcome<AdapterInfo> {
 /// Opens the best device, or the one that `wanted` names. With `messages`, the layer is on.
 pub(crate) fn open(wanted: Option<&str>, messages: Option<Arc<Messages>>) -> Outcome<RawDevice> {
     let mut owned = Owned::new(messages)?;
-    let (physical, family, _) = owned.choose(wanted)?;
+    let (physical, family, adapter) = owned.choose(wanted)?;
     // SAFETY: the physical device is this instance's.
     let offered = unsafe { owned.instance.enumerate_device_extension_properties(physical) }
         .map_err(failed("vkEnumerateDeviceExtensionProperties"))?;
@@ -41,16 +41,22 @@ pub(crate) fn open(wanted: Option<&str>, messages: Option<Arc<Messages>>) -> Out
         [vk::DeviceQueueCreateInfo::default().queue_family_index(family).queue_priorities(&[1.0])];
     let mut timeline =
         vk::PhysicalDeviceTimelineSemaphoreFeatures::default().timeline_semaphore(true);
-    let info = vk::DeviceCreateInfo::default()
+    let mut info = vk::DeviceCreateInfo::default()
         .queue_create_infos(&queues)
         .enabled_extension_names(&extensions)
         .push_next(&mut timeline);
-    // SAFETY: `choose` checked the family and the feature.
+    let mut features = RawFeatures::TIMELINE_SEMAPHORE;
+    let mut synchronization2 =
+        vk::PhysicalDeviceSynchronization2Features::default().synchronization2(true);
+    if adapter.api_version >= vk::API_VERSION_1_3 {
+        info = info.push_next(&mut synchronization2);
+        features |= RawFeatures::SYNCHRONIZATION_2;
+    }
+    // SAFETY: `choose` checked the family and timeline semaphores, and every 1.3 device has the rest.
     let device = unsafe { owned.instance.create_device(physical, &info, None) }
         .map_err(failed("vkCreateDevice"))?;
     // SAFETY: the device was created with this queue.
     let queue = unsafe { device.get_device_queue(family, 0) };
-    let mut features = RawFeatures::TIMELINE_SEMAPHORE;
     features.set(RawFeatures::DEBUG_UTILS, owned.debug_utils);
     let loader = entry()?.static_fn().get_instance_proc_addr;
     let raw = RawDevice::new(

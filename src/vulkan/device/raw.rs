@@ -18,6 +18,8 @@ bitflags::bitflags! {
         const BUFFER_DEVICE_ADDRESS = 0x2;
         /// The instance extension `VK_EXT_debug_utils`. Labels and debug groups reach it.
         const DEBUG_UTILS = 0x4;
+        /// The `synchronization2` feature, for [`Queue::submit_raw2`](crate::Queue::submit_raw2).
+        const SYNCHRONIZATION_2 = 0x8;
     }
 }
 

@@ -47,10 +47,18 @@ impl Region {
         self.host.as_ref()
     }
 
+    /// Another extent of the same block.
+    #[inline]
+    pub(crate) fn at(&self, extent: Extent) -> Self {
+        Self { extent, ..*self }
+    }
+
+    #[inline]
     pub(crate) fn offset(&self) -> u64 {
         offset_of(self.extent.start)
     }
 
+    #[inline]
     pub(crate) fn device_address(&self) -> Option<vk::DeviceAddress> {
         self.base_address.map(|base| base + self.offset())
     }
@@ -61,8 +69,8 @@ impl Region {
 pub(crate) enum Placement<'a> {
     /// A slab, if it is small.
     Shared { label: Option<&'a str> },
-    /// Only `VkDeviceMemory`.
-    OwnBuffer { label: Option<&'a str>, extra_usage: vk::BufferUsageFlags },
+    /// Only `VkDeviceMemory`. `families` has a bit for each further queue family that uses it.
+    OwnBuffer { label: Option<&'a str>, extra_usage: vk::BufferUsageFlags, families: u64 },
     /// Nothing, so that freeing it gives the memory back to the system.
     Staging,
 }
@@ -82,7 +90,7 @@ pub(super) struct Blocks {
     /// By block number.
     blocks: Slab<Block>,
     /// By [`Home`].
-    slabs: [Slabs; 2],
+    slabs: [Slabs; Home::COUNT],
     pub(super) allocations: u64,
     pub(super) peak_bytes: u64,
 }
@@ -106,7 +114,7 @@ impl Blocks {
     /// A free slot of a slab, if one fits. It makes no Vulkan call.
     #[inline]
     pub(super) fn take_slot(&mut self, size: u64, home: Home) -> Option<Region> {
-        let extent = Slabs::suits(size).then(|| self.slabs[home as usize].take(padded(size)))??;
+        let extent = Slabs::suits(size).then(|| self.slabs[home.index()].take(padded(size)))??;
         Some(self.region(extent))
     }
 
@@ -126,7 +134,7 @@ impl Blocks {
             let label = Some("vkbuf slab");
             let slab =
                 self.create_block(SLAB_SIZE, home, Placement::Shared { label }, Some(home))?;
-            self.slabs[home as usize].add(block_of(slab.extent.start), padded(size));
+            self.slabs[home.index()].add(block_of(slab.extent.start), padded(size));
         }
     }
 
@@ -134,7 +142,7 @@ impl Blocks {
     pub(super) fn free(&mut self, region: Extent) {
         let number = block_of(region.start);
         let unused = match self.blocks[number].slab {
-            Some(home) => self.slabs[home as usize].give(region.start),
+            Some(home) => self.slabs[home.index()].give(region.start),
             None => Some(number),
         };
         if let Some(number) = unused {
@@ -170,7 +178,7 @@ impl Blocks {
         let gpu = Arc::clone(&self.gpu);
         let (label, mut usage) = match placement {
             Placement::Shared { label } => (label, USAGE),
-            Placement::OwnBuffer { label, extra_usage } => (label, USAGE | extra_usage),
+            Placement::OwnBuffer { label, extra_usage, .. } => (label, USAGE | extra_usage),
             Placement::Staging => (Some("vkbuf staging"), USAGE),
         };
         let has_address = gpu.raw.features.contains(RawFeatures::BUFFER_DEVICE_ADDRESS);
@@ -178,9 +186,13 @@ impl Blocks {
             usage |= vk::BufferUsageFlags::SHADER_DEVICE_ADDRESS;
         }
         let mut info = vk::BufferCreateInfo::default().size(size).usage(usage);
-        if gpu.families.len() > 1 {
-            info =
-                info.sharing_mode(vk::SharingMode::CONCURRENT).queue_family_indices(&gpu.families);
+        let own = if let Placement::OwnBuffer { families, .. } = placement { families } else { 0 };
+        let mut families = gpu.families.clone();
+        families.extend(
+            (0..64).filter(|family| own >> family & 1 == 1 && !gpu.families.contains(family)),
+        );
+        if families.len() > 1 {
+            info = info.sharing_mode(vk::SharingMode::CONCURRENT).queue_family_indices(&families);
         }
         // SAFETY: the size is not 0 and within the limit, and the families are distinct and exist.
         let handle =
@@ -236,7 +248,7 @@ impl Blocks {
         let schemes =
             [AllocationScheme::GpuAllocatorManaged, AllocationScheme::DedicatedBuffer(buffer)];
         let mut error = AllocationError::NoCompatibleMemoryTypeFound;
-        for memory_type in choose_memory_types(&allowed, home, self.direct_writes) {
+        for memory_type in choose_memory_types(&allowed, home, self.direct_writes, false) {
             for &allocation_scheme in &schemes[usize::from(dedicated)..] {
                 let requirements = requirements
                     .alignment(requirements.alignment.max(ALIGNMENT))

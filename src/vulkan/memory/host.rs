@@ -46,7 +46,7 @@ impl<'a> HostBytes<'a> {
     /// Narrows it to `extent`, which must lie inside.
     #[inline]
     pub(crate) fn part(&mut self, extent: Extent) -> HostBytes<'_> {
-        assert!(self.extent.start <= extent.start && extent.end <= self.extent.end);
+        assert!(self.extent.contains(extent));
         HostBytes { extent, ..*self }
     }
 
@@ -68,6 +68,7 @@ impl<'a> HostBytes<'a> {
     }
 
     /// Fills it with `data`.
+    #[inline(always)]
     pub(crate) fn write(&mut self, data: &[u8], copier: &Copier) {
         assert_eq!(data.len() as u64, self.extent.len());
         // SAFETY: as in `write_short`.
@@ -136,4 +137,22 @@ impl<'a> HostBytes<'a> {
             .offset(self.block.offset + start);
         (!self.block.coherent && !self.extent.is_empty()).then_some(atoms.size(end - start))
     }
+}
+
+/// Makes this thread's stores to write-combined memory reach it before any later store does. Releasing
+/// a lock does not, so without this another thread's submit could overtake them.
+#[inline]
+pub(crate) fn drain_stores() {
+    #[cfg(any(target_arch = "x86", target_arch = "x86_64"))]
+    // SAFETY: a fence changes no memory.
+    unsafe {
+        std::arch::asm!("sfence", options(nostack, preserves_flags));
+    }
+    #[cfg(target_arch = "aarch64")]
+    // SAFETY: as above.
+    unsafe {
+        std::arch::asm!("dmb oshst", options(nostack, preserves_flags));
+    }
+    #[cfg(not(any(target_arch = "x86", target_arch = "x86_64", target_arch = "aarch64")))]
+    std::sync::atomic::fence(std::sync::atomic::Ordering::SeqCst);
 }

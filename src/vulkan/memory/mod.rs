@@ -7,6 +7,6 @@ mod map_check;
 mod store;
 
 pub(crate) use blocks::{Placement, Region};
-pub(crate) use host::{HostBlock, HostBytes};
+pub(crate) use host::{HostBlock, HostBytes, drain_stores};
 pub(crate) use lease::{Lease, Lender};
 pub(crate) use store::Store;

@@ -8,7 +8,7 @@ use crate::error::{LostReason, Outcome, Reason};
 use crate::plan::{Extent, Home, Serial, SerialQueue};
 use crate::stats::MemoryReport;
 use crate::util::QuickLock;
-use crate::vulkan::Gpu;
+use crate::vulkan::{Gpu, LastUse, Milestone, MilestoneQueue};
 
 pub(crate) struct Store(QuickLock<State>);
 
@@ -16,6 +16,8 @@ struct State {
     /// `None` after teardown.
     blocks: Option<Blocks>,
     retired: SerialQueue<Extent>,
+    /// Retired regions that wait for milestones, after which they join the others.
+    parked: MilestoneQueue<(Extent, LastUse)>,
     retired_bytes: u64,
     /// A region that is retired at this serial or an earlier one is freed at once.
     reached: Serial,
@@ -28,6 +30,7 @@ impl Store {
         Arc::new(Self(QuickLock::new(State {
             blocks: Some(Blocks::new(gpu, direct_writes)),
             retired: SerialQueue::default(),
+            parked: MilestoneQueue::default(),
             retired_bytes: 0,
             reached: Serial::default(),
             last_figures: (0, 0),
@@ -51,9 +54,15 @@ impl Store {
         self.0.lock().blocks.as_mut().ok_or(closed)?.allocate(size, home, placement)
     }
 
-    pub(crate) fn lease(self: &Arc<Self>, size: u64, placement: Placement<'_>) -> Outcome<Lease> {
-        let region = self.allocate(size, Home::Host, placement)?;
-        // SAFETY: the host's memory types are host-visible, and the region is new.
+    pub(crate) fn lease(
+        self: &Arc<Self>,
+        size: u64,
+        home: Home,
+        placement: Placement<'_>,
+    ) -> Outcome<Lease> {
+        assert!(home == Home::Mappable || home.is_coherent());
+        let region = self.allocate(size, home, placement)?;
+        // SAFETY: those homes are host-visible, and the region is new.
         Ok(unsafe { Lease::new(region, Arc::clone(self) as _) })
     }
 
@@ -64,29 +73,32 @@ impl Store {
 
     /// Hands a region back. Neither the host nor any work after `last_use` may use it.
     #[inline]
-    pub(crate) fn retire(&self, region: Extent, last_use: Serial) {
-        let state = &mut *self.0.lock();
-        let Some(blocks) = &mut state.blocks else { return };
-        if last_use <= state.reached {
-            return blocks.free(region);
-        }
-        state.retired_bytes += region.len();
-        state.retired.push(last_use, region);
+    pub(crate) fn retire(&self, region: Extent, last_use: LastUse) {
+        self.0.lock().retire(region, last_use);
     }
 
-    /// The GPU has finished `reached`.
+    /// The main queue has finished `reached`.
     pub(crate) fn reclaim(&self, reached: Serial) {
         let state = &mut *self.0.lock();
         state.reached = state.reached.max(reached);
+        for (_, (region, last_use)) in state.parked.drain(Milestone::has_passed) {
+            state.retired_bytes -= region.len();
+            state.retire(region, last_use);
+        }
         while let Some((region, blocks)) = state.retired.pop(reached).zip(state.blocks.as_mut()) {
             state.retired_bytes -= region.len();
             blocks.free(region);
         }
     }
 
-    /// The serial after which no region waits to be freed.
-    pub(crate) fn last_pending_free(&self) -> Option<Serial> {
-        self.0.lock().retired.iter().next_back().map(|(serial, _)| serial)
+    /// What some of the pending frees wait for, if there are any.
+    pub(crate) fn pending_free(&self) -> Option<LastUse> {
+        let state = self.0.lock();
+        let mut last_use = LastUse::at(
+            state.retired.iter().next_back().map_or_else(Serial::default, |(serial, _)| serial),
+        );
+        state.parked.milestones().for_each(|milestone| last_use.add(milestone));
+        (state.retired_bytes > 0).then_some(last_use)
     }
 
     /// Destroys whatever is idle.
@@ -101,7 +113,7 @@ impl Store {
     /// The device is closed, and the GPU has finished.
     pub(crate) unsafe fn close(&self) {
         let mut state = self.0.lock();
-        (state.retired, state.retired_bytes) = Default::default();
+        (state.retired, state.parked, state.retired_bytes) = Default::default();
         if let Some(mut blocks) = state.blocks.take() {
             blocks.clear();
             state.last_figures = (blocks.allocations, blocks.peak_bytes);
@@ -130,8 +142,26 @@ impl Store {
     }
 }
 
+// A panic under its lock can only come from a logger, before anything has changed.
+impl std::panic::RefUnwindSafe for Store {}
+
 impl Lender for Store {
-    fn take_back(&self, extent: Extent, last_use: Serial) {
+    fn take_back(&self, extent: Extent, last_use: LastUse) {
         self.retire(extent, last_use);
+    }
+}
+
+impl State {
+    #[inline]
+    fn retire(&mut self, region: Extent, mut last_use: LastUse) {
+        let Some(blocks) = &mut self.blocks else { return };
+        if last_use.has_passed(self.reached) {
+            return blocks.free(region);
+        }
+        self.retired_bytes += region.len();
+        match last_use.milestones.pop() {
+            Some(milestone) => self.parked.push(milestone, (region, last_use)),
+            None => self.retired.push(last_use.serial, region),
+        }
     }
 }

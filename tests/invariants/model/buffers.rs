@@ -7,7 +7,6 @@ use vkbuf::{
 use super::mapping::Mapping;
 use super::{Handle, Model, SLOTS, Shadow, require, valid};
 use crate::common::{READBACK, UPLOAD};
-use crate::engine::READ_WRITE;
 use crate::support::{GENERAL, assert_bytes, sample};
 
 const KNOWN_USAGES: u32 = 0x3ff;
@@ -49,7 +48,12 @@ impl Model<'_> {
             Some(data) => self.gpu.create_buffer_init(None, usage, data),
             // SAFETY: it asks for no extra usage.
             None if way == 1 => unsafe {
-                self.gpu.create_buffer_with(&descriptor, BufferOptions::new().dedicated(true))
+                let (options, family) = (BufferOptions::new(), self.gpu.raw().queue_family);
+                let options = match self.rarely(2) {
+                    true => options.dedicated(true),
+                    false => options.other_queue_families(&[family]),
+                };
+                self.gpu.create_buffer_with(&descriptor, options)
             },
             None => self.gpu.create_buffer(&descriptor),
         };
@@ -111,70 +115,5 @@ impl Model<'_> {
             self.heal();
             assert_bytes(&self.gpu.read(buffer), &shadow.bytes);
         }
-    }
-
-    pub(super) fn share(&mut self) {
-        let Some(Handle { id, buffer }) = self.own(Shadow::available) else { return };
-        let verdict = valid(self.shadows[id].available());
-        let guard = self.judge(format_args!("share(#{id})"), buffer.share(), verdict);
-        self.guards.extend(guard.map(|guard| (id, guard)));
-    }
-
-    pub(super) fn unshare(&mut self) {
-        if let Some(index) = self.index(self.guards.len()) {
-            let (id, _) = self.guards.remove(index);
-            self.note(format_args!("unshare(#{id})"));
-        }
-    }
-
-    /// The engine fills a shared buffer, or copies between two, in a submit of its own. It records
-    /// a barrier only against its own work, and it may use a destroyed buffer.
-    pub(super) fn run_engine(&mut self) {
-        let (Some(from), Some(to)) = (self.index(self.guards.len()), self.index(self.guards.len()))
-        else {
-            return;
-        };
-        let [(from, source), (to, target)] =
-            [from, to].map(|at| (self.guards[at].0, self.guards[at].1.raw()));
-        let range = self.fitting(0..target.size, source.size.min(4000), (4, 4));
-        let len = range.end - range.start;
-        let unmapped = |id: usize| self.shadows[id].mapping.is_none() && !self.is_viewed(id);
-        let writable = self.shadows[to].usage.intersects(Usages::COPY_DST | Usages::STORAGE);
-        if len == 0 || !unmapped(from) || !unmapped(to) || !writable {
-            return;
-        }
-        self.heal();
-        self.judge(format_args!("flush()"), self.gpu.queue.flush(), Ok(()));
-
-        let needs_barrier = self.engine_used.iter().any(|&id| id == from || id == to);
-        if needs_barrier {
-            self.engine_used.clear();
-        }
-        self.engine_used.extend([from, to]);
-        let (value, offset) = (self.rng.u32(..), self.rng.u64(..=source.size - len));
-        self.note(format_args!("the engine writes #{to} at {range:?}, from #{from} at {offset}"));
-        let engine = &self.engine;
-        let commands = engine.record(|commands| {
-            if needs_barrier {
-                engine.barrier(commands, READ_WRITE, READ_WRITE);
-            }
-            let at = target.offset + range.start;
-            if from == to {
-                engine.fill(commands, target.handle, at, len, value);
-            } else {
-                engine.copy(
-                    commands,
-                    source.handle,
-                    target.handle,
-                    &[[source.offset + offset, at, len]],
-                );
-            }
-        });
-        self.gpu.raw().lock.with(|| engine.submit_recorded(commands));
-        let bytes = match from == to {
-            true => value.to_ne_bytes().repeat(len as usize / 4),
-            false => self.shadows[from].at(offset, len).to_vec(),
-        };
-        self.shadows[to].at(range.start, len).copy_from_slice(&bytes);
     }
 }

@@ -5,7 +5,9 @@ use std::fmt::Arguments;
 use std::ops::Range;
 
 use ash::vk::{self, AccessFlags2 as Access};
-use vkbuf::{BufferUsages as Usages, BufferUse, CommandEncoder, ErrorKind, SubmitOptions};
+use vkbuf::{
+    BufferUsages as Usages, BufferUse, CommandEncoder, ErrorKind, Pending, ReadBytes, SubmitOptions,
+};
 
 use super::arguments::Request;
 use super::transfers::{readable, writable};
@@ -16,6 +18,8 @@ enum Source {
     Value(u32),
     Data(&'static [u8]),
     Buffer(usize, u64),
+    /// The range is only read, into this result.
+    Read(Pending<ReadBytes>),
 }
 
 #[derive(Default)]
@@ -65,11 +69,12 @@ impl Model<'_> {
     }
 
     pub(super) fn encode(&mut self) {
-        self.with_encoder(|model, encoder| match model.rng.u8(..20) {
+        self.with_encoder(|model, encoder| match model.rng.u8(..22) {
             0..4 => model.fill(encoder),
             4..13 => model.copy(encoder),
             13..16 => model.encode_write(encoder),
             16..19 => model.record_raw(encoder),
+            19..21 => model.encode_read(encoder),
             _ => model.annotate(encoder),
         });
     }
@@ -108,6 +113,23 @@ impl Model<'_> {
             verdict,
         )?;
         encoder.script.add(id, range?, Source::Data(data))
+    }
+
+    fn encode_read(&mut self, encoder: &mut Encoder) -> Option<()> {
+        let Handle { id, buffer } = self.pick(readable)?;
+        let request = self.request(0..buffer.size(), u64::MAX, (1, 1));
+        let range = request.check(0..buffer.size(), (1, 1));
+        let verdict = valid(range.is_some() && self.shadows[id].allows(Usages::COPY_SRC));
+        let result = encoder.real.read_buffer(&buffer, request.bounds());
+        let outcome = result.as_ref().map(drop).map_err(Clone::clone);
+        self.judge_command(encoder, format_args!("read(#{id}, {request:?})"), outcome, verdict)?;
+        let pending = result.ok()?;
+        self.judge(
+            format_args!("wait(unsubmitted read)"),
+            pending.wait(),
+            Err(ErrorKind::Operation),
+        );
+        encoder.script.add(id, range?, Source::Read(pending))
     }
 
     fn copy(&mut self, encoder: &mut Encoder) -> Option<()> {
@@ -276,6 +298,15 @@ impl Model<'_> {
         };
         let Some(submission) = self.judge(format_args!("submit(using {uses:?})"), result, verdict)
         else {
+            for (.., source) in scripts.into_iter().flat_map(|script| script.effects) {
+                if let Source::Read(pending) = source {
+                    self.judge(
+                        format_args!("wait(refused read)"),
+                        pending.wait(),
+                        Err(ErrorKind::Abort),
+                    );
+                }
+            }
             return;
         };
         self.submissions.push(submission);
@@ -285,6 +316,10 @@ impl Model<'_> {
             let bytes = match source {
                 Source::Value(value) => value.to_ne_bytes().repeat((end - start) as usize / 4),
                 Source::Data(data) => data.to_vec(),
+                Source::Read(pending) => {
+                    self.reads.push((pending, self.shadows[id].at(start, end - start).to_vec()));
+                    continue;
+                }
                 Source::Buffer(from, offset) => self.shadows[from].at(offset, end - start).to_vec(),
             };
             self.shadows[id].at(start, end - start).copy_from_slice(&bytes);

@@ -8,6 +8,7 @@
 mod arguments;
 mod buffers;
 mod encoders;
+mod frames;
 mod mapping;
 mod transfers;
 
@@ -16,7 +17,7 @@ use std::fmt::Arguments;
 use ash::vk;
 use fastrand::Rng;
 use vkbuf::{Buffer, BufferUsages as Usages, CommandBuffer, ErrorKind, Pending, ReadBytes};
-use vkbuf::{SharedBuffer, Submission};
+use vkbuf::{Submission, WriteView};
 
 use crate::common::Gpu;
 use crate::engine::Engine;
@@ -28,7 +29,7 @@ const ENCODERS: usize = 3;
 type Action = fn(&mut Model<'_>);
 
 /// What a step can do, and how often.
-const ACTIONS: [(u32, Action); 25] = [
+const ACTIONS: [(u32, Action); 28] = [
     (50, |model| model.create()),
     (10, |model| model.destroy()),
     (10, |model| model.drop_buffer()),
@@ -46,9 +47,12 @@ const ACTIONS: [(u32, Action); 25] = [
     (60, |model| model.view()),
     (30, |model| model.drop_view()),
     (70, |model| model.unmap()),
-    (10, |model| model.share()),
-    (10, |model| model.unshare()),
-    (20, |model| model.run_engine()),
+    (15, |model| model.share()),
+    (13, |model| model.unshare()),
+    (40, |model| model.run_engine()),
+    (40, |model| model.use_arena()),
+    (20, |model| model.begin_write_view()),
+    (20, |model| model.end_write_view()),
     (15, |model| model.flush()),
     (10, |model| model.await_submission()),
     (15, |model| model.housekeep()),
@@ -125,7 +129,10 @@ pub(crate) struct Model<'a> {
     views: Vec<mapping::View>,
     reads: Vec<(Pending<ReadBytes>, Vec<u8>)>,
     submissions: Vec<Submission>,
-    guards: Vec<(usize, SharedBuffer)>,
+    /// Each with its buffer, its offset and what it holds.
+    write_views: Vec<(WriteView, usize, u64, Vec<u8>)>,
+    guards: Vec<frames::Guard>,
+    frames: Option<frames::Frames>,
     /// The buffers that the engine has used since its last barrier.
     engine_used: Vec<usize>,
 }
@@ -156,7 +163,9 @@ impl<'a> Model<'a> {
             views: Vec::new(),
             reads: Vec::new(),
             submissions: Vec::new(),
+            write_views: Vec::new(),
             guards: Vec::new(),
+            frames: None,
             engine_used: Vec::new(),
         }
     }
@@ -178,6 +187,9 @@ impl<'a> Model<'a> {
         self.faulty = false;
         while !self.views.is_empty() {
             self.drop_view();
+        }
+        while !self.write_views.is_empty() {
+            self.end_write_view();
         }
         while !self.reads.is_empty() {
             self.collect_read();
@@ -260,5 +272,14 @@ impl<'a> Model<'a> {
                 self.gpu.sim.iter().for_each(|sim| sim.catch_up());
             }
         }
+    }
+}
+
+impl Drop for Model<'_> {
+    /// vkbuf may use the engine's semaphore until a flush has finished.
+    fn drop(&mut self) {
+        self.heal();
+        self.engine.wait_idle();
+        let _ = self.gpu.queue.flush().and_then(|flushed| flushed.wait());
     }
 }

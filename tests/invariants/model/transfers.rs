@@ -83,6 +83,40 @@ impl Model<'_> {
         }
     }
 
+    pub(super) fn begin_write_view(&mut self) {
+        let Some(Handle { id, buffer }) = self.pick(writable) else { return };
+        let (offset, len) = self.slice_request(buffer.size(), 4);
+        let fits = Request(offset, Some(len)).check(0..buffer.size(), (4, 4)).is_some();
+        let verdict = require(len.is_multiple_of(4), ErrorKind::Operation)
+            .and(valid(fits && writable(&self.shadows[id])));
+        let result = self.gpu.queue.write_buffer_with(&buffer, offset, len);
+        let call = format_args!("write_buffer_with(#{id}, {offset}, {len})");
+        let Some(mut view) = self.judge(call, result, verdict) else { return };
+        let (mut bytes, part) = (vec![0; len as usize], self.fitting(0..len, len, (1, 1)));
+        assert_bytes(&view, &bytes);
+        let data = sample(self.rng.u64(..), part.end - part.start);
+        for bytes in [&mut *view, &mut *bytes] {
+            bytes[part.start as usize..part.end as usize].copy_from_slice(data);
+        }
+        self.write_views.push((view, id, offset, bytes));
+    }
+
+    pub(super) fn end_write_view(&mut self) {
+        let Some(index) = self.index(self.write_views.len()) else { return };
+        let (view, id, offset, bytes) = self.write_views.remove(index);
+        let verdict = valid(self.shadows[id].available());
+        let written = if self.rarely(4) {
+            self.heal();
+            self.note(format_args!("drop(write view of #{id})"));
+            drop(view);
+            verdict.ok()
+        } else {
+            self.judge(format_args!("finish(write view of #{id})"), view.finish(), verdict)
+        };
+        written
+            .inspect(|()| self.shadows[id].at(offset, bytes.len() as u64).copy_from_slice(&bytes));
+    }
+
     pub(super) fn read(&mut self) {
         let Some(Handle { id, buffer }) = self.pick(readable) else { return };
         let request = self.request(0..buffer.size(), u64::MAX, (1, 1));
