@@ -400,6 +400,51 @@ pub enum Reason {
         /// What was needed.
         what: &'static str,
     },
+    /// More memory would pass [`DeviceOptions::memory_budget`](crate::DeviceOptions::memory_budget), or
+    /// what the driver allows in a heap.
+    #[error(
+        "no vkAllocateMemory of {size} bytes fits {}, which is {budget} with {used} in use",
+        heap.map_or("the memory budget".into(), |heap| format!("the budget of heap {heap}"))
+    )]
+    #[non_exhaustive]
+    OverBudget {
+        /// The bytes that were needed.
+        size: u64,
+        /// What counts against the budget already.
+        used: u64,
+        /// The budget.
+        budget: u64,
+        /// An index into [`Device::heaps`](crate::Device::heaps), if the budget is a heap's.
+        heap: Option<usize>,
+    },
+    /// vkbuf holds its share of the driver's `maxMemoryAllocationCount`.
+    #[error("vkbuf holds {count} allocations, which is its share of maxMemoryAllocationCount")]
+    #[non_exhaustive]
+    TooManyAllocations {
+        /// How many.
+        count: u64,
+    },
+    /// An imported `VkBuffer` was not created for one of the descriptor's usages.
+    #[error("the buffer has usage {usage}, so its VkBuffer needs {flag}")]
+    #[non_exhaustive]
+    MissingVulkanUsage {
+        /// The descriptor's usage that cannot be served.
+        usage: BufferUsages,
+        /// The name of the missing flag.
+        flag: &'static str,
+    },
+    /// An import has a map usage, or is mapped at creation.
+    #[error("the buffer is an import, which cannot be mapped")]
+    MappedImport,
+    /// An import overlaps another that is alive.
+    #[error("the buffer overlaps the import of bytes {start}..{end} of its VkBuffer")]
+    #[non_exhaustive]
+    ImportOverlaps {
+        /// The other import's offset.
+        start: u64,
+        /// Its end.
+        end: u64,
+    },
     /// A Vulkan call failed.
     #[error("{call} failed with {result:?}")]
     #[non_exhaustive]
@@ -442,7 +487,9 @@ impl Reason {
             | Self::TooLargeToStage { .. } => ErrorKind::Operation,
             Self::MapAborted | Self::ReadAborted => ErrorKind::Abort,
             Self::StagingFull { .. } | Self::ArenaFull { .. } => ErrorKind::WouldBlock,
-            Self::HostExhausted { .. } => ErrorKind::OutOfMemory,
+            Self::HostExhausted { .. }
+            | Self::OverBudget { .. }
+            | Self::TooManyAllocations { .. } => ErrorKind::OutOfMemory,
             Self::DeviceLost { .. } => ErrorKind::DeviceLost,
             Self::Unsupported { .. } => ErrorKind::Unsupported,
             Self::Vulkan { result, .. } => match *result {
@@ -469,6 +516,9 @@ impl Reason {
             | Self::BadAccess { .. }
             | Self::BadArgument { .. }
             | Self::NotHostWritable
+            | Self::MissingVulkanUsage { .. }
+            | Self::MappedImport
+            | Self::ImportOverlaps { .. }
             | Self::NoDebugGroup
             | Self::OpenDebugGroups { .. }
             | Self::EncoderFull { .. } => ErrorKind::Validation,

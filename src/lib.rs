@@ -44,12 +44,12 @@ pub use bytemuck;
 pub use api::{
     Arena, ArenaFrame, ArenaOptions, ArenaSlice, Buffer, BufferDescriptor, BufferOptions,
     BufferUse, BufferView, BufferViewMut, CommandBuffer, CommandEncoder, Device, DeviceOptions,
-    Limits, Pending, Queue, RawBuffer, RawRecorder, ReadBytes, ShareOptions, SharedBuffer,
-    Submission, SubmitOptions, WriteView,
+    ImportOptions, Limits, Pending, Queue, RawBuffer, RawRecorder, ReadBytes, ShareOptions,
+    SharedBuffer, Submission, SubmitOptions, WriteView,
 };
 pub use error::{Error, ErrorKind, LostReason, Reason, Result};
 pub use flags::{BufferUsages, Location, MapMode, MapState};
-pub use stats::{MemoryReport, Stats};
+pub use stats::{Heap, MemoryReport, Stats};
 pub use vulkan::{AdapterInfo, QueueLock, RawDevice, RawFeatures};
 
 /// The programs in the manual run as tests.
@@ -57,5 +57,6 @@ pub use vulkan::{AdapterInfo, QueueLock, RawDevice, RawFeatures};
 #[doc = include_str!("../README.md")]
 #[doc = include_str!("../docs/operations.md")]
 #[doc = include_str!("../docs/embedding.md")]
+#[doc = include_str!("../docs/memory.md")]
 #[doc = include_str!("../docs/performance.md")]
 struct Manual;

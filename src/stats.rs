@@ -87,7 +87,7 @@ counters! {
     scatter_dispatches,
     /// Table entries in those dispatches.
     scatter_entries,
-    /// Allocations from gpu-allocator, each with a `VkBuffer`.
+    /// `VkBuffer`s created and given memory.
     allocations,
     /// Bytes that went through staging memory.
     bytes_staged,
@@ -95,6 +95,10 @@ counters! {
     bytes_direct,
     /// Bytes zeroed because they could be read before they were written.
     bytes_zeroed,
+    /// Successful calls of `vkAllocateMemory`.
+    driver_allocations,
+    /// Calls of `vkFreeMemory`.
+    driver_frees,
 }
 
 /// Where a device's memory is, in bytes.
@@ -113,9 +117,27 @@ pub struct MemoryReport {
     pub staging_bytes: u64,
     /// The most that `staging_bytes` has been.
     pub peak_staging_bytes: u64,
-    /// Memory outside the budget that the program holds: copies behind mappings, read results, and
-    /// data in encoders that are not yet submitted.
+    /// Memory outside the budget that the program holds: arenas, write views, copies behind mappings, read
+    /// results, and data in encoders that are not yet submitted.
     pub held_bytes: u64,
     /// Memory that will be freed once the GPU has finished with it.
     pub pending_free_bytes: u64,
+    /// The part of `allocated_bytes` that is kept for reuse, or reserved and not in use.
+    pub kept_bytes: u64,
+}
+
+/// One of the device's memory heaps, in bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Heap {
+    /// Its size.
+    pub size: u64,
+    /// Whether it is the GPU's own memory.
+    pub device_local: bool,
+    /// The `VkDeviceMemory` that vkbuf holds in it.
+    pub allocated_bytes: u64,
+    /// How much the driver lets this process use now, if it has `VK_EXT_memory_budget`.
+    pub driver_budget: Option<u64>,
+    /// How much the whole process uses, likewise.
+    pub driver_usage: Option<u64>,
 }

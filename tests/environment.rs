@@ -43,6 +43,9 @@ fn variables_override_options_and_what_is_missing_is_named() {
             &format!(r#"{name} is "yes""#),
         );
     }
+    let budget = |value| open_with(&[("VKBUF_MEMORY_BUDGET", value)], new().memory_budget(1));
+    assert_fails(budget("64M"), Unsupported, r#"is "64M"; it must be a whole number of bytes"#);
+    assert_eq!(budget("67108864").unwrap().limits().staging_budget, 16 << 20);
     for (value, option, direct) in [("1", false, 4), ("0", true, 0), ("", true, 4)] {
         let device =
             open_with(&[("VKBUF_DIRECT_WRITES", value)], new().direct_writes(option)).unwrap();

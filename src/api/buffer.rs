@@ -23,7 +23,7 @@ pub struct Buffer(pub(super) engine::Buffer);
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct RawBuffer {
-    /// The `VkBuffer`. It is vkbuf's: never destroy it.
+    /// The `VkBuffer`. Unless it was imported, it is vkbuf's: never destroy it.
     pub handle: vk::Buffer,
     /// Where the bytes start in `handle`. For a [`Buffer`] it is a multiple of 256.
     pub offset: u64,
@@ -61,6 +61,11 @@ impl Buffer {
     /// The label that it was created with.
     pub fn label(&self) -> Option<&str> {
         self.0.label().map(|label| &**label)
+    }
+
+    /// Where its memory is: an index into [`Device::heaps`](crate::Device::heaps). `None` for an import.
+    pub fn heap(&self) -> Option<usize> {
+        self.0.region().heap.map(usize::from)
     }
 
     /// A requested map is `Pending` until some wait, `.await`, `is_ready`, submit or

@@ -1,9 +1,14 @@
 //! What describes a buffer to create.
 
+use std::any::Any;
+use std::fmt;
+use std::sync::Arc;
+
 use ash::vk;
 
-use crate::engine::BufferSettings;
-use crate::validate::BufferUsages;
+use crate::engine::{BufferSettings, Description};
+use crate::flags::{BufferUsages, Location};
+use crate::vulkan::Import;
 
 /// Describes a buffer to create.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -18,6 +23,14 @@ pub struct BufferDescriptor<'a> {
     pub mapped_at_creation: bool,
 }
 
+impl BufferDescriptor<'_> {
+    #[inline]
+    pub(super) fn to_description(self) -> Description {
+        let Self { label, size, usage, mapped_at_creation: mapped } = self;
+        Description { label: label.map(Arc::from), size, usage, mapped }
+    }
+}
+
 /// What [`Device::create_buffer_with`](crate::Device::create_buffer_with) adds to a [`BufferDescriptor`].
 #[derive(Clone, Copy, Debug, Default)]
 #[must_use]
@@ -27,6 +40,11 @@ impl BufferOptions {
     /// Adds nothing.
     pub fn new() -> Self {
         Self::default()
+    }
+
+    /// The kind of memory, as for [`Device::create_buffer_in`](crate::Device::create_buffer_in).
+    pub fn location(self, location: Location) -> Self {
+        Self(BufferSettings { location, ..self.0 })
     }
 
     /// Vulkan usage that WebGPU has no name for, such as texel buffers or acceleration structures.
@@ -48,5 +66,35 @@ impl BufferOptions {
         let other_families = bits.fold(0, |all, bit| all | bit);
         let highest_family = families.iter().copied().max();
         Self(BufferSettings { other_families, highest_family, ..self.0 })
+    }
+}
+
+/// The engine's own `VkBuffer`, for [`Device::import_buffer`](crate::Device::import_buffer).
+#[derive(Clone)]
+#[must_use]
+pub struct ImportOptions(pub(super) Import);
+
+impl ImportOptions {
+    /// The bytes of `handle` from `offset` on, which is a multiple of 256. `vulkan_usage` is the usage that
+    /// it was created with, or a part of that.
+    pub fn new(handle: vk::Buffer, offset: u64, vulkan_usage: vk::BufferUsageFlags) -> Self {
+        Self(Import { handle, offset, usage: vulkan_usage, owner: None })
+    }
+
+    /// Gives vkbuf a value to drop after its last use of the range, such as one that frees the `VkBuffer`.
+    /// It is dropped under no lock, inside a later call on any thread, and its drop must not call
+    /// [`Device::destroy`](crate::Device::destroy). If the import fails, it is dropped there.
+    pub fn owner(self, owner: impl Any + Send + Sync) -> Self {
+        Self(Import { owner: Some(Arc::new(owner)), ..self.0 })
+    }
+}
+
+impl fmt::Debug for ImportOptions {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ImportOptions")
+            .field("handle", &self.0.handle)
+            .field("offset", &self.0.offset)
+            .field("vulkan_usage", &self.0.usage.as_raw())
+            .finish_non_exhaustive()
     }
 }

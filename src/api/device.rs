@@ -7,11 +7,12 @@ use bytemuck::NoUninit;
 
 use super::{
     Arena, ArenaOptions, Buffer, BufferDescriptor, BufferOptions, CommandEncoder, DeviceOptions,
-    Limits, Pending, Queue,
+    ImportOptions, Limits, Pending, Queue,
 };
 use crate::engine::{self, Engine, Notice, Settings};
 use crate::error::{Error, LostReason, Outcome, Result};
-use crate::stats::{MemoryReport, Stats};
+use crate::flags::Location;
+use crate::stats::{Heap, MemoryReport, Stats};
 use crate::validate::{BufferUsages, MAX_MAPPED_AT_CREATION};
 use crate::vulkan::{self, AdapterInfo, Messages, RawDevice};
 
@@ -113,6 +114,31 @@ impl Device {
         self.create("create_buffer", descriptor, BufferOptions::new())
     }
 
+    /// As [`create_buffer`](Self::create_buffer), in a chosen kind of memory. A buffer at
+    /// [`Location::Host`] or [`Location::DeviceMapped`] is zeroed at once, and has a
+    /// [`host_pointer`](crate::SharedBuffer::host_pointer).
+    ///
+    /// ```
+    /// # use vkbuf::*;
+    /// # let device = Device::new(DeviceOptions::default())?;
+    /// let usage = BufferUsages::STORAGE;
+    /// let descriptor = BufferDescriptor { label: None, size: 4, usage, mapped_at_creation: false };
+    /// let counter = device.create_buffer_in(Location::Host, &descriptor)?.share()?;
+    /// assert_eq!(unsafe { counter.host_pointer().unwrap().cast::<u32>().read() }, 0);
+    /// # Ok::<(), Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// As for `create_buffer`.
+    pub fn create_buffer_in(
+        &self,
+        location: Location,
+        descriptor: &BufferDescriptor<'_>,
+    ) -> Result<Buffer> {
+        self.create("create_buffer_in", descriptor, BufferOptions::new().location(location))
+    }
+
     /// Creates a buffer that holds `data`, of any length and with any usage. It may submit and wait
     /// as [`Queue::write_buffer`](crate::Queue::write_buffer) does.
     ///
@@ -160,11 +186,70 @@ impl Device {
         descriptor: &BufferDescriptor<'_>,
         options: BufferOptions,
     ) -> Result<Buffer> {
-        let label = descriptor.label.map(Arc::from);
-        let &BufferDescriptor { size, usage, mapped_at_creation, .. } = descriptor;
-        (self.engine.create_buffer(&label, (size, usage, mapped_at_creation), options.0))
+        let wanted = descriptor.to_description();
+        let buffer = self.engine.create_buffer(&wanted, options.0);
+        buffer
             .map(Buffer)
-            .map_err(|reason| self.engine.fail(operation, label.as_ref(), reason))
+            .map_err(|reason| self.engine.fail(operation, wanted.label.as_ref(), reason))
+    }
+
+    /// Adopts `descriptor.size` bytes of the engine's own `VkBuffer` as a [`Buffer`]. Its contents count as
+    /// written, and vkbuf touches no byte outside the range. Without `STORAGE_BUFFER` usage, many small
+    /// writes cost more. The call submits only to wait for a dropped import of the same bytes.
+    ///
+    /// The manual's page on memory has examples.
+    ///
+    /// # Errors
+    ///
+    /// `Validation`: as for [`create_buffer`](Self::create_buffer); the handle is null, or the offset is not
+    /// a multiple of 256; the descriptor has a map usage or is mapped at creation; the Vulkan usage cannot
+    /// serve the descriptor's; the range overlaps a live import's.
+    ///
+    /// # Safety
+    ///
+    /// - The handle is a bound `VkBuffer` of this device, which has the stated usage and contains the range.
+    ///   vkbuf's queue family may use it, and no other buffer of vkbuf's aliases its memory.
+    /// - It stays so until the owner is dropped. With no owner, that is until the buffer has been dropped
+    ///   and a later flush has finished, or until the device is destroyed.
+    /// - Earlier work on the range has finished, or is ordered before vkbuf's by a barrier or a semaphore.
+    ///   Meanwhile the engine uses the range only as it would any other `Buffer`, or on the host while
+    ///   vkbuf has no work on it.
+    pub unsafe fn import_buffer(
+        &self,
+        descriptor: &BufferDescriptor<'_>,
+        options: ImportOptions,
+    ) -> Result<Buffer> {
+        let wanted = descriptor.to_description();
+        // SAFETY: the caller's contract.
+        let buffer = unsafe { self.engine.import_buffer(&wanted, &options.0) };
+        buffer
+            .map(Buffer)
+            .map_err(|reason| self.engine.fail("import_buffer", wanted.label.as_ref(), reason))
+    }
+
+    /// Allocates ahead, so that `bytes` are free for buffers at `location`, and keeps that memory until
+    /// [`trim`](Self::trim). A buffer takes up to an eighth more than its size. It may submit, to get memory
+    /// back.
+    ///
+    /// ```
+    /// # use vkbuf::*;
+    /// # let device = Device::new(DeviceOptions::default())?;
+    /// device.reserve(Location::Device, 64 << 20)?;
+    /// let before = device.stats();
+    /// let usage = BufferUsages::VERTEX | BufferUsages::COPY_DST;
+    /// let descriptor = BufferDescriptor { label: None, size: 20 << 20, usage, mapped_at_creation: false };
+    /// let meshes = [device.create_buffer(&descriptor)?, device.create_buffer(&descriptor)?];
+    /// assert_eq!((device.stats() - before).driver_allocations, 0);
+    /// # Ok::<(), Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// `OutOfMemory`.
+    pub fn reserve(&self, location: Location, bytes: u64) -> Result<()> {
+        self.engine
+            .reserve(location, bytes)
+            .map_err(|reason| self.engine.fail("reserve", None, reason))
     }
 
     /// Creates an [`Arena`], with its first block. It may submit, to get memory back.
@@ -231,7 +316,13 @@ impl Device {
         self.engine.memory_report()
     }
 
-    /// Gives idle memory back: staging blocks, empty slabs and pools. It never submits or waits for
+    /// The device's memory heaps, with vkbuf's share of each and the driver's budget.
+    pub fn heaps(&self) -> Vec<Heap> {
+        self.engine.heaps()
+    }
+
+    /// Gives idle memory back: what is kept or reserved, staging blocks, empty slabs and pools.
+    /// It never submits or waits for
     /// the GPU, so to get everything, first wait for a [`Queue::flush`].
     pub fn trim(&self) {
         self.engine.poll();

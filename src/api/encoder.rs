@@ -14,7 +14,7 @@ use crate::validate::{self, Request, Unit};
 /// Records commands that run, in order, when its [`CommandBuffer`] is submitted.
 ///
 /// A command that fails makes the encoder invalid: every later command, and `finish`, return that
-/// first error. Whether a buffer is mapped or destroyed is checked at the submit.
+/// first error. Any command can fail with `OutOfMemory`. Whether a buffer is mapped or destroyed is checked at the submit.
 ///
 /// ```
 /// # use vkbuf::*;
@@ -253,8 +253,8 @@ impl CommandEncoder {
         if let Some(error) = &self.error {
             return Err(error.clone());
         }
-        let alive = self.commands.engine().gpu().check().map_err(Refusal::from);
-        alive.and_then(|()| command(self)).map_err(|refusal| {
+        let ready = self.commands.engine().gpu().check().and_then(|()| self.commands.make_room(2));
+        ready.map_err(Refusal::from).and_then(|()| command(self)).map_err(|refusal| {
             let refusal = refusal.or_blame(self.label.as_ref());
             self.error.insert(self.commands.engine().refuse(operation, refusal)).clone()
         })

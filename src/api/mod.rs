@@ -17,7 +17,7 @@ mod write_view;
 pub use arena::{Arena, ArenaFrame, ArenaOptions, ArenaSlice};
 pub use buffer::{Buffer, RawBuffer};
 pub use declared::{BufferUse, RawRecorder};
-pub use descriptor::{BufferDescriptor, BufferOptions};
+pub use descriptor::{BufferDescriptor, BufferOptions, ImportOptions};
 pub use device::Device;
 pub use encoder::{CommandBuffer, CommandEncoder};
 pub use options::{DeviceOptions, Limits};

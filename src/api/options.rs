@@ -65,6 +65,18 @@ impl DeviceOptions {
         Self(Settings { staging_budget: bytes, ..self.0 })
     }
 
+    /// Caps all the `VkDeviceMemory` that vkbuf holds (`VKBUF_MEMORY_BUDGET`; no cap by default). Past it, a
+    /// call fails with `OutOfMemory`. A staging budget is lowered to at most a quarter of it.
+    pub fn memory_budget(self, bytes: u64) -> Self {
+        Self(Settings { memory_budget: bytes, ..self.0 })
+    }
+
+    /// How much freed memory is kept for reuse, so that a steady program allocates none: 256 MiB by
+    /// default. What is not used for 1,000 submits goes back.
+    pub fn kept_memory(self, bytes: u64) -> Self {
+        Self(Settings { kept_memory: bytes, ..self.0 })
+    }
+
     /// How many threads share a large memcpy, the caller's included: 1 to 64. The default is one a
     /// core, up to 8. They start on first need.
     pub fn copy_threads(self, copy_threads: usize) -> Self {

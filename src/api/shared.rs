@@ -1,5 +1,7 @@
 //! The guard under which an engine's own commands use a buffer.
 
+use std::ptr::NonNull;
+
 use ash::vk;
 
 use super::{Buffer, RawBuffer};
@@ -48,6 +50,16 @@ impl SharedBuffer {
     /// The buffer, for writes and vkbuf's other calls.
     pub fn buffer(&self) -> &Buffer {
         &self.buffer
+    }
+
+    /// The first byte of a buffer at [`Location::Host`](crate::Location::Host) or
+    /// [`Location::DeviceMapped`](crate::Location::DeviceMapped), in coherent memory. It is `None` for any
+    /// other buffer, and once the device is lost.
+    ///
+    /// It is valid for the buffer's size until this guard is dropped or the device is destroyed. Keeping the
+    /// host's accesses apart from the GPU's, vkbuf's writes and copies included, is up to the engine.
+    pub fn host_pointer(&self) -> Option<NonNull<u8>> {
+        self.share.host_pointer()
     }
 
     /// Ends the share when `semaphore` reaches `value`, with no submit. The buffer's maps and its free

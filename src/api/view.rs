@@ -8,7 +8,7 @@ use crate::engine::View;
 use crate::util::HeapBytes;
 
 /// Mapped bytes to read. It derefs to `[u8]`, in cached memory, and stays readable even after the
-/// buffer or the device is destroyed. Drop it before [`Buffer::unmap`].
+/// buffer or the device is destroyed. Drop it before [`unmap`](crate::Buffer::unmap).
 #[derive(Debug)]
 pub struct BufferView(pub(super) View);
 

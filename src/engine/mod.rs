@@ -14,22 +14,23 @@ mod settings;
 mod staging;
 mod teardown;
 
-use std::any::Any;
 use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU64, AtomicUsize};
 
+use ash::vk;
+
 pub(crate) use ops::{
-    Arena, ArenaSettings, Buffer, BufferInner, BufferSettings, Commands, DeclaredUse, EngineUse,
-    Frame, Notice, Readback, Share, StagedBytes, View, Work,
+    Arena, ArenaSettings, Buffer, BufferInner, BufferSettings, Commands, DeclaredUse, Description,
+    EngineUse, Frame, Notice, Readback, Share, StagedBytes, View, Work,
 };
 pub(crate) use settings::Settings;
 
 use crate::error::{Error, Outcome, Reason, Refusal};
-use crate::stats::{MemoryReport, Stats};
+use crate::stats::{Heap, MemoryReport, Stats};
 use crate::util::{Copier, Mutex, QuickLock};
-use crate::vulkan::{Gpu, Messages, RawDevice, Store};
+use crate::vulkan::{Gpu, MemorySettings, Messages, Owner, RawDevice, Store};
 use buffers::Lanes;
 use ops::{LaneExtra, Lists};
 use queue::Queue;
@@ -54,7 +55,7 @@ pub(crate) struct Engine {
     spare_lists: QuickLock<Lists>,
     messages: Arc<Messages>,
     /// Teardown destroys the device's objects under this lock, and then takes the owner.
-    owner: Mutex<Option<Arc<dyn Any + Send + Sync>>>,
+    owner: Mutex<Option<Owner>>,
 }
 
 // A panic under its locks can only come from a logger or the queue lock, and is undone like an error.
@@ -75,12 +76,20 @@ impl Engine {
         // SAFETY: the caller's contract.
         let gpu = Arc::new(unsafe { Gpu::adopt(raw) }?);
         settings.check_against(&gpu.info)?;
-        let (store, tuning) = (Store::new(Arc::clone(&gpu), settings.direct_writes), gpu.tuning());
+        let Settings { direct_writes, memory_budget, kept_memory, .. } = settings;
+        let store = Store::new(
+            Arc::clone(&gpu),
+            MemorySettings { direct_writes, memory_budget, kept_memory },
+        );
+        let tuning = gpu.tuning();
         let raw_queue = gpu.main_queue.clone();
         let engine = Arc::new(Self {
             queue: Queue::new(&gpu, raw_queue, Arc::clone(&store), tuning, settings.deterministic)?,
             lanes: Lanes::default(),
-            staging: Pool::new(settings.staging_budget, tuning.staging_block),
+            staging: Pool::new(
+                settings.staging_share(settings.staging_budget),
+                tuning.staging_block,
+            ),
             copier: Copier::new(settings.copy_threads),
             stats: Mutex::default(),
             held: Arc::default(),
@@ -120,7 +129,8 @@ impl Engine {
     pub(crate) fn stats(&self) -> Stats {
         let mut stats = *self.stats.lock();
         self.lanes.each().for_each(|lane| stats += lane.stats());
-        Stats { allocations: self.store.allocations(), ..stats }
+        stats += self.store.stats();
+        stats
     }
 
     pub(crate) fn memory_report(&self) -> MemoryReport {
@@ -129,6 +139,19 @@ impl Engine {
         report.held_bytes = self.held.load(Relaxed);
         self.lanes.each().for_each(|lane| lane.report(&mut report));
         report
+    }
+
+    pub(crate) fn heaps(&self) -> Vec<Heap> {
+        let drivers = self.gpu.pin().ok().and_then(|pin| self.gpu.heap_budgets(pin.live()));
+        let ours = self.store.heap_bytes();
+        let heap = |(index, heap): (usize, &vk::MemoryHeap)| Heap {
+            size: heap.size,
+            device_local: heap.flags.contains(vk::MemoryHeapFlags::DEVICE_LOCAL),
+            allocated_bytes: ours[index],
+            driver_budget: drivers.map(|all| all[index].0),
+            driver_usage: drivers.map(|all| all[index].1),
+        };
+        self.gpu.heaps.iter().enumerate().map(heap).collect()
     }
 
     /// Turns a failure into the caller's error. If the device is lost, everything pending completes,

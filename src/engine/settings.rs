@@ -20,6 +20,8 @@ pub(crate) struct Settings {
     pub(crate) deterministic: bool,
     pub(crate) max_buffer_size: Option<u64>,
     pub(crate) staging_budget: u64,
+    pub(crate) memory_budget: u64,
+    pub(crate) kept_memory: u64,
     pub(crate) copy_threads: usize,
     pub(crate) completion_thread: bool,
 }
@@ -34,6 +36,8 @@ impl Default for Settings {
             deterministic: false,
             max_buffer_size: None,
             staging_budget: 64 << 20,
+            memory_budget: u64::MAX,
+            kept_memory: 256 << 20,
             copy_threads: thread::available_parallelism()
                 .map_or(1, |cores| cores.get().min(DEFAULT_COPY_THREADS)),
             completion_thread: true,
@@ -62,6 +66,13 @@ impl Settings {
                 }
             }
         }
+        if let Some(text) = variable("VKBUF_MEMORY_BUDGET") {
+            self.memory_budget = text.parse().map_err(|_| {
+                Reason::unsupported(format!(
+                    "VKBUF_MEMORY_BUDGET is {text:?}; it must be a whole number of bytes"
+                ))
+            })?;
+        }
         let Self { staging_budget: budget, copy_threads: threads, .. } = self;
         if budget < MIN_STAGING_BUDGET {
             return Err(Reason::unsupported(format!(
@@ -74,6 +85,11 @@ impl Settings {
             )));
         }
         Ok(self)
+    }
+
+    /// A staging budget, lowered if need be so that it leaves most of the memory budget to buffers.
+    pub(super) fn staging_share(&self, budget: u64) -> u64 {
+        budget.min((self.memory_budget / 4).max(MIN_STAGING_BUDGET))
     }
 
     pub(super) fn check_against(&self, adapter: &AdapterInfo) -> Outcome {

@@ -55,14 +55,15 @@ impl Engine {
         self.gpu.close();
         let mut owner = self.owner.lock();
         // SAFETY: the device is closed, and the GPU has finished.
-        unsafe {
+        let importers = unsafe {
             self.queue.close(&self.gpu);
             drop(self.staging.close());
-            self.store.close();
-        }
+            self.store.close()
+        };
         let taken = owner.take();
         drop(owner);
         self.stop_threads();
+        drop(importers);
         drop(taken);
         Ok(())
     }

@@ -13,9 +13,17 @@ pub(crate) const MAX_BLOCK_SIZE: u64 = 1 << (OFFSET_BITS - 1);
 /// that Vulkan may ask for a descriptor's offset or a non-coherent atom.
 pub(crate) const ALIGNMENT: u64 = 256;
 
+/// Set in every address of a block that cannot be bound as a storage buffer.
+const NO_SHADER: u64 = 1 << 63;
+
+#[inline]
+pub(super) fn shaders_can_bind(address: u64) -> bool {
+    address & NO_SHADER == 0
+}
+
 #[inline]
 pub(crate) fn block_of(address: u64) -> usize {
-    (address >> OFFSET_BITS) as usize
+    ((address & !NO_SHADER) >> OFFSET_BITS) as usize
 }
 
 #[inline]
@@ -38,6 +46,11 @@ impl Extent {
 
     pub(crate) fn of_block(block: usize, len: u64) -> Self {
         Self::new((block as u64) << OFFSET_BITS, len)
+    }
+
+    /// Marks a whole block, before any of its addresses is used.
+    pub(crate) fn hidden_from_shaders(self) -> Self {
+        Self { start: self.start | NO_SHADER, end: self.end | NO_SHADER }
     }
 
     /// The addresses of a checked span of the buffer that lies at `self`.

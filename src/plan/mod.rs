@@ -6,6 +6,7 @@
 
 mod barrier;
 mod batch;
+mod chunks;
 mod disjoint;
 mod extent;
 mod free_ranges;
@@ -27,13 +28,14 @@ mod tests;
 
 pub(crate) use barrier::{Barrier, Neighbours, Stages};
 pub(crate) use batch::{Batch, Command, Marker, RawCommands};
+pub(crate) use chunks::{Chunks, Cut, KEPT_SUBMITS, Kind};
 pub(crate) use extent::{ALIGNMENT, Extent, MAX_BLOCK_SIZE, Transfer, block_of, offset_of};
 pub(crate) use free_ranges::FreeRanges;
 pub(crate) use memory_types::{Home, MemoryType, choose_memory_types};
 pub(crate) use paths::Tuning;
 pub(crate) use planner::Planner;
 pub(crate) use serial::{Serial, SerialQueue};
-pub(crate) use slabs::{SLAB_SIZE, Slabs};
+pub(crate) use slabs::Slabs;
 pub(crate) use staging::{MIN_STAGING_BUDGET, StagingBudget};
 pub(crate) use steps::{Plan, Scatter, Step};
 pub(crate) use unzeroed::Unzeroed;

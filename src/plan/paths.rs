@@ -1,6 +1,7 @@
 //! Picks a path for each of a set of transfers that do not conflict: the scatter shader for many
 //! small ones, `vkCmdUpdateBuffer` for a few small uploads, and `vkCmdCopyBuffer` for the rest.
 
+use super::extent::shaders_can_bind;
 use super::sort::sort;
 use super::{Extent, Plan, Scatter, Step, Transfer};
 
@@ -96,7 +97,9 @@ impl Paths {
             let may_dispatch = group.len() >= scatter_min && {
                 let mut bound = empty_scatter(group[0], 0);
                 group.iter().for_each(|&transfer| bind(&mut bound, transfer));
-                !in_use_elsewhere(bound.source) && !in_use_elsewhere(bound.destination)
+                let may_bind =
+                    |extent: Extent| shaders_can_bind(extent.start) && !in_use_elsewhere(extent);
+                may_bind(bound.source) && may_bind(bound.destination)
             };
             if may_dispatch
                 && let Some(scatter) = scatter_whole(group, scatter_max, &mut plan.table)

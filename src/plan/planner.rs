@@ -6,6 +6,7 @@
 //! A barrier names only the stages in play. Each makes later work wait at all the stages that vkbuf
 //! itself uses, so any later barrier from one of those also covers what came before the earlier one.
 
+use std::collections::TryReserveError;
 use std::mem::discriminant;
 
 use super::disjoint::Marks;
@@ -81,6 +82,18 @@ impl Planner {
         self.paths.trim();
         (self.fills, self.uploads, self.copies, self.marks) = Default::default();
         (self.resolved, self.scratch, self.plan) = Default::default();
+    }
+
+    /// Takes ahead the heap memory that a plan for very many `commands` needs, which could otherwise run
+    /// out where that cannot be reported.
+    pub(crate) fn make_room(&mut self, commands: usize) -> Result<(), TryReserveError> {
+        if commands > MAX_BULK {
+            self.plan.clear();
+            self.plan.steps.try_reserve(2 * commands + MAX_BULK)?;
+            self.plan.regions.try_reserve(commands + MAX_BULK)?;
+            self.plan.table.try_reserve(commands + MAX_BULK)?;
+        }
+        Ok(())
     }
 
     /// Each list of commands comes with the address of its encoder's data.

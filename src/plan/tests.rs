@@ -174,15 +174,20 @@ fn slots_never_overlap_and_empty_slabs_go_back() {
     for mut random in seeds().take(10) {
         let (mut slabs, mut blocks, mut live) =
             (Slabs::default(), BTreeSet::new(), Vec::<Extent>::new());
+        let mut sizes = HashMap::new();
         for step in 0..3000 {
             if random.u8(0..10) < if step < 1500 { 7 } else { 2 } {
                 let size = ALIGNMENT * random.u64(1..=512);
                 let slot = slabs.take(size).unwrap_or_else(|| {
                     let block = (0..).find(|&block| blocks.insert(block)).unwrap();
-                    slabs.add(block, size);
-                    slabs.take(size).unwrap()
+                    let bytes = slabs.next_size(size);
+                    sizes.insert(block, bytes);
+                    slabs.add(Extent::of_block(block, bytes), size)
                 });
-                assert!(blocks.contains(&block_of(slot.start)) && offset_of(slot.end) <= SLAB_SIZE);
+                assert!(
+                    blocks.contains(&block_of(slot.start))
+                        && offset_of(slot.end) <= sizes[&block_of(slot.start)]
+                );
                 assert!(slot.len() == size && slot.start.is_multiple_of(ALIGNMENT));
                 assert!(
                     live.iter().all(|other| other.end <= slot.start || slot.end <= other.start)
@@ -197,7 +202,7 @@ fn slots_never_overlap_and_empty_slabs_go_back() {
             }
         }
         let mut returned = Vec::from_iter(live.iter().filter_map(|slot| slabs.give(slot.start)));
-        returned.extend(slabs.trim());
+        returned.extend(slabs.age(true));
         returned.sort_unstable();
         assert_eq!(returned, Vec::from_iter(blocks));
     }

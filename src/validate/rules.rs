@@ -230,3 +230,43 @@ pub(crate) fn queue_family(family: u32, count: usize) -> Outcome {
         "the device has no such family",
     )
 }
+
+/// Each usage, and the `VkBufferUsageFlags` bit that serves it.
+const VULKAN_USAGES: [(Usages, u32, &str); 8] = [
+    (Usages::COPY_SRC, 0x1, "VK_BUFFER_USAGE_TRANSFER_SRC_BIT"),
+    (Usages::COPY_DST, 0x2, "VK_BUFFER_USAGE_TRANSFER_DST_BIT"),
+    (Usages::QUERY_RESOLVE, 0x2, "VK_BUFFER_USAGE_TRANSFER_DST_BIT"),
+    (Usages::UNIFORM, 0x10, "VK_BUFFER_USAGE_UNIFORM_BUFFER_BIT"),
+    (Usages::STORAGE, 0x20, "VK_BUFFER_USAGE_STORAGE_BUFFER_BIT"),
+    (Usages::INDEX, 0x40, "VK_BUFFER_USAGE_INDEX_BUFFER_BIT"),
+    (Usages::VERTEX, 0x80, "VK_BUFFER_USAGE_VERTEX_BUFFER_BIT"),
+    (Usages::INDIRECT, 0x100, "VK_BUFFER_USAGE_INDIRECT_BUFFER_BIT"),
+];
+
+/// A range of the engine's `VkBuffer`, which has `vulkan_usage`.
+pub(crate) fn import(
+    shape: Shape,
+    mapped: bool,
+    is_null: bool,
+    offset: u64,
+    vulkan_usage: u32,
+) -> Outcome {
+    argument("the handle", 0, !is_null, "an import needs a VkBuffer")?;
+    argument("offset", offset, offset.is_multiple_of(256), "it must be a multiple of 256")?;
+    argument(
+        "offset",
+        offset,
+        offset.checked_add(shape.size).is_some(),
+        "the range ends past 2^64",
+    )?;
+    if mapped || shape.usage.is_mappable() {
+        return Err(Reason::MappedImport);
+    }
+    let unserved = |&(usage, bit, _): &(Usages, u32, _)| {
+        shape.usage.contains(usage) && vulkan_usage & bit == 0
+    };
+    match VULKAN_USAGES.into_iter().find(unserved) {
+        Some((usage, _, flag)) => Err(Reason::MissingVulkanUsage { usage, flag }),
+        None => Ok(()),
+    }
+}

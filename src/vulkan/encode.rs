@@ -12,9 +12,7 @@ use ash::vk::{self, Handle};
 use super::scatter::{SETS_PER_POOL, ScatterPipeline};
 use super::{CommandList, CommandPools, Gpu, HostBytes, Lease, Live, Region, Store};
 use crate::error::Outcome;
-use crate::plan::{
-    Barrier, Extent, Marker, Plan, Scatter, Serial, Step, Transfer, block_of, offset_of,
-};
+use crate::plan::{Barrier, Extent, Marker, Plan, Scatter, Serial, Step, Transfer, block_of};
 use crate::stats::Stats;
 
 /// What one queue encodes with.
@@ -215,8 +213,8 @@ impl Encoding<'_> {
         let from = self.region(SOURCE, transfers[0].source_extent());
         let to = self.region(DESTINATION, transfers[0].destination);
         let regions = Vec::from_iter(transfers.iter().map(|transfer| vk::BufferCopy {
-            src_offset: offset_of(transfer.source),
-            dst_offset: offset_of(transfer.destination.start),
+            src_offset: from.offset_of(transfer.source),
+            dst_offset: to.offset_of(transfer.destination.start),
             size: transfer.destination.len(),
         }));
         // SAFETY: no byte is written twice, or both read and written (VUID-vkCmdCopyBuffer-pRegions-00117).

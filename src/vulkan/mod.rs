@@ -15,7 +15,8 @@ pub(crate) use command_lists::{CommandList, CommandPools};
 pub(crate) use device::{Gpu, Hold, Live, Messages, adapters, choose_adapter, open};
 pub(crate) use encode::{CommandBuffers, Encoder};
 pub(crate) use memory::{
-    HostBlock, HostBytes, Lease, Lender, Placement, Region, Store, drain_stores,
+    HostBlock, HostBytes, Import, Lease, Lender, MemorySettings, Owner, Placement, Region, Store,
+    drain_stores,
 };
 pub(crate) use milestone::{LastUse, Milestone, MilestoneQueue, Milestones};
 pub(crate) use submit::{Batches, Point, RawQueue, Signals};

@@ -6,6 +6,7 @@ mod common;
 mod create;
 mod device;
 mod encode;
+mod import;
 mod map;
 mod paths;
 mod pending;

@@ -5,6 +5,7 @@
 // Each test binary uses a different part.
 #![allow(dead_code)]
 
+mod engine_buffer;
 #[path = "../sim/mod.rs"]
 pub(crate) mod sim;
 
@@ -17,6 +18,8 @@ use std::time::Duration;
 use vkbuf::ash::{self, vk};
 use vkbuf::*;
 
+#[allow(unused_imports, reason = "each test binary uses a different part")]
+pub(crate) use engine_buffer::EngineBuffer;
 use sim::{Profile, Sim};
 
 pub(crate) const RW: BufferUsages = BufferUsages::COPY_SRC.union(BufferUsages::COPY_DST);

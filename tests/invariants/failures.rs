@@ -155,6 +155,22 @@ impl Run {
         }
         drop(arena);
 
+        // Memory ahead of need, at a location, and the engine's own.
+        self.attempt(|| device.reserve(Location::DeviceOrHost, LARGE))?;
+        let descriptor =
+            BufferDescriptor { label: None, size: 8, usage: RW, mapped_at_creation: false };
+        let located = self.attempt(|| device.create_buffer_in(Location::Host, &descriptor))?;
+        let engines = self.sim.without_faults(|| {
+            EngineBuffer::new(device, vk::BufferUsageFlags::TRANSFER_SRC, sample(9, 8))
+        });
+        let imported = engines.import(device, BufferUsages::COPY_SRC);
+        let imported = self.attempt(|| imported.clone())?;
+        encode(&|encoder| {
+            encoder.copy_buffer_to_buffer(&imported, 0, &located, 0, None)?;
+            encoder.copy_buffer_to_buffer(&located, 0, &large, 3300, None)
+        })?;
+        expect(3300, sample(9, 8));
+
         // Every way to read.
         let listed = self.await_result(|| {
             let mut encoder = device.create_command_encoder(None);

@@ -54,6 +54,21 @@ fn live_buffers(gpu: &Gpu, count: u64) -> Cost {
     cost
 }
 
+/// The same with buffers too large for a slab, of which there are a tenth as many.
+fn large_buffers(gpu: &Gpu, count: u64) -> Cost {
+    let mut rng = Rng::with_seed(0);
+    let create = |rng: &mut Rng| gpu.buffer(rng.u64(129 << 10..=160 << 10), RW);
+    let mut buffers = Vec::from_iter((0..count / 10).map(|_| create(&mut rng)));
+    let cost = measure(gpu, || {
+        for _ in 0..count {
+            let index = rng.usize(..buffers.len());
+            buffers[index] = create(&mut rng);
+        }
+    });
+    assert_eq!(gpu.read(&buffers[777])[..8], [0; 8]);
+    cost
+}
+
 /// The multiples of 32 below `32 * count`, in no order.
 fn scattered(count: u64) -> Vec<u64> {
     let mut offsets = Vec::from_iter((0..count).map(|index| 32 * index));
@@ -121,6 +136,7 @@ fn assert_linear(scenario: Scenario) {
 #[test]
 fn a_buffers_cost_does_not_grow_with_the_number_alive() {
     assert_linear(live_buffers);
+    assert_linear(large_buffers);
 }
 
 #[test]
@@ -161,5 +177,25 @@ fn print_times() {
             best.as_nanos() as f64 / count as f64
         });
         println!("{name}: {usual:.0} ns, then {tenfold:.0} ns: {:.2} times", tenfold / usual);
+    }
+}
+
+#[test]
+#[ignore = "a measurement, for an optimised build on an idle machine"]
+fn print_times_of_replacing_a_buffer() {
+    for (name, sizes) in
+        [("in slabs", 256..16 << 10), ("too large for slabs", 129 << 10..200 << 10)]
+    {
+        let times = [1000, 25_000].map(|count| {
+            let (gpu, mut rng) = (Gpu::unchecked(DeviceOptions::new()), Rng::with_seed(0));
+            let create = |rng: &mut Rng| gpu.buffer(rng.u64(sizes.clone()), RW);
+            let mut buffers = Vec::from_iter((0..count).map(|_| create(&mut rng)));
+            let mut replace = |_| buffers[rng.usize(..count)] = create(&mut rng);
+            (0..9)
+                .map(|_| measure(&gpu, || (0..50_000).for_each(&mut replace)).time / 50_000)
+                .min()
+                .unwrap()
+        });
+        println!("{name}, among 1,000 and 25,000: {times:?}");
     }
 }

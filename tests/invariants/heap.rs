@@ -14,6 +14,7 @@ pub(crate) struct Heap {
 
 thread_local! {
     static HEAP: Cell<Heap> = const { Cell::new(Heap { allocations: 0, bytes: 0, peak: 0 }) };
+    static LARGEST: Cell<u64> = const { Cell::new(u64::MAX) };
 }
 
 /// What `work` does to the heap on this thread. Calls do not nest.
@@ -21,6 +22,14 @@ pub(crate) fn measure(work: impl FnOnce()) -> Heap {
     HEAP.take();
     work();
     HEAP.get()
+}
+
+/// Runs `work` with every allocation of more than `largest` bytes failing, on this thread.
+pub(crate) fn limited<T>(largest: u64, work: impl FnOnce() -> T) -> T {
+    LARGEST.set(largest);
+    let result = work();
+    LARGEST.set(u64::MAX);
+    result
 }
 
 fn count(allocations: u64, bytes: isize) {
@@ -37,6 +46,9 @@ static ALLOCATOR: Counting = Counting;
 // SAFETY: every call goes on to the system's allocator, and counting allocates nothing.
 unsafe impl GlobalAlloc for Counting {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        if layout.size() as u64 > LARGEST.get() {
+            return std::ptr::null_mut();
+        }
         count(1, layout.size() as isize);
         // SAFETY: the caller's contract.
         unsafe { System.alloc(layout) }
@@ -49,6 +61,9 @@ unsafe impl GlobalAlloc for Counting {
     }
 
     unsafe fn realloc(&self, pointer: *mut u8, layout: Layout, size: usize) -> *mut u8 {
+        if size as u64 > LARGEST.get() {
+            return std::ptr::null_mut();
+        }
         count(1, size as isize - layout.size() as isize);
         // SAFETY: the caller's contract.
         unsafe { System.realloc(pointer, layout, size) }

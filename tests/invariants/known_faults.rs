@@ -58,7 +58,10 @@ mod order {
                 });
                 submitted.unwrap();
             });
-            assert_eq!(cost.barriers, 1);
+            // A second one, to the host, follows where the target could be written directly.
+            let direct =
+                gpu.cost(|| gpu.queue.write_buffer(&first, 0, &[0u32]).unwrap()).bytes_direct;
+            assert_eq!(cost.barriers, 1 + u64::from(direct > 0));
             assert_bytes(&gpu.read(&target), sample(2, 256));
         });
     }

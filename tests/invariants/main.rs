@@ -14,6 +14,7 @@ mod frames;
 mod growth;
 mod heap;
 mod known_faults;
+mod memory;
 mod model;
 mod panics;
 mod random;

@@ -15,6 +15,7 @@ use crate::support::{GENERAL, name, profiles};
 #[derive(Clone, Debug)]
 struct Setup {
     staging_budget: u64,
+    kept_memory: u64,
     staged_only: bool,
     no_slabs: bool,
     deterministic: bool,
@@ -24,15 +25,24 @@ struct Setup {
 fn programs() -> impl Strategy<Value = (Setup, Vec<Step>)> {
     let budget = proptest::sample::select(&[1 << 20, 64 << 20, 65_536, 5000, 1024]);
     let sometimes = || proptest::bool::weighted(0.3);
-    let setup = (budget, sometimes(), sometimes(), sometimes(), sometimes()).prop_map(
-        |(staging_budget, staged_only, no_slabs, deterministic, faulty)| Setup {
-            staging_budget,
-            staged_only,
-            no_slabs,
-            deterministic,
-            faulty,
-        },
-    );
+    let setup = (
+        budget,
+        proptest::sample::select(&[256 << 20, 8 << 20, 0]),
+        sometimes(),
+        sometimes(),
+        sometimes(),
+        sometimes(),
+    )
+        .prop_map(
+            |(staging_budget, kept_memory, staged_only, no_slabs, deterministic, faulty)| Setup {
+                staging_budget,
+                kept_memory,
+                staged_only,
+                no_slabs,
+                deterministic,
+                faulty,
+            },
+        );
     (setup, proptest::collection::vec(any::<Step>().no_shrink(), 0..2000))
 }
 
@@ -53,6 +63,7 @@ fn run(
 ) -> Tally {
     let options = DeviceOptions::new()
         .staging_budget(setup.staging_budget)
+        .kept_memory(setup.kept_memory)
         .direct_writes(!setup.staged_only)
         .slabs(!setup.no_slabs)
         .deterministic(setup.deterministic);

@@ -27,6 +27,8 @@ unsafe fn stand_in(name: *const c_char) -> vk::PFN_vkVoidFunction {
         PFN_vkGetPhysicalDeviceProperties => properties,
         PFN_vkGetPhysicalDeviceProperties2 => properties2,
         PFN_vkGetPhysicalDeviceMemoryProperties => memory_properties,
+        PFN_vkGetPhysicalDeviceMemoryProperties2 => memory_properties2,
+        PFN_vkEnumerateDeviceExtensionProperties => extensions,
         PFN_vkGetPhysicalDeviceQueueFamilyProperties => queue_families,
 
         PFN_vkAllocateMemory => memory::allocate,
@@ -138,6 +140,37 @@ unsafe extern "system" fn memory_properties(
     call(device, "vkGetPhysicalDeviceMemoryProperties", |state, _| {
         *out = state.profile.memory_properties();
     });
+}
+
+unsafe extern "system" fn memory_properties2(
+    device: vk::PhysicalDevice,
+    out: *mut vk::PhysicalDeviceMemoryProperties2<'_>,
+) {
+    call(device, "vkGetPhysicalDeviceMemoryProperties2", |state, _| {
+        (*out).memory_properties = state.profile.memory_properties();
+        let wanted = chained::<vk::PhysicalDeviceMemoryBudgetPropertiesEXT<'_>>((*out).p_next);
+        if let Some(wanted) = wanted.as_mut() {
+            let budgets = state.profile.budgets.expect("the extension is offered");
+            wanted.heap_budget[..budgets.len()].copy_from_slice(budgets);
+            wanted.heap_usage[..budgets.len()].copy_from_slice(&state.memory.heap_usage);
+        }
+    });
+}
+
+unsafe extern "system" fn extensions(
+    device: vk::PhysicalDevice,
+    _layer: *const c_char,
+    count: *mut u32,
+    out: *mut vk::ExtensionProperties,
+) -> vk::Result {
+    call(device, "vkEnumerateDeviceExtensionProperties", |state, _| {
+        let offered = Vec::from_iter(state.profile.budgets.map(|_| ash::ext::memory_budget::NAME));
+        *count = offered.len() as u32;
+        for (index, name) in offered.into_iter().enumerate().filter(|_| !out.is_null()) {
+            *out.add(index) = vk::ExtensionProperties::default().extension_name(name).unwrap();
+        }
+        vk::Result::SUCCESS
+    })
 }
 
 unsafe extern "system" fn queue_families(

@@ -153,6 +153,17 @@ impl Sim {
         self.shared().lock().fault = None;
     }
 
+    /// Runs the engine's own calls, which neither fail nor count towards an injected fault.
+    pub fn without_faults<T>(&self, work: impl FnOnce() -> T) -> T {
+        let mut state = self.shared().lock();
+        let (fault, calls) = (state.fault.take(), state.fallible_calls);
+        drop(state);
+        let result = work();
+        let mut state = self.shared().lock();
+        (state.fault, state.fallible_calls) = (fault, calls);
+        result
+    }
+
     /// Makes `vkMapMemory` succeed with the address -1, as lavapipe 26 does when `mmap` has failed.
     pub fn exhaust_addresses(&self, exhausted: bool) {
         self.shared().lock().memory.out_of_addresses = exhausted;

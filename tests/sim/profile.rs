@@ -30,6 +30,9 @@ pub struct Profile {
     pub lowest_limits: bool,
     /// Whether this is an NVIDIA card, whose long fills must start at a multiple of 16.
     pub nvidia: bool,
+    /// Each heap's budget, on a driver with `VK_EXT_memory_budget`. It does not enforce them.
+    pub budgets: Option<&'static [u64]>,
+    pub max_allocations: Option<u32>,
 }
 
 impl Profile {
@@ -48,6 +51,8 @@ impl Profile {
         compute: true,
         lowest_limits: false,
         nvidia: false,
+        budgets: None,
+        max_allocations: None,
     };
     pub const SMALL_BAR: Self = Self {
         name: "small-bar",
@@ -75,8 +80,17 @@ impl Profile {
         lowest_limits: true,
         ..Self::NO_BAR
     };
+    pub const APU: Self = Self {
+        name: "apu",
+        heaps: &[64 * MIB, 8 * GIB],
+        types: &[(LOCAL, 0), (UNCACHED, 1), (BAR, 0), (CACHED, 1)],
+        budgets: Some(&[60 * MIB, 8 * GIB]),
+        ..Self::UNIFIED
+    };
+    pub const FEW_ALLOCATIONS: Self =
+        Self { name: "few-allocations", max_allocations: Some(96), ..Self::SMALL_BAR };
 
-    pub const ALL: [Self; 8] = [
+    pub const ALL: [Self; 10] = [
         Self::UNIFIED,
         Self::NO_BAR,
         Self::SMALL_BAR,
@@ -85,6 +99,8 @@ impl Profile {
         Self::UNCACHED,
         Self::NO_COMPUTE,
         Self::LOWEST_LIMITS,
+        Self::APU,
+        Self::FEW_ALLOCATIONS,
     ];
 
     /// The profile that `VKBUF_TEST_PROFILE` names. Unset or `plain` means no simulation.
@@ -117,6 +133,9 @@ impl Profile {
             limits.max_compute_work_group_count = [65_535; 3];
             limits.max_compute_work_group_invocations = 128;
             limits.max_compute_work_group_size = [128, 128, 64];
+        }
+        if let Some(count) = self.max_allocations {
+            limits.max_memory_allocation_count = count;
         }
     }
 

@@ -9,22 +9,20 @@ use super::shares::Shares;
 use super::{MapRequest, Mapping};
 use crate::plan::{Batch, Extent, Neighbours, Serial, Transfer, Unzeroed};
 use crate::stats::Stats;
-use crate::validate::{MapState, Shape, Status};
+use crate::validate::{MapState, Status};
 use crate::vulkan::LastUse;
 
 /// On an H200 a short write through the BAR takes 250 ns, several times a staged one. So a lane makes
 /// only this many between flushes, which is about the cost of the submit that they may save.
 const MAX_UNCACHED_WRITES: u32 = 16;
 
-/// What the next submit does with a buffer. Of the first three, each implies the ones before.
+/// What the next submit does with a buffer. The second implies the first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Use {
-    Read,
-    Write,
+    /// It reads or writes the buffer, or passes it between vkbuf, the engine and the host.
+    Ordinary,
     /// It copies the buffer to memory that the host then reads.
     ReadBack,
-    /// The buffer passes between vkbuf, the engine and the host.
-    HandOver,
 }
 
 /// What is about to happen to some bytes, which decides whether they need zeroing.
@@ -87,17 +85,15 @@ impl Ledger {
     /// Asks for the barriers of one use of memory that has these `neighbours`, and returns its serial.
     #[inline(always)]
     fn note_use(&mut self, how: Use, mut neighbours: Neighbours) -> Serial {
-        match how {
-            Use::Read => neighbours = neighbours.only_engine(),
-            Use::Write | Use::HandOver => {}
-            Use::ReadBack => neighbours |= Neighbours::HOST,
+        if how == Use::ReadBack {
+            neighbours |= Neighbours::HOST;
         }
         self.batch.neighbours |= neighbours;
         self.sealed.next()
     }
 
     pub(super) fn note_wait(&mut self) {
-        self.last_wait = self.note_use(Use::HandOver, Neighbours::HOST);
+        self.last_wait = self.note_use(Use::Ordinary, Neighbours::HOST);
     }
 
     pub(super) fn pending(&self) -> &Batch {
@@ -117,7 +113,7 @@ pub(super) struct BufferState {
     destroyed: bool,
     /// A pending write counts as a use at the next serial.
     last_use: LastUse,
-    /// The host if it can map the buffer, and the engine while the buffer is shared.
+    /// The host if it can reach the memory, and the engine while the buffer is shared.
     neighbours: Neighbours,
     unzeroed: Unzeroed,
     mapping: Option<Box<Mapping>>,
@@ -131,17 +127,21 @@ pub(super) struct BufferState {
 
 impl BufferState {
     #[inline(always)]
-    pub(super) fn new(shape: Shape, region: Extent, ledger: &mut Ledger) -> Self {
+    pub(super) fn new(
+        size: u64,
+        neighbours: Neighbours,
+        unzeroed: Extent,
+        ledger: &mut Ledger,
+    ) -> Self {
         ledger.live_buffers += 1;
-        ledger.live_bytes += shape.size();
+        ledger.live_bytes += size;
         ledger.stats.buffers_created += 1;
-        let mappable = shape.usage().is_mappable();
         Self {
-            size: Some(shape.size()),
+            size: Some(size),
             destroyed: false,
             last_use: LastUse::default(),
-            neighbours: if mappable { Neighbours::HOST } else { Neighbours::default() },
-            unzeroed: Unzeroed::new(region),
+            neighbours,
+            unzeroed: Unzeroed::new(unzeroed),
             mapping: None,
             shares: Shares::default(),
             closures: 0,
@@ -241,7 +241,7 @@ impl<'a> BufferEntry<'a> {
     pub(crate) fn stage(&mut self, write: Transfer) -> Serial {
         self.ledger.stats.bytes_staged += write.destination.len();
         write.append_to(&mut self.ledger.batch.writes);
-        self.note_use(Use::Write)
+        self.note_use(Use::Ordinary)
     }
 
     pub(crate) fn has_gaps(&self) -> bool {
@@ -253,7 +253,7 @@ impl<'a> BufferEntry<'a> {
     pub(crate) fn zero_for(&mut self, access: Access, extent: Extent, spared: impl FnMut(Extent)) {
         for gap in self.take_gaps(access, extent, spared) {
             self.ledger.batch.zeros.push(gap);
-            self.note_use(Use::Write);
+            self.note_use(Use::Ordinary);
         }
     }
 
@@ -292,14 +292,14 @@ impl<'a> BufferEntry<'a> {
         self.state.shares.add(engine);
         self.ledger.shares.add(engine);
         self.state.neighbours |= engine;
-        self.note_use(Use::HandOver);
+        self.note_use(Use::Ordinary);
     }
 
     /// The engine's work is over at `until`, or else with the next submit.
     pub(crate) fn end_share(&mut self, engine: Neighbours, until: Option<&LastUse>) -> Released {
         match until {
             Some(until) => self.note_use_elsewhere(until),
-            None => _ = self.note_use(Use::HandOver),
+            None => _ = self.note_use(Use::Ordinary),
         }
         self.state.shares.remove(engine);
         self.ledger.shares.remove(engine);

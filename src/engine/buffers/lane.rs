@@ -9,10 +9,9 @@ use slab::Slab;
 
 use super::entry::{BufferEntry, BufferState, Ledger};
 use crate::error::Outcome;
-use crate::plan::{Batch, Extent, Serial};
+use crate::plan::{Batch, Extent, Neighbours, Serial};
 use crate::stats::{MemoryReport, Stats};
 use crate::util::{QuickGuard, QuickLock};
-use crate::validate::Shape;
 use crate::vulkan::{Gpu, Live};
 
 /// Four threads wrote 5.7 times as fast as wgpu under one lock, and 47 times under eight.
@@ -108,10 +107,10 @@ pub(crate) struct Lane<X> {
 }
 
 impl<X> Lane<X> {
-    /// Adds a buffer that lies at `region`, and returns its slot.
+    /// Adds a buffer, of which `unzeroed` holds stale bytes, and returns its slot.
     #[inline(always)]
-    pub(crate) fn insert(&mut self, shape: Shape, region: Extent) -> usize {
-        self.buffers.insert(BufferState::new(shape, region, &mut self.ledger))
+    pub(crate) fn insert(&mut self, size: u64, neighbours: Neighbours, unzeroed: Extent) -> usize {
+        self.buffers.insert(BufferState::new(size, neighbours, unzeroed, &mut self.ledger))
     }
 
     /// Forgets a buffer that has been destroyed and has no handle left.

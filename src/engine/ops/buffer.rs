@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::BRIEF;
+use super::create::Traits;
 use crate::engine::Engine;
 use crate::engine::buffers::{BufferEntry, LaneGuard, LiveLane, Released};
 use crate::engine::staging::Cursor;
@@ -35,7 +36,7 @@ pub(crate) struct BufferInner {
     /// Alive until its entry has released it.
     pub(super) region: Region,
     pub(super) label: Option<Arc<str>>,
-    pub(super) has_extra_usage: bool,
+    pub(super) traits: Traits,
 }
 
 impl BufferInner {
@@ -126,8 +127,8 @@ impl BufferInner {
         if released.had_mapping() {
             self.engine.end_mapping(released);
         }
-        if let Some(last_use) = last_use {
-            self.engine.store.retire(self.region.extent, last_use);
+        if last_use.is_some_and(|last_use| self.engine.store.retire(self.region.extent, last_use)) {
+            self.engine.store.sweep();
         }
     }
 

@@ -93,6 +93,15 @@ impl Commands {
         &self.engine
     }
 
+    /// Makes sure that one more command, with up to `touches` ranges, cannot run out of heap memory.
+    #[inline]
+    pub(crate) fn make_room(&mut self, touches: usize) -> Outcome {
+        (self.list.try_reserve(1))
+            .and_then(|()| self.touches.try_reserve(touches))
+            .and_then(|()| self.buffers.try_reserve(touches))
+            .map_err(|_| Reason::HostExhausted { what: "more commands" })
+    }
+
     #[inline]
     pub(crate) fn fill(
         &mut self,
@@ -125,7 +134,7 @@ impl Commands {
             validate::copy_within(read, written, unit).map_err(blame(to))?;
         }
         let (source, destination) = (from.at(read), to.at(written));
-        self.touch(from, source, Access::Read, Use::Read);
+        self.touch(from, source, Access::Read, Use::Ordinary);
         self.overwrite(
             to,
             destination,
@@ -205,11 +214,10 @@ impl Commands {
     /// Adds a command that writes all of `extent` of `buffer`, unless that is empty.
     #[inline(always)]
     fn overwrite(&mut self, buffer: &Buffer, extent: Extent, command: Command) {
-        if extent.is_empty() {
-            return self.touch(buffer, extent, Access::Read, Use::Read);
+        self.touch(buffer, extent, Access::Overwrite, Use::Ordinary);
+        if !extent.is_empty() {
+            self.list.push(command);
         }
-        self.touch(buffer, extent, Access::Overwrite, Use::Write);
-        self.list.push(command);
     }
 
     /// Moves the data of the writes to where the GPU can read it. Must run under no lock.

@@ -30,9 +30,10 @@ impl BufferInner {
     /// Maps all of a buffer that no other thread has yet.
     pub(super) fn map_at_creation(&self) -> Outcome {
         let (engine, whole) = (&*self.engine, self.shape.whole());
-        let writable = self.region.host().is_some_and(|block| {
-            self.shape.usage().is_mappable() || engine.settings.direct_writes && block.coherent
-        });
+        let writable = self
+            .region
+            .host()
+            .is_some_and(|block| self.shape.usage().is_mappable() || block.coherent);
         let mut bytes = if writable {
             // SAFETY: the buffer is new, and keeps its memory for as long as it has a mapping.
             unsafe { MappedBytes::of_buffer(self.region, self.at(whole), MapMode::Write) }
@@ -67,7 +68,7 @@ impl BufferInner {
         };
         // Only a new submit can wait for the engine's work.
         if entry.is_shared() {
-            entry.note_use(Use::HandOver);
+            entry.note_use(Use::Ordinary);
         }
         let busy_until = entry.busy_until();
         let (serial, ticket) = (busy_until.serial, Ticket::new(Awaited::Map, busy_until));

@@ -20,7 +20,7 @@ mod write_view;
 pub(crate) use arena::{Arena, ArenaSettings, Frame};
 pub(crate) use buffer::{Buffer, BufferInner};
 pub(crate) use commands::Commands;
-pub(crate) use create::BufferSettings;
+pub(crate) use create::{BufferSettings, Description};
 pub(crate) use map::View;
 pub(crate) use notice::Notice;
 pub(crate) use read::Readback;

@@ -87,7 +87,7 @@ impl Commands {
         let source = buffer.at(span);
         self.stats.bytes_read += span.len();
         if span.is_empty() {
-            self.touch(buffer, source, Access::Read, Use::Read);
+            self.touch(buffer, source, Access::Read, Use::Ordinary);
         } else {
             self.touch(buffer, source, Access::Read, Use::ReadBack);
             self.list.push(Command::Copy(Transfer { source: source.start, destination }));

@@ -48,7 +48,7 @@ impl Engine {
         self.store.reclaim(reached);
     }
 
-    /// Gives back all that is idle: staging blocks, slabs, pools and scratch memory.
+    /// Gives back all that is idle: staging blocks, slabs, kept memory, pools and scratch memory.
     pub(crate) fn trim(&self) {
         drop(self.staging.trim());
         self.store.trim();
@@ -80,18 +80,23 @@ impl Engine {
 
     /// Host memory outside the staging budget. The label is for debuggers.
     pub(super) fn lease(&self, size: u64, label: &str) -> Outcome<Lease> {
-        self.allocate(|| {
-            self.store.lease(size, Home::Mappable, Placement::Shared { label: Some(label) })
-        })
+        if let Ok(Some(lease)) = self.store.lease_at_hand(size, label) {
+            return Ok(lease);
+        }
+        let placement = Placement::Shared { label: Some(label) };
+        self.allocate(|| self.store.lease(size, Home::Mappable, placement))
     }
 
     /// Waits for every pending free, and gives back all that is idle.
     fn relieve(&self) -> Outcome {
+        self.wait_for_frees().map(|()| self.trim())
+    }
+
+    pub(super) fn wait_for_frees(&self) -> Outcome {
         // A free can wait for several semaphores in turn, and other threads can keep adding frees.
         for _ in 0..3 {
             self.store.pending_free().map_or(Ok(()), |last_use| self.stall_for(&last_use))?;
         }
-        self.trim();
         Ok(())
     }
 

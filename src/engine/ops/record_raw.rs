@@ -31,11 +31,12 @@ impl Commands {
         let check = |used: DeclaredUse<'a>| {
             let DeclaredUse { buffer, range, access, overwrites, .. } = used;
             let argument = buffer.argument(&self.engine);
-            let span = access.check(argument, buffer.has_extra_usage, range, overwrites);
+            let span = access.check(argument, buffer.traits.has_extra_usage, range, overwrites);
             Ok((used, buffer.at(span.map_err(blame(buffer))?)))
         };
         let mut uses = uses.map(check).collect::<Result<Vec<_>, Refusal>>()?;
 
+        self.make_room(2 * uses.len())?;
         let hold = self.engine.gpu.hold(Reason::StillRecording.into())?;
         let handles = ValidHandles::of(uses.iter().map(|(used, _)| used.buffer))?;
         let list = self.engine.queue.begin_list(self.shown_groups(), hold.live())?;
@@ -50,13 +51,17 @@ impl Commands {
         uses.sort_by_key(|(used, _)| used.overwrites);
         for (used @ DeclaredUse { buffer, .. }, extent) in uses {
             let writes = used.access.writes();
-            let how = if writes { Use::Write } else { Use::Read };
             let access = if used.overwrites { Access::Overwrite } else { Access::Read };
-            self.touch(buffer, extent, access, how);
+            self.touch(buffer, extent, access, Use::Ordinary);
             // Robust access may round a descriptor's range up, into the padding.
             let (region, mut reach) = (buffer.region.extent, extent);
             if extent.end == region.start + buffer.shape.size() {
-                self.touch(buffer, Extent { start: extent.end, ..region }, Access::Read, how);
+                self.touch(
+                    buffer,
+                    Extent { start: extent.end, ..region },
+                    Access::Read,
+                    Use::Ordinary,
+                );
                 reach.end = region.end;
             }
             raw.stages |= Stages::covering(used.stages.as_raw());

@@ -1,6 +1,8 @@
 //! Sharing a buffer with an engine that submits for itself. vkbuf cannot see that work, so while a
 //! guard lives it assumes that anything on the queue may be using the buffer, at the guard's stages.
 
+use std::ptr::NonNull;
+
 use super::Buffer;
 use crate::engine::Engine;
 use crate::engine::buffers::Access;
@@ -35,7 +37,7 @@ impl Share {
         let mut engine = Neighbours::engine(Stages::ALL, true);
         if let Some(EngineUse { stages, access, overwrites }) = declared {
             let (argument, whole) = (buffer.argument(&buffer.engine), Request::new(0, None));
-            let span = access.check(argument, buffer.has_extra_usage, whole, overwrites)?;
+            let span = access.check(argument, buffer.traits.has_extra_usage, whole, overwrites)?;
             engine = Neighbours::engine(Stages::covering(stages), access.writes());
             if overwrites {
                 entry.zero_for(Access::Overwrite, buffer.at(span), drop);
@@ -44,6 +46,15 @@ impl Share {
         entry.zero_for(Access::Read, region, drop);
         entry.begin_share(engine);
         Ok(Self { buffer: buffer.clone(), engine: Some(engine) })
+    }
+
+    /// The buffer's first byte, if its location promises a pointer and the device has not been lost.
+    pub(crate) fn host_pointer(&self) -> Option<NonNull<u8>> {
+        let Self { buffer, .. } = self;
+        let promised = buffer.traits.has_host_pointer && buffer.engine.gpu.lost().is_none();
+        NonNull::new(
+            buffer.region.host().filter(|_| promised)?.pointer_to(buffer.region.extent.start),
+        )
     }
 
     /// # Safety

@@ -12,11 +12,16 @@ use crate::engine::queue::{Sealed, Turn};
 use crate::error::{Outcome, Reason, Refusal};
 use crate::plan::{Home, Serial};
 use crate::validate;
-use crate::vulkan::{Batches, LastUse, Placement, Signals};
+use crate::vulkan::{Batches, LastUse, Lease, Placement, Signals};
 
 /// In deterministic mode a submit waits for the one this many before it, so that a program that
 /// never waits still gets its memory back.
 const DETERMINISTIC_LAG: u64 = 16;
+
+/// A submit waits rather than put more than this many in flight. Each holds some 7 KiB in the driver.
+const MAX_IN_FLIGHT: u64 = 1024;
+
+const TABLE: &str = "vkbuf table";
 
 type Lanes<'a> = [LaneGuard<'a, LaneExtra>; LANES];
 
@@ -26,6 +31,8 @@ pub(crate) struct Work<'a> {
     signals: Option<&'a Signals>,
     engines: Batches<'a>,
     purpose: Purpose,
+    /// Memory that an earlier attempt lacked.
+    table: Option<Lease>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -42,7 +49,13 @@ enum Purpose {
 
 impl<'a> Work<'a> {
     pub(crate) fn new(commands: &'a mut [Commands], signals: Option<&'a Signals>) -> Self {
-        Self { commands, signals, engines: Batches::Original(&[]), purpose: Purpose::Flush }
+        Self {
+            commands,
+            signals,
+            engines: Batches::Original(&[]),
+            purpose: Purpose::Flush,
+            table: None,
+        }
     }
 
     pub(crate) fn flush() -> Self {
@@ -87,6 +100,8 @@ enum Attempt {
     Done(Serial),
     /// Nothing has changed, since another thread is copying bytes that the commands use.
     After(HostJob),
+    /// It has been undone, since a table of this size must be allocated, which takes too long for a lock.
+    NeedsTable(u64),
 }
 
 impl Engine {
@@ -99,14 +114,20 @@ impl Engine {
 
     /// Returns the last serial submitted. Must run under no lock.
     pub(in crate::engine) fn submit(&self, mut work: Work<'_>) -> Result<Serial, Refusal> {
+        let mut allocations_left = 2;
         loop {
             let submitted = self.queue.progress().submitted();
             if matches!(work.purpose, Purpose::Reach(serial) if serial <= submitted) {
                 return Ok(submitted);
             }
             self.prepare(&mut work, submitted)?;
-            match self.attempt(&mut work)? {
+            match self.attempt(&mut work, allocations_left > 0)? {
                 Attempt::After(job) => job.wait(),
+                Attempt::NeedsTable(size) => {
+                    allocations_left -= 1;
+                    let placement = Placement::Shared { label: Some(TABLE) };
+                    work.table = self.store.lease(size, Home::Mappable, placement).ok();
+                }
                 // A serial that was handed out during a refused submit is two submits ahead.
                 Attempt::Done(_) if matches!(work.purpose, Purpose::Reach(_)) => {}
                 Attempt::Done(serial) => {
@@ -135,12 +156,17 @@ impl Engine {
             }
         } else {
             self.queue.progress().refresh();
+            let overdue = submitted.before(MAX_IN_FLIGHT - 1);
+            if overdue > self.queue.progress().reusable() {
+                self.stall(overdue)?;
+            }
             self.reclaim();
         }
         work.commands.iter_mut().try_for_each(Commands::upload)
     }
 
-    fn attempt(&self, work: &mut Work<'_>) -> Result<Attempt, Refusal> {
+    /// Without `may_allocate`, copy regions stand in for dispatches whose table is not at hand.
+    fn attempt(&self, work: &mut Work<'_>, may_allocate: bool) -> Result<Attempt, Refusal> {
         let progress = self.queue.progress();
         let undo = |bytes_zeroed| {
             self.stats.lock().bytes_zeroed += bytes_zeroed;
@@ -167,21 +193,31 @@ impl Engine {
         let extents = sealed.batch().destinations().chain(touches.map(|touch| touch.extent));
         signals.waits.extend(self.queue.claims().waits(extents));
         let _span = tracing::debug_span!("submit", serial = serial.value(), writes).entered();
-        let table = |size| match self.store.lease(
-            size,
-            Home::Mappable,
-            Placement::Shared { label: Some("vkbuf table") },
-        ) {
+        let mut missing_table = None;
+        let allocated = work.table.take();
+        let at_hand = |size| match allocated.filter(|lease| lease.extent().len() >= size) {
+            None => self.store.lease_at_hand(size, TABLE),
+            lease => Ok(lease),
+        };
+        let table = |size| match at_hand(size) {
+            Ok(None) if may_allocate => {
+                missing_table = Some(size);
+                Err(Reason::HostExhausted { what: TABLE })
+            }
             Err(reason) if reason.is_out_of_memory() => Ok(None),
-            lease => lease.map(Some),
+            lease => lease,
         };
         let lists = work.commands.iter().map(Commands::for_planner);
         // SAFETY: sealing has marked every buffer and lease as in use until the serial. The engine
         // has vouched for its batches, semaphores and fence.
-        let mut cost = unsafe {
-            let encoded = sealed.encode(lists, table, pin.live())?;
-            encoded.commit(work.engines, signals, pin.live())
-        }?;
+        let committed = unsafe {
+            (sealed.encode(lists, table, pin.live()))
+                .and_then(|encoded| encoded.commit(work.engines, signals, pin.live()))
+        };
+        if let Some(size) = missing_table {
+            return Ok(Attempt::NeedsTable(size));
+        }
+        let mut cost = committed?;
         work.commands.iter().for_each(|commands| cost += commands.stats);
         *self.stats.lock() += cost;
         Ok(Attempt::Done(serial))

@@ -97,7 +97,7 @@ impl<'a> Sealed<'a> {
     /// The memory that the batch and the commands name stays alive until the serial has finished.
     pub(crate) unsafe fn encode<'c>(
         mut self,
-        lists: impl Iterator<Item = (&'c [Command], u64)>,
+        lists: impl Iterator<Item = (&'c [Command], u64)> + Clone,
         table: impl FnOnce(u64) -> Outcome<Option<Lease>>,
         live: Live<'_>,
     ) -> Outcome<Encoded<'a>> {
@@ -110,6 +110,8 @@ impl<'a> Sealed<'a> {
         if self.turn.queue.progress.reusable().next() == self.serial {
             planner.queue_is_idle();
         }
+        (planner.make_room(lists.clone().map(|(list, _)| list.len()).sum()))
+            .map_err(|_| Reason::HostExhausted { what: "a plan for the commands" })?;
         let plan = planner.plan(batch, lists);
         let table = match plan.table_bytes() {
             0 => None,

@@ -25,7 +25,7 @@ pub struct AdapterInfo {
     pub device_id: u32,
     /// The Vulkan version that the device supports.
     pub api_version: u32,
-    /// The largest buffer that the driver allows and the device's main heap could hold. On Linux it is
+    /// The largest buffer that the driver allows and the device's memory could hold. On Linux it is
     /// under 2 GiB for every driver but NVIDIA's.
     pub max_buffer_size: u64,
 }
@@ -34,13 +34,20 @@ impl AdapterInfo {
     pub(crate) fn is_cpu(&self) -> bool {
         self.device_type == vk::PhysicalDeviceType::CPU
     }
+
+    pub(crate) fn is_integrated(&self) -> bool {
+        self.device_type == vk::PhysicalDeviceType::INTEGRATED_GPU
+    }
 }
 
 pub(super) struct Adapter {
     pub(super) info: AdapterInfo,
     pub(super) queue_families: Vec<vk::QueueFlags>,
     pub(super) memory_types: Vec<MemoryType>,
+    pub(super) heaps: Vec<vk::MemoryHeap>,
     pub(super) binding_alignment: u64,
+    pub(super) max_allocations: u32,
+    pub(super) extensions: Vec<vk::ExtensionProperties>,
 }
 
 impl Adapter {
@@ -83,9 +90,11 @@ impl Adapter {
             max_size = max_size.min(i32::MAX as u64);
         }
         let memory_types = memory_types(&memory);
-        let heap = choose_memory_types(&memory_types, Home::At(Location::Device), false, false)
-            .first()
-            .map_or(0, |t| t.heap_size);
+        let unified = properties.device_type == vk::PhysicalDeviceType::INTEGRATED_GPU;
+        let homes = choose_memory_types(&memory_types, Home::At(Location::Device), false, unified);
+        let heap = homes.iter().map(|t| t.heap_size).max().unwrap_or(0);
+        // SAFETY: as above. A failure only hides the extensions.
+        let extensions = unsafe { instance.enumerate_device_extension_properties(physical) };
         let text = |text: Result<&CStr, _>| text.unwrap_or_default().to_string_lossy().into_owned();
         let driver = [text(driver.driver_name_as_c_str()), text(driver.driver_info_as_c_str())];
         Self {
@@ -100,12 +109,19 @@ impl Adapter {
             },
             queue_families: families.iter().map(|family| family.queue_flags).collect(),
             memory_types,
+            heaps: memory.memory_heaps_as_slice().to_vec(),
+            max_allocations: properties.limits.max_memory_allocation_count,
+            extensions: extensions.unwrap_or_default(),
             binding_alignment: (properties.limits.min_uniform_buffer_offset_alignment)
                 .max(properties.limits.min_storage_buffer_offset_alignment)
                 .max(properties.limits.min_texel_buffer_offset_alignment)
                 .max(16),
         }
     }
+}
+
+pub(super) fn offers(extensions: &[vk::ExtensionProperties], name: &CStr) -> bool {
+    extensions.iter().any(|extension| extension.extension_name_as_c_str() == Ok(name))
 }
 
 /// Graphics and compute queues can transfer whether or not they say so.

@@ -2,10 +2,11 @@
 
 use std::ffi::CString;
 
-use ash::{ext::debug_utils, vk};
+use ash::ext::{self, debug_utils};
+use ash::vk;
 
-use super::adapter::{Adapter, NVIDIA, can_transfer};
-use super::life::Life;
+use super::adapter::{Adapter, NVIDIA, can_transfer, offers};
+use super::life::{Life, Live};
 use super::{AdapterInfo, RawDevice, RawFeatures, functions};
 use crate::error::{Outcome, Reason, shorten};
 use crate::plan::{MemoryType, Tuning};
@@ -20,6 +21,10 @@ pub(crate) struct Gpu {
     pub(in crate::vulkan) memory_types: Vec<MemoryType>,
     /// Every family that uses the buffers, once each.
     pub(in crate::vulkan) families: Vec<u32>,
+    pub(crate) heaps: Vec<vk::MemoryHeap>,
+    has_memory_budget: bool,
+    /// The most `VkDeviceMemory` objects that vkbuf holds. It leaves an eighth of the limit to the engine.
+    pub(in crate::vulkan) max_allocations: u64,
     pub(crate) family_count: usize,
     pub(crate) has_submit2: bool,
     /// An offset that is a multiple of this suits every kind of descriptor.
@@ -72,6 +77,9 @@ impl Gpu {
             has_submit2: features.contains(RawFeatures::SYNCHRONIZATION_2),
             binding_alignment: adapter.binding_alignment,
             family_count: adapter.queue_families.len(),
+            has_memory_budget: offers(&adapter.extensions, ext::memory_budget::NAME),
+            max_allocations: (adapter.max_allocations - adapter.max_allocations / 8).into(),
+            heaps: adapter.heaps,
             milestones: Milestones::default(),
             main_queue: RawQueue {
                 handle: raw.queue,
@@ -108,6 +116,19 @@ impl Gpu {
             align_long_fills: self.info.vendor_id == NVIDIA,
             ..tuning
         }
+    }
+
+    /// For each heap, the driver's budget for this process and what the process uses. The query is the
+    /// physical device's, so it is enough that the extension is offered.
+    pub(crate) fn heap_budgets(&self, _: Live<'_>) -> Option<[(u64, u64); vk::MAX_MEMORY_HEAPS]> {
+        self.has_memory_budget.then(|| {
+            let mut budgets = vk::PhysicalDeviceMemoryBudgetPropertiesEXT::default();
+            let mut chain = vk::PhysicalDeviceMemoryProperties2::default().push_next(&mut budgets);
+            let physical = self.raw.physical_device;
+            // SAFETY: the instance is alive, and the physical device offers the extension.
+            unsafe { self.instance.get_physical_device_memory_properties2(physical, &mut chain) };
+            std::array::from_fn(|heap| (budgets.heap_budget[heap], budgets.heap_usage[heap]))
+        })
     }
 
     /// Names a new buffer for debuggers. A failure costs only the name.

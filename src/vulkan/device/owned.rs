@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 
 use ash::{ext, khr, vk};
 
-use super::adapter::{Adapter, can_transfer};
+use super::adapter::{Adapter, can_transfer, offers};
 use super::gpu::needs_vulkan_1_2;
 use super::{AdapterInfo, Messages, RawDevice, RawFeatures};
 use crate::error::{Outcome, Reason};
@@ -90,10 +90,6 @@ fn keep_drivers_loaded(entry: &ash::Entry, info: &vk::InstanceCreateInfo<'_>) {
     let mut kept = KEPT.lock();
     // SAFETY: everything that the info points at is alive.
     *kept = *kept || unsafe { entry.create_instance(info, None) }.is_ok();
-}
-
-fn offers(extensions: &[vk::ExtensionProperties], name: &CStr) -> bool {
-    extensions.iter().any(|extension| extension.extension_name_as_c_str() == Ok(name))
 }
 
 struct Owned {

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use ash::vk;
 
 use super::QueueLock;
+use crate::vulkan::Owner;
 
 bitflags::bitflags! {
     /// What was enabled when a device and its instance were created.
@@ -50,7 +51,7 @@ pub struct RawDevice {
     pub other_queue_families: Vec<u32>,
     /// Held round every use of `queue`.
     pub lock: QueueLock,
-    pub(crate) owner: Option<Arc<dyn Any + Send + Sync>>,
+    pub(crate) owner: Option<Owner>,
 }
 
 impl RawDevice {

@@ -26,6 +26,14 @@ unsafe impl Send for HostBlock {}
 // SAFETY: as above.
 unsafe impl Sync for HostBlock {}
 
+impl HostBlock {
+    /// Where an address of the block is mapped.
+    #[inline]
+    pub(crate) fn pointer_to(&self, address: u64) -> *mut u8 {
+        self.pointer.as_ptr().wrapping_add(offset_of(address) as usize)
+    }
+}
+
 /// Mapped bytes that this thread has to itself during `'a`. Every access checks its bounds.
 pub(crate) struct HostBytes<'a> {
     block: &'a HostBlock,
@@ -52,7 +60,7 @@ impl<'a> HostBytes<'a> {
 
     #[inline]
     pub(crate) fn pointer(&self) -> *mut u8 {
-        self.block.pointer.as_ptr().wrapping_add(offset_of(self.extent.start) as usize)
+        self.block.pointer_to(self.extent.start)
     }
 
     pub(crate) fn is_cached(&self) -> bool {

@@ -1,12 +1,17 @@
-//! Device memory: blocks, the regions cut from them, and the host's access to those.
+//! Device memory: the driver's allocations, the blocks bound to them, the regions cut from those, and
+//! the host's access to regions.
 
-mod blocks;
+mod allocation;
+mod block;
 mod host;
+mod import;
 mod lease;
 mod map_check;
 mod store;
+mod supply;
 
-pub(crate) use blocks::{Placement, Region};
+pub(crate) use block::{Placement, Region};
 pub(crate) use host::{HostBlock, HostBytes, drain_stores};
+pub(crate) use import::{Import, Owner};
 pub(crate) use lease::{Lease, Lender};
-pub(crate) use store::Store;
+pub(crate) use store::{MemorySettings, Store};

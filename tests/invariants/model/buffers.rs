@@ -1,12 +1,14 @@
 //! Steps that create, end and share buffers.
 
+use ash::vk;
 use vkbuf::{
-    BufferDescriptor, BufferOptions, BufferUsages as Usages, ErrorKind, MapMode, MapState,
+    Buffer, BufferDescriptor, BufferOptions, BufferUsages as Usages, ErrorKind, Location, MapMode,
+    MapState,
 };
 
 use super::mapping::Mapping;
 use super::{Handle, Model, SLOTS, Shadow, require, valid};
-use crate::common::{READBACK, UPLOAD};
+use crate::common::{EngineBuffer, READBACK, RW, UPLOAD};
 use crate::support::{GENERAL, assert_bytes, sample};
 
 const KNOWN_USAGES: u32 = 0x3ff;
@@ -29,6 +31,7 @@ impl Model<'_> {
             0 => Usages::from_bits_retain(self.rng.u32(..0x500) >> self.one_of(&[0, 7])),
             1..5 => READBACK,
             5..8 => UPLOAD,
+            8..11 => RW,
             _ => GENERAL,
         };
         let limits = self.gpu.limits();
@@ -44,7 +47,14 @@ impl Model<'_> {
         let descriptor = BufferDescriptor { label: None, size, usage, mapped_at_creation };
         let data =
             (way == 2 && size <= self.most_in_chunks()).then(|| sample(self.rng.u64(..), size));
-        let result = match data {
+        let locations =
+            [Location::Device, Location::DeviceOrHost, Location::Host, Location::DeviceMapped];
+        let location = if way == 3 { self.one_of(&locations) } else { Location::Device };
+        let imported =
+            (way == 4 && size <= 300_000 && self.rarely(2)).then(|| sample(self.rng.u64(..), size));
+        let result = match data.or(imported) {
+            Some(data) if imported.is_some() => self.import(usage, data),
+            None if way == 3 => self.gpu.create_buffer_in(location, &descriptor),
             Some(data) => self.gpu.create_buffer_init(None, usage, data),
             // SAFETY: it asks for no extra usage.
             None if way == 1 => unsafe {
@@ -60,9 +70,12 @@ impl Model<'_> {
 
         let mappable = size.is_multiple_of(4) && size <= limits.max_mapped_at_creation;
         let verdict = require(!mapped_at_creation || mappable, ErrorKind::Range)
-            .and(valid(legal(usage) && size <= limits.max_buffer_size));
-        let (id, filled) = (self.shadows.len(), data.is_some());
-        let call = format_args!("#{id} = create({descriptor:?}, with data: {filled})");
+            .and(valid(legal(usage) && size <= limits.max_buffer_size))
+            .and(valid(
+                imported.is_none() || !usage.intersects(Usages::MAP_READ | Usages::MAP_WRITE),
+            ));
+        let (id, data) = (self.shadows.len(), data.or(imported));
+        let call = format_args!("#{id} = create({descriptor:?}, {location:?}, way {way})");
         let Some(buffer) = self.judge(call, result, verdict) else { return };
         self.shadows.push(Shadow {
             bytes: data.map_or_else(|| vec![0; size as usize], <[u8]>::to_vec),
@@ -70,9 +83,20 @@ impl Model<'_> {
             usage,
             foreign: false,
             destroyed: false,
+            has_pointer: matches!(location, Location::Host | Location::DeviceMapped),
         });
         let old = self.slots[slot].replace(Handle { id, buffer });
         self.let_go(old);
+    }
+
+    /// Its `VkBuffer` has storage usage only if it needs that.
+    fn import(&mut self, usage: Usages, data: &[u8]) -> vkbuf::Result<Buffer> {
+        let mut all = vk::BufferUsageFlags::from_raw(0x1f3);
+        if !usage.contains(Usages::STORAGE) {
+            all &= !vk::BufferUsageFlags::STORAGE_BUFFER;
+        }
+        self.heal();
+        EngineBuffer::new(self.gpu, all, data).import(self.gpu, usage)
     }
 
     pub(super) fn drop_buffer(&mut self) {

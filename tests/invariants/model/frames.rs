@@ -8,7 +8,7 @@ use vkbuf::{
 
 use super::{Handle, Model, Shadow, require, valid};
 use crate::engine::{HOST, READ_WRITE};
-use crate::support::sample;
+use crate::support::{assert_bytes, sample};
 
 const ARENA_BUDGET: u64 = 16 << 10;
 
@@ -19,12 +19,14 @@ pub(super) struct Guard {
     writes: bool,
 }
 
+type Pushed = (RawBuffer, &'static [u8]);
+
 pub(super) struct Frames {
     arena: Arena,
     /// What the open frame holds.
-    open: Vec<(RawBuffer, &'static [u8])>,
+    open: Vec<Pushed>,
     /// Frames that have ended, and that the engine has not finished submitting.
-    ended: Vec<(ArenaFrame, Vec<(RawBuffer, &'static [u8])>)>,
+    ended: Vec<(ArenaFrame, Vec<Pushed>)>,
 }
 
 impl Model<'_> {
@@ -154,8 +156,27 @@ impl Model<'_> {
         self.shadows[to].at(range.start, len).copy_from_slice(&bytes);
     }
 
+    /// Reads and writes a shared buffer through its pointer, with the GPU idle.
+    pub(super) fn use_host_pointer(&mut self) {
+        for index in 0..self.guards.len() {
+            let Guard { id, ref shared, .. } = self.guards[index];
+            let (pointer, size) = (shared.host_pointer(), shared.raw().size);
+            assert_eq!(pointer.is_some(), self.shadows[id].has_pointer);
+            let Some(pointer) = pointer.filter(|_| self.shadows[id].available()) else { continue };
+            self.note(format_args!("the host uses the pointer of #{id}"));
+            self.end_of_the_engines_work();
+            self.gpu.raw().lock.with(|| self.engine.wait_idle());
+            // SAFETY: the guard lives, the buffer has no view, and the queue is idle.
+            let bytes = unsafe { std::slice::from_raw_parts_mut(pointer.as_ptr(), size as usize) };
+            assert_bytes(bytes, &self.shadows[id].bytes);
+            let data = sample(self.rng.u64(..), size.min(100));
+            bytes[..data.len()].copy_from_slice(data);
+            self.shadows[id].at(0, data.len() as u64).copy_from_slice(data);
+        }
+    }
+
     /// Sometimes, part of a frame that has ended.
-    fn pushed_data(&mut self) -> Option<(RawBuffer, &'static [u8])> {
+    fn pushed_data(&mut self) -> Option<Pushed> {
         let frame = self.index(self.frames.as_ref()?.ended.len()).filter(|_| !self.rarely(3))?;
         let index = self.index(self.frames.as_ref()?.ended[frame].1.len())?;
         Some(self.frames.as_ref()?.ended[frame].1[index])

@@ -17,7 +17,7 @@ use std::fmt::Arguments;
 use ash::vk;
 use fastrand::Rng;
 use vkbuf::{Buffer, BufferUsages as Usages, CommandBuffer, ErrorKind, Pending, ReadBytes};
-use vkbuf::{Submission, WriteView};
+use vkbuf::{Location, Submission, WriteView};
 
 use crate::common::Gpu;
 use crate::engine::Engine;
@@ -29,7 +29,7 @@ const ENCODERS: usize = 3;
 type Action = fn(&mut Model<'_>);
 
 /// What a step can do, and how often.
-const ACTIONS: [(u32, Action); 28] = [
+const ACTIONS: [(u32, Action); 29] = [
     (50, |model| model.create()),
     (10, |model| model.destroy()),
     (10, |model| model.drop_buffer()),
@@ -51,6 +51,7 @@ const ACTIONS: [(u32, Action); 28] = [
     (13, |model| model.unshare()),
     (40, |model| model.run_engine()),
     (40, |model| model.use_arena()),
+    (10, |model| model.use_host_pointer()),
     (20, |model| model.begin_write_view()),
     (20, |model| model.end_write_view()),
     (15, |model| model.flush()),
@@ -80,6 +81,8 @@ struct Shadow {
     usage: Usages,
     foreign: bool,
     destroyed: bool,
+    /// Its location promises a host pointer.
+    has_pointer: bool,
     mapping: Option<mapping::Mapping>,
 }
 
@@ -145,6 +148,7 @@ impl<'a> Model<'a> {
             usage: foreign.usage(),
             foreign: true,
             destroyed: false,
+            has_pointer: false,
             mapping: None,
         };
         Self {
@@ -261,8 +265,15 @@ impl<'a> Model<'a> {
     }
 
     fn housekeep(&mut self) {
-        match self.rng.u8(..3) {
+        match self.rng.u8(..4) {
             0 => drop(self.judge(format_args!("poll()"), self.gpu.poll(), Ok(()))),
+            3 => {
+                let location = self.one_of(&[Location::Device, Location::Host]);
+                let bytes = self.one_of(&[0, 1000, 3 << 20, u64::MAX]);
+                let verdict = require(bytes < u64::MAX, ErrorKind::OutOfMemory);
+                let result = self.gpu.reserve(location, bytes);
+                self.judge(format_args!("reserve({location:?}, {bytes})"), result, verdict);
+            }
             1 => {
                 self.note(format_args!("trim()"));
                 self.gpu.trim();
