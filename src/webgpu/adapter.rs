@@ -67,7 +67,9 @@ pub fn request_adapter(options: AdapterOptions) -> Result<Adapter, Exception> {
         return Err(refuse("a fallback adapter is a CPU driver: install or choose lavapipe"));
     }
     // Programs ask for the adapter's limit and then use it, so it must not be the whole heap.
-    let usable = (info.max_buffer_size / 2).max(Limits::default().max_buffer_size);
+    // Drivers' limits lie just under a power of two, and programs ask for round numbers.
+    let half = (info.max_buffer_size / 2).next_multiple_of(1 << 20);
+    let usable = half.max(Limits::default().max_buffer_size);
     let wanted = options.0.max_buffer_size.unwrap_or(usable.min(MAX_MAPPED_AT_CREATION));
     Ok(Adapter {
         info: AdapterInfo::of(&info),
@@ -97,7 +99,8 @@ impl Adapter {
     }
 
     /// The best limits that a device may ask for. `maxBufferSize` is half of what the driver and
-    /// the heap allow, up to 4 GiB, unless [`DeviceOptions::max_buffer_size`] sets it.
+    /// the heap allow, in whole MiB and up to 4 GiB, unless [`DeviceOptions::max_buffer_size`]
+    /// sets it.
     pub fn limits(&self) -> Limits {
         self.limits
     }

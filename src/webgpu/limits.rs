@@ -7,7 +7,7 @@ const MAX_BUFFER_SIZE: &str = "maxBufferSize";
 const DEFAULT_MAX_BUFFER_SIZE: u64 = 256 << 20;
 
 /// The limits with fixed values. Those named `min…` are alignments, where less is better.
-const FIXED: [(&str, u64); 34] = [
+const FIXED: [(&str, u64); 35] = [
     ("maxBindGroups", 4),
     ("maxBindGroupsPlusVertexBuffers", 24),
     ("maxBindingsPerBindGroup", 1000),
@@ -21,6 +21,7 @@ const FIXED: [(&str, u64); 34] = [
     ("maxComputeWorkgroupsPerDimension", 65535),
     ("maxDynamicStorageBuffersPerPipelineLayout", 4),
     ("maxDynamicUniformBuffersPerPipelineLayout", 8),
+    ("maxImmediateSize", 64),
     ("maxInterStageShaderVariables", 16),
     ("maxSampledTexturesPerShaderStage", 16),
     ("maxSamplersPerShaderStage", 16),

@@ -107,6 +107,16 @@ test('a device has the buffer size that it asked for', async () => {
   device.destroy();
 });
 
+test('a buffer of 1 GiB and the default size of immediates are granted', async () => {
+  const requiredLimits = { maxBufferSize: 2 ** 30, maxImmediateSize: 64 };
+  const device = await newDevice({ requiredLimits });
+  const { maxBufferSize, maxImmediateSize } = device.limits;
+  assert.deepEqual({ maxBufferSize, maxImmediateSize }, requiredLimits);
+  device.destroy();
+  const tooGood = newDevice({ requiredLimits: { maxImmediateSize: 68 } });
+  await assert.rejects(tooGood, { name: 'OperationError', message: /better than/ });
+});
+
 test('flags that cannot be understood are refused by name', () => {
   assert.throws(() => create(['colour=red']), { name: 'TypeError', message: /colour/ });
   assert.throws(() => create(['slabs=maybe']), { name: 'TypeError', message: /slabs=maybe/ });
