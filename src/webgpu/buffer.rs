@@ -9,9 +9,10 @@
 use std::fmt;
 use std::sync::Arc;
 
+use super::label::{self, Label};
 use super::mapping::{Bytes, Mapping};
 use super::promise::Source;
-use super::{Device, Exception, GpuError, MappedRange, Promise};
+use super::{Device, ErrorFilter, Exception, ExceptionKind, GpuError, MappedRange, Promise};
 use crate::util::Mutex;
 use crate::validate::{self, Request, Span};
 use crate::{BufferDescriptor, BufferUsages, Error, ErrorKind, MapMode, MapState, Reason};
@@ -31,7 +32,8 @@ pub(super) struct BufferInner {
     device: Device,
     /// For an invalid buffer, why it is.
     inner: Result<crate::Buffer, Error>,
-    label: Option<Arc<str>>,
+    first_label: Option<Arc<str>>,
+    label: Arc<Label>,
     whole: Span,
     usage: BufferUsages,
     state: Mutex<State>,
@@ -69,8 +71,15 @@ impl Buffer {
         });
         let mapping = mapped_at_creation.then(|| Mapping::new(0, whole, bytes));
         let state = Mutex::new(State { mapping, ..State::default() });
-        let buffer =
-            Arc::new(BufferInner { device: device.clone(), inner, label, whole, usage, state });
+        let buffer = Arc::new(BufferInner {
+            device: device.clone(),
+            label: Arc::new(Label::new(label.clone(), inner.as_ref().ok())),
+            first_label: label,
+            inner,
+            whole,
+            usage,
+            state,
+        });
         device.remember(&buffer);
         if let Err(error) = &buffer.inner {
             device.raise(GpuError::of(error.clone()));
@@ -96,7 +105,22 @@ impl Buffer {
 
     /// The label that it was created with.
     pub fn label(&self) -> Option<&str> {
-        self.0.label.as_deref()
+        self.0.first_label.as_deref()
+    }
+
+    /// Changes what later errors call the buffer. It must have been created with a label, which
+    /// may be empty. Debuggers and [`label`](Self::label) keep that first one.
+    pub fn set_label(&self, label: &str) {
+        self.0.label.set(label);
+    }
+
+    pub(super) fn current_label(&self) -> &Arc<Label> {
+        &self.0.label
+    }
+
+    /// An error of a call on this buffer, to be raised.
+    pub(super) fn error(&self, error: Error) -> GpuError {
+        GpuError::of(label::update(error, [&self.0.label]))
     }
 
     /// An unmapped buffer is `Pending` from [`map_async`](Self::map_async) until the result of the
@@ -114,7 +138,8 @@ impl Buffer {
     ///
     /// If the buffer is invalid, `mode` is not [`MAP_MODE_READ`] or [`MAP_MODE_WRITE`], or a rule of
     /// [`crate::Buffer::map_async`] is broken, this raises a validation error now, and the promise
-    /// gives `Operation`. It gives `Abort` if `unmap`, `destroy` or device loss comes first.
+    /// gives `Operation`. It gives `Abort` if `unmap`, `destroy` or device loss comes first, and
+    /// `Range` if memory runs out.
     ///
     /// # Errors
     ///
@@ -167,7 +192,7 @@ impl Buffer {
             Some(size) => buffer.map_async(mode, offset..offset.saturating_add(size)),
             None => buffer.map_async(mode, offset..),
         };
-        Ok((pending.map_err(GpuError::of)?, mode))
+        Ok((pending.map_err(|error| self.error(error))?, mode))
     }
 
     /// Gives `size` bytes from `offset`, or all the rest of the buffer (not of the mapping).
@@ -208,19 +233,20 @@ impl Buffer {
         if let Some(Err(error)) = self.inner().map(crate::Buffer::unmap)
             && error.kind() != ErrorKind::Operation
         {
-            self.0.device.raise(GpuError::of(error));
+            self.0.device.raise(self.error(error));
         }
     }
 
     /// The buffer as an argument of `operation`.
     pub(super) fn valid(&self, operation: &str) -> Result<&crate::Buffer, GpuError> {
         self.0.inner.as_ref().map_err(|cause| {
+            let cause = label::relabel(cause, self.0.label.get().as_ref());
             GpuError::validation(format!("{operation}: the buffer is invalid ({cause})"))
         })
     }
 
     pub(super) fn exception(&self, operation: &'static str, reason: Reason) -> Exception {
-        Exception::of(Error::new(operation, self.0.label.as_ref(), reason))
+        Exception::of(Error::new(operation, self.0.label.get().as_ref(), reason))
     }
 
     /// Runs `access` under the lock, unless that mapping has ended.
@@ -271,7 +297,7 @@ impl MapRequest {
             drop(state);
             return Err(buffer.exception(MAP_ASYNC, Reason::MapAborted));
         }
-        let mode = *self.granted.as_ref().map_err(Exception::operation)?;
+        let mode = *self.granted.as_ref().map_err(rejection)?;
         let view =
             outcome.and_then(|()| Bytes::of(buffer.0.inner.as_ref().map_err(Error::clone)?, mode));
         match view {
@@ -282,10 +308,12 @@ impl MapRequest {
             Err(error) => {
                 drop(state);
                 buffer.unmap_inner();
-                if error.kind() == ErrorKind::OutOfMemory {
-                    buffer.0.device.raise(GpuError::of(error.clone()));
+                if error.kind() != ErrorKind::OutOfMemory {
+                    return Err(Exception::of(label::update(error, [&buffer.0.label])));
                 }
-                return Err(Exception::of(error));
+                let error = buffer.error(error);
+                buffer.0.device.raise(error.clone());
+                return Err(rejection(&error));
             }
         }
         Ok(())
@@ -294,6 +322,14 @@ impl MapRequest {
     /// Returns whether it was still pending.
     fn end(&self, state: &mut State) -> bool {
         state.pending.take_if(|ticket| *ticket == self.ticket).is_some()
+    }
+}
+
+/// What the promise of a map that raised `error` gives.
+fn rejection(error: &GpuError) -> Exception {
+    match error.filter() {
+        ErrorFilter::OutOfMemory => Exception::new(ExceptionKind::Range, error),
+        _ => Exception::operation(error),
     }
 }
 

@@ -132,6 +132,10 @@ impl Device {
         }
     }
 
+    pub(super) fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+
     pub(super) fn remember(&self, buffer: &Arc<BufferInner>) {
         self.0.buffers.lock().insert(Arc::as_ptr(buffer).addr(), Arc::downgrade(buffer));
     }

@@ -39,6 +39,7 @@ mod buffer;
 mod device;
 mod encoder;
 mod error;
+mod label;
 mod limits;
 mod mapping;
 mod promise;

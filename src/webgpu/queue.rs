@@ -2,6 +2,7 @@
 
 use bytemuck::NoUninit;
 
+use super::encoder::Names;
 use super::promise::Source;
 use super::{Buffer, CommandBuffer, Device, Exception, GpuError, Promise};
 use crate::validate::{self, Unit};
@@ -38,9 +39,9 @@ impl Queue {
         })?;
         validate::write_data(size_of_val(selected) as u64, Unit::Word)
             .map_err(|reason| buffer.exception(OPERATION, reason))?;
-        self.device.check(buffer.valid(OPERATION).and_then(|buffer| {
+        self.device.check(buffer.valid(OPERATION).and_then(|inner| {
             let queue = self.device.inner().queue();
-            queue.write_buffer(buffer, buffer_offset, selected).map_err(GpuError::of)
+            queue.write_buffer(inner, buffer_offset, selected).map_err(|error| buffer.error(error))
         }));
         Ok(())
     }
@@ -50,9 +51,10 @@ impl Queue {
     /// used up.
     pub fn submit<'a>(&self, command_buffers: impl IntoIterator<Item = &'a CommandBuffer>) {
         let taken: Vec<_> = command_buffers.into_iter().map(CommandBuffer::take).collect();
-        let valid: Result<Vec<_>, _> = taken.into_iter().collect();
-        self.device.check(valid.and_then(|commands| {
-            self.device.inner().queue().submit(commands).map(drop).map_err(GpuError::of)
+        let valid: Result<(Vec<_>, Vec<_>), _> = taken.into_iter().collect();
+        self.device.check(valid.and_then(|(commands, names)| {
+            let submitted = self.device.inner().queue().submit(commands);
+            submitted.map(drop).map_err(|error| Names::blame(&names, &self.device, error))
         }));
     }
 
