@@ -43,6 +43,8 @@ export interface GPURequestAdapterOptions {
 
 export interface GPU {
   readonly wgslLanguageFeatures: WGSLLanguageFeatures;
+  /** There is no canvas, but libraries ask this while they open a device. */
+  getPreferredCanvasFormat(): 'rgba8unorm' | 'bgra8unorm';
   /** Resolves to null if no adapter fits. */
   requestAdapter(options?: GPURequestAdapterOptions): Promise<GPUAdapter | null>;
 }

@@ -87,6 +87,11 @@ class GPU {
     return this.#wgslLanguageFeatures;
   }
 
+  /** There is no canvas, but libraries ask this while they open a device. */
+  getPreferredCanvasFormat() {
+    return 'bgra8unorm';
+  }
+
   /** @param {unknown} [options] */
   async requestAdapter(options = undefined) {
     const {

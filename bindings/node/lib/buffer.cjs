@@ -47,6 +47,7 @@ class GPUBuffer {
 
   set label(value) {
     this.#label = idl.toUSVString(value);
+    this.#native.setLabel(this.#label);
   }
 
   get size() {

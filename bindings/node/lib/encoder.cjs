@@ -27,6 +27,7 @@ class GPUCommandBuffer {
     idl.refuseOutsiders(key);
     this.#native = native;
     this.#label = label;
+    if (label !== '') native.setLabel(label);
   }
 
   get label() {
@@ -35,6 +36,7 @@ class GPUCommandBuffer {
 
   set label(value) {
     this.#label = idl.toUSVString(value);
+    this.#native.setLabel(this.#label);
   }
 }
 
@@ -61,6 +63,7 @@ class GPUCommandEncoder {
 
   set label(value) {
     this.#label = idl.toUSVString(value);
+    this.#native.setLabel(this.#label);
   }
 
   /**

@@ -6,6 +6,9 @@
 // file read in flight, `ArrayBuffer.prototype.transfer`) still points at live memory:
 // - the addon holds a range's `pin`, and so the store, until V8 lets go of the alias's bytes;
 // - after that, `stores` holds the store for as long as the detached alias can be reached.
+//
+// A runtime with V8's sandbox, such as Electron, cannot make an alias. There the caller gets the
+// store itself, and detaching moves its bytes to a new ArrayBuffer, which `stores` holds.
 'use strict';
 
 const { addon } = require('./addon.cjs');
@@ -17,6 +20,13 @@ const { addon } = require('./addon.cjs');
  * @property {ArrayBuffer} store
  * @property {{ store?: ArrayBuffer }} pin
  */
+
+/** Whether a write to an alias shows in its store. */
+const CAN_ALIAS = (() => {
+  const store = new ArrayBuffer(1);
+  new Uint8Array(addon.alias(store, { store }))[0] = 1;
+  return new Uint8Array(store)[0] === 1;
+})();
 
 /** @type {WeakMap<object, ArrayBuffer>} */
 const stores = new WeakMap();
@@ -39,7 +49,7 @@ class Mapping {
     native.read(store);
     const pin = { store };
     // Node would hand over an empty alias already detached.
-    const alias = store.byteLength === 0 ? store : addon.alias(store, pin);
+    const alias = CAN_ALIAS && store.byteLength > 0 ? addon.alias(store, pin) : store;
     this.#ranges.push({ native, alias, store, pin });
     stores.set(alias, store);
     owners.set(alias, this);
@@ -49,13 +59,18 @@ class Mapping {
   /** Hands the caller's changes to the buffer. */
   writeBack() {
     for (const { native, store } of this.#ranges) {
-      if (native.keepsChanges()) native.write(store);
+      if (!native.keepsChanges()) continue;
+      if (store.byteLength === native.size()) native.write(store);
+      else process.emitWarning('unmap: a mapped range was transferred, so its changes are lost');
     }
   }
 
   detach() {
-    for (const { alias, pin } of this.#ranges.splice(0)) {
+    for (const { alias, store, pin } of this.#ranges.splice(0)) {
       owners.delete(alias);
+      if (alias === store && store.byteLength > 0) {
+        stores.set(alias, structuredClone(store, { transfer: [store] }));
+      }
       // The addon drops a pin only between turns of the event loop. Emptying it lets a long
       // synchronous loop of maps be collected as it goes.
       if (addon.detach(alias)) delete pin.store;

@@ -34,6 +34,7 @@ export interface Events {
 export function bufferUsages(): Entry[];
 export function mapModes(): Entry[];
 export function defaultLimits(): Entry[];
+/** A copy, where the runtime forbids external `ArrayBuffer`s. */
 export function alias(store: ArrayBuffer, pin: object): ArrayBuffer;
 /** False if it was detached already. */
 export function detach(range: ArrayBuffer): boolean;
@@ -72,6 +73,7 @@ export interface Device {
 }
 
 export interface Buffer {
+  setLabel(label: string): void;
   mapState(): 'unmapped' | 'pending' | 'mapped';
   mapAsync(mode: number, offset: number, size: number | undefined): Task;
   getMappedRange(offset: number, size: number | undefined): MappedRange;
@@ -87,6 +89,7 @@ export interface MappedRange {
 }
 
 export interface CommandEncoder {
+  setLabel(label: string): void;
   clearBuffer(buffer: Buffer, offset: number, size: number | undefined): void;
   copyBufferToBuffer(
     source: Buffer,
@@ -101,7 +104,9 @@ export interface CommandEncoder {
   finish(): CommandBuffer;
 }
 
-export type CommandBuffer = object;
+export interface CommandBuffer {
+  setLabel(label: string): void;
+}
 
 export interface Task {
   /** True when done; throws if it failed. Otherwise keeps Node alive until it calls `wake`. */

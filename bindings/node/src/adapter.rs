@@ -1,5 +1,7 @@
 //! The provider's flags, and adapters.
 
+use napi::Env;
+use napi::bindgen_prelude::ClassInstance;
 use napi_derive::napi;
 use tracing_subscriber::filter::LevelFilter;
 use vkbuf::DeviceOptions;
@@ -89,10 +91,15 @@ impl Adapter {
     }
 
     #[napi]
-    pub fn request_device(&self, features: Vec<String>, limits: Vec<Entry>) -> Result<Device> {
+    pub fn request_device<'env>(
+        &self,
+        env: &'env Env,
+        features: Vec<String>,
+        limits: Vec<Entry>,
+    ) -> Result<ClassInstance<'env, Device>> {
         let features: Vec<_> = features.iter().map(String::as_str).collect();
         let limits: Vec<_> =
             limits.iter().map(|limit| (&*limit.name, limit.value as u64)).collect();
-        self.inner.request_device(&features, &limits).map(Device::new).map_err(throw)
+        Device::expose(env, self.inner.request_device(&features, &limits).map_err(throw)?)
     }
 }

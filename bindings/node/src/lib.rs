@@ -10,6 +10,7 @@ mod adapter;
 mod buffer;
 mod device;
 mod encoder;
+mod held;
 mod task;
 
 use napi_derive::napi;

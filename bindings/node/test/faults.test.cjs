@@ -2,25 +2,18 @@
 'use strict';
 
 const assert = require('node:assert/strict');
-const { execFileSync } = require('node:child_process');
-const { mkdtempSync, rmSync } = require('node:fs');
-const { tmpdir } = require('node:os');
-const { join } = require('node:path');
-const { after, before, test } = require('node:test');
-const { inProcess, newDevice } = require('./support.cjs');
+const { dirname } = require('node:path');
+const { before, test } = require('node:test');
+const { compile, inProcess, newDevice } = require('./support.cjs');
 
-const folder = mkdtempSync(join(tmpdir(), 'vkbuf-'));
+const folder = dirname(compile('faulty_loader.rs', 'libvulkan.so.1'));
 const variables = { LD_LIBRARY_PATH: [folder, process.env.LD_LIBRARY_PATH ?? []].flat().join(':') };
 
 before(async () => {
-  const [source, library] = [join(__dirname, 'faulty_loader.rs'), join(folder, 'libvulkan.so.1')];
-  execFileSync('rustc', ['--edition=2024', '--crate-type=cdylib', source, '-o', library]);
   (await newDevice()).destroy();
   const loaded = process.report.getReport().sharedObjects;
   variables.REAL_LOADER = loaded.find((path) => path.includes('/libvulkan.so'));
 });
-
-after(() => rmSync(folder, { recursive: true }));
 
 test('running out of memory reaches its own scope, and is survivable', () => {
   const main = async (device) => {
@@ -32,6 +25,23 @@ test('running out of memory reaches its own scope, and is survivable', () => {
     console.log(await device.popErrorScope(), (await device.popErrorScope()).constructor.name);
   };
   assert.deepEqual(inProcess(main, variables), { stdout: 'null GPUOutOfMemoryError', stderr: '' });
+});
+
+test('a map that runs out of memory is rejected with a RangeError', () => {
+  const main = async (device) => {
+    const buffer = device.createBuffer({ size: 8, usage: 9 });
+    const encoder = device.createCommandEncoder();
+    encoder.clearBuffer(buffer);
+    device.queue.submit([encoder.finish()]);
+    // The buffer is busy, so this write is staged, and the map has to submit it.
+    device.queue.writeBuffer(buffer, 0, new Uint32Array(1));
+    process.env.FAIL_SUBMITS = '1';
+    device.pushErrorScope('out-of-memory');
+    const error = await buffer.mapAsync(GPUMapMode.READ).catch((error) => error);
+    const raised = await device.popErrorScope();
+    console.log(error instanceof RangeError, raised.constructor.name, buffer.mapState);
+  };
+  assert.equal(inProcess(main, variables).stdout, 'true GPUOutOfMemoryError unmapped');
 });
 
 test('a loss while Node is idle settles every promise, and leaves ranges valid', () => {

@@ -1,6 +1,6 @@
 //! Stands in for `libvulkan.so.1` in `faults.test.cjs`, and passes calls on to the loader that
 //! `REAL_LOADER` names. Large allocations fail, no work is ever seen to finish, and a wait for it
-//! finds the device lost.
+//! finds the device lost. While `FAIL_SUBMITS` is set, a submit runs out of memory.
 
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::mem::transmute;
@@ -9,6 +9,7 @@ use std::sync::OnceLock;
 type Pointer = *const c_void;
 type Lookup = unsafe extern "C" fn(Pointer, *const c_char) -> Pointer;
 type Allocate = unsafe extern "C" fn(Pointer, &AllocateInfo, Pointer, Pointer) -> i32;
+type Submit = unsafe extern "C" fn(Pointer, u32, Pointer, u64) -> i32;
 
 const SUCCESS: i32 = 0;
 const ERROR_OUT_OF_DEVICE_MEMORY: i32 = -2;
@@ -45,6 +46,7 @@ unsafe fn find(lookup: &CStr, object: Pointer, name: *const c_char) -> Pointer {
         match CStr::from_ptr(name).to_bytes() {
             b"vkGetDeviceProcAddr" => get_device_proc_addr as Pointer,
             b"vkAllocateMemory" => allocate_memory as Pointer,
+            b"vkQueueSubmit" => queue_submit as Pointer,
             b"vkGetSemaphoreCounterValue" => get_semaphore_counter_value as Pointer,
             b"vkWaitSemaphores" => wait_semaphores as Pointer,
             _ => transmute::<Pointer, Lookup>(real(lookup))(object, name),
@@ -76,6 +78,14 @@ unsafe extern "C" fn allocate_memory(
     unsafe {
         transmute::<Pointer, Allocate>(real(c"vkAllocateMemory"))(device, info, allocator, memory)
     }
+}
+
+unsafe extern "C" fn queue_submit(queue: Pointer, count: u32, submits: Pointer, fence: u64) -> i32 {
+    if std::env::var_os("FAIL_SUBMITS").is_some() {
+        return ERROR_OUT_OF_DEVICE_MEMORY;
+    }
+    // SAFETY: the caller keeps this command's contract.
+    unsafe { transmute::<Pointer, Submit>(real(c"vkQueueSubmit"))(queue, count, submits, fence) }
 }
 
 extern "C" fn get_semaphore_counter_value(_: Pointer, _: u64, value: &mut u64) -> i32 {

@@ -2,8 +2,11 @@
 'use strict';
 
 const assert = require('node:assert/strict');
-const { spawnSync } = require('node:child_process');
-const { test } = require('node:test');
+const { execFileSync, spawnSync } = require('node:child_process');
+const { mkdtempSync, rmSync } = require('node:fs');
+const { tmpdir } = require('node:os');
+const { join } = require('node:path');
+const { after, test } = require('node:test');
 const { create } = require('../index.cjs');
 
 const ENTRY = require.resolve('../index.cjs');
@@ -94,8 +97,18 @@ function inProcess(main, variables = {}) {
   return { stdout: stdout.trim(), stderr };
 }
 
+/** Compiles a Rust file of this folder into a library that lasts as long as the tests. */
+function compile(source, name) {
+  const folder = mkdtempSync(join(tmpdir(), 'vkbuf-'));
+  after(() => rmSync(folder, { recursive: true }));
+  const [input, library] = [join(__dirname, source), join(folder, name)];
+  execFileSync('rustc', ['--edition=2024', '--crate-type=cdylib', input, '-o', library]);
+  return library;
+}
+
 module.exports = {
   assertInvalid,
+  compile,
   contents,
   deviceTest,
   errorOf,
