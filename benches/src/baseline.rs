@@ -1,14 +1,11 @@
 //! Compares a run with an earlier `--json` file. Counters may not grow at all, and speed-ups may
 //! fall by the tolerance. What only one of the two holds is not compared.
 
-use std::fs;
-use std::path::Path;
-
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 
 use crate::name;
 use crate::report::{Report, Row, figure};
-use crate::sides::Side;
+use crate::sides::{Peer, Side};
 
 pub(crate) struct Baseline(pub(crate) Report);
 
@@ -22,24 +19,6 @@ pub(crate) struct Verdict {
 }
 
 impl Baseline {
-    pub(crate) fn read(path: &Path) -> Result<Self> {
-        let text = fs::read_to_string(path).map_err(anyhow::Error::from);
-        text.and_then(|text| Self::parse(&text)).with_context(|| {
-            format!("cannot use {} as a baseline, which is a file from --json", path.display())
-        })
-    }
-
-    fn parse(text: &str) -> Result<Self> {
-        let report: Report = serde_json::from_str(text.trim_start_matches('\u{feff}'))?;
-        ensure!(!report.rows.is_empty(), "it has no rows");
-        for (index, row) in report.rows.iter().enumerate() {
-            let repeated = report.rows[..index].iter().any(|other| other.workload == row.workload);
-            ensure!(!repeated, "{} has two rows", name(row.workload));
-            check(row).with_context(|| format!("in the row {}", name(row.workload)))?;
-        }
-        Ok(Self(report))
-    }
-
     /// # Errors
     ///
     /// Nothing could be compared. A gate must not pass for that reason.
@@ -48,7 +27,7 @@ impl Baseline {
         for row in &run.rows {
             let compared = verdict.counters + verdict.speed_ups;
             if let Some(old) = self.0.rows.iter().find(|old| old.workload == row.workload) {
-                for side in [Side::Default, Side::Staged] {
+                for &side in Side::VKBUF {
                     verdict.compare(old, row, side, tolerance_percent);
                 }
             }
@@ -64,21 +43,6 @@ impl Baseline {
     }
 }
 
-/// Refuses what would otherwise switch a comparison off unseen.
-fn check(row: &Row) -> Result<()> {
-    for time in [row.default, row.staged, row.wgpu].into_iter().flatten() {
-        ensure!(time > 0.0, "a time is {time}; it must be above 0");
-    }
-    for (&side, counters) in &row.counters {
-        ensure!(matches!(side, Side::Default | Side::Staged), "{} has no counters", name(side));
-        for counter in counters.keys() {
-            let known = vkbuf::Stats::default().counters().any(|(known, _)| known == counter);
-            ensure!(known, "vkbuf has no counter {counter:?}");
-        }
-    }
-    Ok(())
-}
-
 impl Verdict {
     fn compare(&mut self, old: &Row, new: &Row, side: Side, tolerance_percent: u8) {
         let place = format!("{}, {}", name(new.workload), name(side));
@@ -91,12 +55,18 @@ impl Verdict {
                 self.regressions.push(format!("{place}: {counter} grew from {was} to {now}"));
             }
         }
-        if let (Some(was), Some(now)) = (old.speed_up(side), new.speed_up(side)) {
+        for peer in Peer::ALL {
+            let (Some(was), Some(now)) = (old.speed_up(side, peer), new.speed_up(side, peer))
+            else {
+                continue;
+            };
             self.speed_ups += 1;
             if now * 100.0 < was * f64::from(100 - tolerance_percent) {
                 let (was, now) = (figure(was), figure(now));
                 self.regressions.push(format!(
-                    "{place}: the speed-up fell from {was}× to {now}×, by over {tolerance_percent}%"
+                    "{place}: the speed-up fell from {was}× to {now}×, by over {tolerance_percent}% \
+                     (against {})",
+                    peer.description()
                 ));
             }
         }
@@ -119,7 +89,7 @@ mod tests {
     }
 
     fn judge(old: &str, new: &str) -> Result<Verdict> {
-        Baseline::parse(&file(old))?.judge(&Baseline::parse(&file(new))?.0, 20)
+        Baseline(Report::parse(&file(old))?).judge(&Report::parse(&file(new))?, 20)
     }
 
     #[test]
@@ -133,8 +103,16 @@ mod tests {
     fn a_speed_up_may_fall_by_the_tolerance_and_no_more() {
         let regressions = |now| judge(&frame(10.0, 3), &frame(now, 3)).unwrap().regressions;
         assert!(regressions(1.0).is_empty() && regressions(12.5).is_empty());
-        let message = "frame, staged: the speed-up fell from 10.0× to 7.94×, by over 20%";
+        let message = "frame, staged: the speed-up fell from 10.0× to 7.94×, by over 20% \
+                       (against wgpu, call for call)";
         assert_eq!(regressions(12.6), [message]);
+    }
+
+    #[test]
+    fn a_speed_up_over_the_batched_side_is_judged_too() {
+        let row = |time| format!(r#"{{"workload": "frame", "staged": 10, "batched": {time}}}"#);
+        let [regression] = &judge(&row(10), &row(5)).unwrap().regressions[..] else { panic!() };
+        assert!(regression.contains("from 1.00× to 0.50×") && regression.contains("batched"));
     }
 
     #[test]
@@ -149,7 +127,8 @@ mod tests {
     #[test]
     fn a_byte_order_mark_and_crlf_change_nothing() {
         let text = format!("\u{feff}{}\r\n", file(&frame(10.0, 3)).replace(", ", ",\r\n"));
-        assert_eq!(Baseline::parse(&text).unwrap().0.rows[0].speed_up(Side::Staged), Some(10.0));
+        let row = &Report::parse(&text).unwrap().rows[0];
+        assert_eq!(row.speed_up(Side::Staged, Peer::CallForCall), Some(10.0));
     }
 
     #[test]
@@ -163,10 +142,10 @@ mod tests {
             (file(&frame(0.0, 3)), "in the row frame: a time is 0"),
             (file(&row.replace("frame", "fame")), "unknown variant `fame`"),
             (file(&row.replace("submits", "sumbits")), "no counter \"sumbits\""),
-            (file(&row.replace(r#"{"staged"#, r#"{"floor"#)), "floor has no counters"),
+            (file(&row.replace(r#"{"staged"#, r#"{"floor"#)), "vulkan has no counters"),
             (file(&row.replace("100", r#""100""#)), "expected f64 at line 1"),
         ] {
-            let error = format!("{:#}", Baseline::parse(&text).err().expect(cause));
+            let error = format!("{:#}", Report::parse(&text).expect_err(cause));
             assert!(error.contains(cause), "{error}");
         }
     }

@@ -1,38 +1,53 @@
-//! The staged side's speed-ups as an SVG bar chart. The scale is logarithmic and the bars start at
-//! parity, so a row that is behind wgpu points left. The chart has a background of its own, which
-//! keeps it legible on any page.
+//! vkbuf's speed-ups as an SVG bar chart, with a panel for each peer. The panels share one
+//! logarithmic scale and the bars start at parity, so a row that is behind points left, in another
+//! colour. The chart has a background of its own, which keeps it legible on any page.
+
+use anyhow::{Result, ensure};
 
 use crate::name;
-use crate::report::{Report, figure};
-use crate::sides::Side;
+use crate::report::{Report, Row, figure, is_loss};
+use crate::sides::{Peer, Side};
 
-const WIDTH: f64 = 720.0;
+const WIDTH: f64 = 860.0;
 const MARGIN: f64 = 20.0;
-/// The plot's edges. Names go to its left, and the longest bar's figure to its right.
+/// The first panel's left edge. Names go to its left.
 const LEFT: f64 = 165.0;
-const RIGHT: f64 = WIDTH - 65.0;
-const TOP: f64 = 68.0;
+/// What a panel has after its longest bar, for that bar's figure.
+const GUTTER: f64 = 70.0;
+/// A panel reaches at least this speed-up, which leaves room for its heading.
+const LEAST_REACH: f64 = 10.0;
+const TOP: f64 = 94.0;
 const ROW: f64 = 22.0;
 
 const STYLE: &str = "\
 text{font:13px system-ui,'Segoe UI',Helvetica,Arial,sans-serif;fill:#1f2328}\
-.title{font-size:16px;font-weight:600}.note{font-size:12px;fill:#59636e}\
-.card{fill:#fff;stroke:#d1d9e0}.grid{stroke:#e4e8ec}.parity{stroke:#59636e}\
-.ahead{fill:#2f7bd9}.behind{fill:#d1701c}\
-@media(prefers-color-scheme:dark){text{fill:#f0f6fc}.note{fill:#9198a1}\
-.card{fill:#0d1117;stroke:#3d444d}.grid{stroke:#262c36}.parity{stroke:#9198a1}}";
+.title{font-size:16px;font-weight:600}.peer{font-weight:600}.note{font-size:12px;fill:#59636e}\
+.card{fill:#fff;stroke:#d1d9e0}.stripe{fill:#f6f8fa}.grid{stroke:#e4e8ec}.parity{stroke:#59636e}\
+.ahead{fill:#2f7bd9}.behind{fill:#d1701c}.loss{fill:#b3540a;font-weight:600}\
+@media(prefers-color-scheme:dark){text{fill:#f0f6fc}.note{fill:#9198a1}.loss{fill:#f0a35c}\
+.card{fill:#0d1117;stroke:#3d444d}.stripe{fill:#151b23}.grid{stroke:#262c36}.parity{stroke:#9198a1}}";
 
-pub(crate) fn render(report: &Report) -> String {
-    let rows =
-        report.rows.iter().filter_map(|r| Some((name(r.workload), r.speed_up(Side::Staged)?)));
-    let rows = Vec::from_iter(rows);
-    let speed_ups = || rows.iter().map(|&(_, speed_up)| speed_up);
-    let (least, most) = (speed_ups().fold(1.0, f64::min), speed_ups().fold(2.0, f64::max));
-    let x = |value: f64| LEFT + (RIGHT - LEFT) * (value / least).ln() / (most / least).ln();
-    let bottom = TOP + ROW * rows.len() as f64;
+/// One peer's bars.
+struct Panel {
+    peer: Peer,
+    /// One for each line of the chart.
+    speed_ups: Vec<Option<f64>>,
+    /// The speed-ups at its edges.
+    least: f64,
+    most: f64,
+}
+
+pub(crate) fn render(report: &Report) -> Result<String> {
+    // The default options are left out: on most rows they skip the GPU, which wgpu's sides cannot.
+    let sides = || Side::VKBUF.iter().copied().filter(|&side| side != Side::Default);
+    let lines = report.rows.iter().flat_map(|row| sides().map(move |side| (row, side)));
+    let lines = Vec::from_iter(lines.filter(|&(row, side)| row.time(side).is_some()));
+    let panels = Vec::from_iter(Peer::ALL.into_iter().filter_map(|peer| Panel::new(peer, &lines)));
+    ensure!(!panels.is_empty(), "--svg needs times of the side staged and of wgpu");
+    let bottom = TOP + ROW * lines.len() as f64;
     let height = bottom + 34.0;
 
-    let title = "vkbuf's speed-up over wgpu (staged path, log scale)";
+    let title = "vkbuf's speed-up (staged path, log scale)";
     let device = escape(&format!("{}, {}", report.device, report.driver));
     let mut svg = vec![
         format!(
@@ -48,26 +63,79 @@ pub(crate) fn render(report: &Report) -> String {
         text("title", "start", MARGIN, 30.0, title),
         text("note", "start", MARGIN, 50.0, &device),
     ];
-    let ticks = (-2..4).flat_map(|power| [1.0, 2.0, 5.0].map(|digit| digit * 10f64.powi(power)));
-    for tick in ticks.filter(|tick| (least..=most).contains(tick)) {
-        let (class, label) =
-            if tick == 1.0 { ("parity", "wgpu".into()) } else { ("grid", format!("{tick}×")) };
-        svg.push(format!(r#"<path class="{class}" d="M{:.1} {TOP}V{bottom}"/>"#, x(tick)));
-        svg.push(text("note", "middle", x(tick), bottom + 18.0, &label));
-    }
-    for (index, (workload, speed_up)) in rows.iter().enumerate() {
+    for (index, &(row, side)) in lines.iter().enumerate() {
         let y = TOP + ROW * index as f64;
-        let (start, end) = (x(speed_up.min(1.0)), x(speed_up.max(1.0)));
-        let class = if *speed_up < 1.0 { "behind" } else { "ahead" };
-        svg.push(text("name", "end", LEFT - 10.0, y + 15.5, workload));
-        svg.push(format!(
-            r#"<rect class="{class}" x="{start:.1}" y="{}" width="{:.1}" height="14"/>"#,
-            y + 4.0,
-            end - start
-        ));
-        svg.push(text("value", "start", end + 6.0, y + 15.5, &format!("{}×", figure(*speed_up))));
+        if index % 2 == 0 {
+            let width = WIDTH - 2.0;
+            svg.push(format!(
+                r#"<rect class="stripe" x="1" y="{y}" width="{width}" height="{ROW}"/>"#
+            ));
+        }
+        let (class, label) = match side {
+            Side::Staged => ("name", name(row.workload)),
+            _ => ("note", format!("with {}", name(side))),
+        };
+        svg.push(text(class, "end", LEFT - 10.0, y + 15.5, &label));
     }
-    svg.join("\n") + "\n</svg>\n"
+    let room = WIDTH - LEFT - GUTTER * panels.len() as f64;
+    let decade = room / panels.iter().map(Panel::decades).sum::<f64>();
+    let mut left = LEFT;
+    for panel in &panels {
+        panel.draw(&mut svg, left, decade, bottom);
+        left += panel.decades() * decade + GUTTER;
+    }
+    Ok(svg.join("\n") + "\n</svg>\n")
+}
+
+impl Panel {
+    /// `None` if nothing was compared with the peer.
+    fn new(peer: Peer, lines: &[(&Row, Side)]) -> Option<Self> {
+        let speed_ups = Vec::from_iter(lines.iter().map(|(row, side)| row.speed_up(*side, peer)));
+        let known = || speed_ups.iter().flatten().copied();
+        let least = known().reduce(f64::min)?.min(1.0);
+        let most = known().fold(LEAST_REACH, f64::max);
+        Some(Self { peer, speed_ups, least, most })
+    }
+
+    fn decades(&self) -> f64 {
+        (self.most / self.least).log10()
+    }
+
+    /// `decade` is the width of a factor of ten.
+    fn draw(&self, svg: &mut Vec<String>, left: f64, decade: f64, bottom: f64) {
+        let x = |value: f64| left + decade * (value / self.least).log10();
+        let heading = format!("Over {}", self.peer.description());
+        svg.push(text("peer", "start", left, TOP - 10.0, &heading));
+        let digits: &[f64] = if decade < 110.0 { &[1.0] } else { &[1.0, 2.0, 5.0] };
+        let ticks = (-2..4).flat_map(|power| digits.iter().map(move |d| d * 10f64.powi(power)));
+        for tick in ticks.filter(|tick| (self.least..=self.most).contains(tick)) {
+            let class = if tick == 1.0 { "parity" } else { "grid" };
+            svg.push(format!(r#"<path class="{class}" d="M{:.1} {TOP}V{bottom}"/>"#, x(tick)));
+            svg.push(text("note", "middle", x(tick), bottom + 18.0, &format!("{tick}×")));
+        }
+        for (index, &speed_up) in self.speed_ups.iter().enumerate() {
+            let Some(speed_up) = speed_up else { continue };
+            let y = TOP + ROW * index as f64;
+            let (start, end) = (x(speed_up.min(1.0)), x(speed_up.max(1.0)));
+            let (bar, class, words) = if is_loss(speed_up) {
+                ("behind", "loss", " (slower)")
+            } else {
+                ("ahead", "value", "")
+            };
+            svg.push(format!(
+                r#"<rect class="{bar}" x="{start:.1}" y="{}" width="{:.1}" height="14"/>"#,
+                y + 4.0,
+                end - start
+            ));
+            svg.push(text(
+                class,
+                "start",
+                end + 6.0,
+                y + 15.5,
+                &format!("{}×{words}", figure(speed_up)),
+            ));
+        }
+    }
 }
 
 fn text(class: &str, anchor: &str, x: f64, y: f64, markup: &str) -> String {
@@ -83,30 +151,35 @@ fn escape(text: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::report::Row;
     use crate::workloads::Workload;
 
-    fn chart(device: &str, speed_ups: &[f64]) -> String {
-        let row = |&speed_up| Row {
-            staged: Some(1.0),
-            wgpu: Some(speed_up),
-            ..Row::new(Workload::Frame)
-        };
-        let rows = speed_ups.iter().map(row).collect();
-        render(&Report { device: device.into(), driver: "1".into(), rows })
+    /// A chart of one row, in which the staged side takes 1 ns.
+    fn chart(device: &str, peers: &[(Side, f64)]) -> Result<String> {
+        let mut row = Row::new(Workload::Frame);
+        for &(side, time) in peers.iter().chain(&[(Side::Staged, 1.0)]) {
+            row.add_times(side.into(), &mut [time]);
+        }
+        render(&Report { device: device.into(), driver: "1".into(), rows: vec![row] })
     }
 
     #[test]
-    fn bars_run_either_way_from_parity_on_a_log_scale() {
-        let svg = chart("GPU", &[8.0, 0.25]);
-        assert!(svg.contains(r#"<rect class="ahead" x="361.0" y="72" width="294.0""#), "{svg}");
-        assert!(svg.contains(r#"<rect class="behind" x="165.0" y="94" width="196.0""#), "{svg}");
-        assert!(svg.contains(">8.00×<") && svg.contains(">0.25×<"), "{svg}");
+    fn bars_run_either_way_from_parity_on_one_log_scale() {
+        let svg = chart("GPU", &[(Side::WgpuBelt, 1000.0), (Side::Batched, 0.1)]).unwrap();
+        assert!(svg.contains(r#"<rect class="ahead" x="165.0" y="98" width="333.0""#), "{svg}");
+        assert!(svg.contains(r#"<rect class="behind" x="568.0" y="98" width="111.0""#), "{svg}");
+        assert!(svg.contains(">1000×<") && svg.contains(">0.10× (slower)<"), "{svg}");
+    }
+
+    #[test]
+    fn only_a_peer_that_ran_gets_a_panel() {
+        let svg = chart("GPU", &[(Side::WgpuQueue, 2.0)]).unwrap();
+        assert!(svg.contains("call for call") && !svg.contains("batched"), "{svg}");
+        assert!(chart("GPU", &[]).is_err());
     }
 
     #[test]
     fn a_devices_name_stays_text() {
-        let svg = chart("<b>R&D\u{1}</b>", &[2.0]);
+        let svg = chart("<b>R&D\u{1}</b>", &[(Side::WgpuQueue, 2.0)]).unwrap();
         assert!(svg.contains(">&lt;b&gt;R&amp;D &lt;/b&gt;, 1<") && !svg.contains("<b>"), "{svg}");
     }
 }

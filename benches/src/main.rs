@@ -1,4 +1,4 @@
-//! Measures vkbuf beside wgpu and bare Vulkan. docs/benchmark.md is the manual.
+//! Measures vkbuf beside wgpu and plain Vulkan. docs/benchmark.md is the manual.
 //!
 //! A workload is a `script` of steps, which a `player` carries out on one of the `sides` and checks
 //! against a `model`. Each side runs in a `worker`: this same program, started by `measure`.
@@ -54,13 +54,17 @@ fn run(options: &Options) -> Result<ExitCode> {
         options.svg.is_none() || has(Side::Staged) && has(Side::WgpuQueue) && has(Side::WgpuBelt),
         "--svg needs the sides staged, wgpu_queue and wgpu_belt"
     );
-    let baseline = options.baseline.as_deref().map(Baseline::read).transpose()?;
-    let report = measure_all(options)?;
+    let baseline = options.baseline.as_deref().map(|path| Report::read(path, "a baseline"));
+    let baseline = baseline.transpose()?.map(Baseline);
+    let report = match &options.from {
+        Some(path) => Report::read(path, "a run's results")?,
+        None => measure_all(options)?,
+    };
 
     // A failure to write one output must not cost the others.
     let printed = io::stdout().write_all(table::render(&report).as_bytes());
-    let json = save(options.json.as_deref(), &(serde_json::to_string_pretty(&report)? + "\n"));
-    let svg = save(options.svg.as_deref(), &chart::render(&report));
+    let json = save(options.json.as_deref(), || Ok(serde_json::to_string_pretty(&report)? + "\n"));
+    let svg = save(options.svg.as_deref(), || chart::render(&report));
     json.and(svg).and(printed.context("cannot print the table"))?;
     baseline.map_or(Ok(ExitCode::SUCCESS), |baseline| gate(&baseline, &report, options.tolerance))
 }
@@ -85,9 +89,9 @@ fn measure_all(options: &Options) -> Result<Report> {
     Ok(Report { device: adapter.name, driver: adapter.driver, rows })
 }
 
-fn save(path: Option<&Path>, text: &str) -> Result<()> {
+fn save(path: Option<&Path>, text: impl FnOnce() -> Result<String>) -> Result<()> {
     let Some(path) = path else { return Ok(()) };
-    fs::write(path, text).with_context(|| format!("cannot write {}", path.display()))
+    fs::write(path, text()?).with_context(|| format!("cannot write {}", path.display()))
 }
 
 fn gate(baseline: &Baseline, report: &Report, tolerance: u8) -> Result<ExitCode> {

@@ -13,47 +13,84 @@ use serde::de::DeserializeOwned;
 use crate::adapter::Adapter;
 use crate::name;
 use crate::options::Options;
-use crate::report::Row;
-use crate::sides::Side;
+use crate::report::{Counters, Memory, Row};
+use crate::sides::Entrant;
 use crate::worker::{ANSWER, Findings, Job, Request};
 use crate::workloads::Workload;
 
+/// What an entrant's runs have found.
+#[derive(Default)]
+struct Results {
+    /// Nanoseconds per operation.
+    turns: Vec<f64>,
+    memory: Option<Memory>,
+    counters: Option<Counters>,
+}
+
 pub(crate) fn measure(workload: Workload, adapter: &Adapter, options: &Options) -> Result<Row> {
-    let mut sides = options.sides();
-    // With nothing to write, wgpu's two sides are the same code.
-    if workload.script().bytes_per_submit() == 0 && sides.contains(&Side::WgpuQueue) {
-        sides.retain(|&side| side != Side::WgpuBelt);
+    let (script, sides) = (workload.script(), options.sides());
+    let playing = sides.iter().filter(|side| side.plays(&script, &sides));
+    let mut entrants = Vec::from_iter(playing.flat_map(|side| side.entrants(&script)));
+    if entrants.is_empty() {
+        return Ok(Row::new(workload));
     }
+    let job =
+        |entrant| Job { workload, entrant, adapter: adapter.clone(), counts: false, frugal: false };
+
     let (runs, turns) = if options.quick { (1, 0) } else { (options.runs, options.turns) };
-    let together = if options.alone || options.quick { 1 } else { sides.len() };
-    let (mut row, mut times) = (Row::new(workload), BTreeMap::<Side, Vec<f64>>::new());
+    let mut results = BTreeMap::new();
     // Where a process's memory lands can move its times far more than one turn differs from the next.
     for run in 0..runs {
-        for group in sides.chunks(together) {
-            let job = |side| Job { workload, side, adapter: adapter.clone(), counts: run == 0 };
-            let workers = group.iter().map(|&side| Worker::start(&job(side)));
-            let mut workers = workers.collect::<Result<Vec<_>>>()?;
-            workers.iter_mut().try_for_each(Worker::receive::<()>)?;
-            for _ in 0..turns {
-                for worker in &mut workers {
-                    worker.send(&Request::Turn(Duration::from_millis(options.turn_ms.into())))?;
-                    times.entry(worker.side).or_default().push(worker.receive()?);
-                }
-                workers.rotate_left(1);
-            }
-            workers.iter_mut().try_for_each(|worker| worker.send(&Request::Finish))?;
-            for worker in &mut workers {
-                let Findings { memory, counters } = worker.receive()?;
-                row.counters.extend(counters.map(|counters| (worker.side, counters)));
-                if !options.quick {
-                    row.add_memory(worker.side, memory);
-                }
-            }
-        }
-        sides.rotate_left(1);
+        let jobs = entrants.iter().map(|&entrant| Job { counts: run == 0, ..job(entrant) });
+        play(&Vec::from_iter(jobs), turns, options, &mut results)?;
+        entrants.rotate_left(1);
     }
-    times.iter_mut().for_each(|(&side, turns)| row.add_times(side, turns));
+    let mut row = Row::new(workload);
+    for (entrant, found) in &mut results {
+        row.counters.extend(found.counters.take().map(|counters| (entrant.side, counters)));
+    }
+    if options.quick {
+        return Ok(row);
+    }
+    results.iter_mut().for_each(|(&entrant, found)| row.add_times(entrant, &mut found.turns));
+    results.retain(|entrant, _| entrant.variant.is_none_or(|v| row.batched_variant == Some(v)));
+
+    // wgpu is timed with its fastest allocator, and weighed with its thriftiest, in a run of its own.
+    let wgpu = results.keys().filter(|entrant| entrant.side.is_wgpu());
+    let jobs = Vec::from_iter(wgpu.map(|&entrant| Job { frugal: true, ..job(entrant) }));
+    results.retain(|entrant, _| !entrant.side.is_wgpu());
+    play(&jobs, 0, options, &mut results)?;
+    row.peak_bytes.extend(results.iter().filter_map(|(e, found)| Some((e.side, found.memory?))));
     Ok(row)
+}
+
+/// Does one run of each job, and adds what it finds to `results`.
+fn play(
+    jobs: &[Job],
+    turns: u32,
+    options: &Options,
+    results: &mut BTreeMap<Entrant, Results>,
+) -> Result<()> {
+    let together = if options.alone || options.quick { 1 } else { jobs.len().max(1) };
+    for group in jobs.chunks(together) {
+        let mut workers = group.iter().map(Worker::start).collect::<Result<Vec<_>>>()?;
+        workers.iter_mut().try_for_each(Worker::receive::<()>)?;
+        for _ in 0..turns {
+            for worker in &mut workers {
+                worker.send(&Request::Turn(Duration::from_millis(options.turn_ms.into())))?;
+                results.entry(worker.entrant).or_default().turns.push(worker.receive()?);
+            }
+            workers.rotate_left(1);
+        }
+        workers.iter_mut().try_for_each(|worker| worker.send(&Request::Finish))?;
+        for worker in &mut workers {
+            let Findings { memory, counters } = worker.receive()?;
+            let found = results.entry(worker.entrant).or_default();
+            found.memory = Some(found.memory.map_or(memory, |earlier| earlier.max(memory)));
+            found.counters = found.counters.take().or(counters);
+        }
+    }
+    Ok(())
 }
 
 /// The variables that would change what a side measures. Workers do not get them.
@@ -63,7 +100,7 @@ pub(crate) fn vkbuf_variables() -> impl Iterator<Item = OsString> {
 }
 
 struct Worker {
-    side: Side,
+    entrant: Entrant,
     title: String,
     process: Child,
     requests: ChildStdin,
@@ -72,7 +109,9 @@ struct Worker {
 
 impl Worker {
     fn start(job: &Job) -> Result<Self> {
-        let title = format!("{} on the side {}", name(job.workload), name(job.side));
+        let Entrant { side, variant } = job.entrant;
+        let variant = variant.map_or(String::new(), |variant| format!(" ({})", name(variant)));
+        let title = format!("{} on the side {}{variant}", name(job.workload), name(side));
         let mut command = Command::new(env::current_exe()?);
         command.arg("--worker").arg(serde_json::to_string(job)?);
         for variable in vkbuf_variables() {
@@ -82,7 +121,7 @@ impl Worker {
         let mut process = process.with_context(|| format!("cannot start {title}"))?;
         let requests = process.stdin.take().expect("it is piped");
         let answers = BufReader::new(process.stdout.take().expect("it is piped"));
-        Ok(Self { side: job.side, title, process, requests, answers })
+        Ok(Self { entrant: job.entrant, title, process, requests, answers })
     }
 
     fn send(&mut self, request: &Request) -> Result<()> {

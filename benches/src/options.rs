@@ -7,7 +7,7 @@ use clap::{Parser, ValueEnum, value_parser};
 use crate::sides::Side;
 use crate::workloads::Workload;
 
-/// Measures vkbuf beside wgpu and bare Vulkan, and verifies the bytes on every side.
+/// Measures vkbuf beside wgpu and plain Vulkan, and verifies the bytes on every side.
 #[derive(Parser)]
 #[command(version, after_help = AFTER_HELP)]
 pub(crate) struct Options {
@@ -38,11 +38,16 @@ pub(crate) struct Options {
     #[arg(long)]
     pub(crate) alone: bool,
 
+    /// Run nothing, and take the results from this file from --json
+    #[arg(long, value_name = "FILE")]
+    #[arg(conflicts_with_all = ["workloads", "sides", "quick", "runs", "turns", "turn_ms", "alone"])]
+    pub(crate) from: Option<PathBuf>,
+
     /// Write the results as JSON
     #[arg(long, value_name = "FILE", value_parser = output_path)]
     pub(crate) json: Option<PathBuf>,
 
-    /// Write a chart of the staged side's speed-ups
+    /// Write a chart of the speed-ups over wgpu, call for call and batched by hand
     #[arg(long, value_name = "FILE", value_parser = output_path)]
     pub(crate) svg: Option<PathBuf>,
 

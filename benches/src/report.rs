@@ -1,10 +1,15 @@
 //! A run's results, in the shape of the JSON file. Times are nanoseconds per operation.
 
 use std::collections::BTreeMap;
+use std::fs;
+use std::path::Path;
 
-use serde::{Deserialize, Serialize};
+use anyhow::{Context, Result, ensure};
+use serde::{Deserialize, Deserializer, Serialize, de};
+use serde_json::Value;
 
-use crate::sides::Side;
+use crate::name;
+use crate::sides::{Entrant, Peer, Side, Variant};
 use crate::workloads::Workload;
 
 /// The fields of `vkbuf::Stats`, for one round.
@@ -18,24 +23,19 @@ pub(crate) struct Report {
     pub(crate) rows: Vec<Row>,
 }
 
-/// A time is `None` for a side that was not timed.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(expecting = "an object with a workload and its results")]
 pub(crate) struct Row {
     pub(crate) workload: Workload,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) default: Option<f64>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) staged: Option<f64>,
-    /// The better of the next two.
+    /// The median of each side that was timed. In the JSON each is a field of the row.
+    #[serde(flatten, deserialize_with = "times")]
+    pub(crate) times: BTreeMap<Side, f64>,
+    /// The better of wgpu's queue and its belt.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) wgpu: Option<f64>,
+    /// The variant that gave the batched side's time, where the two differ.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) wgpu_queue: Option<f64>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) wgpu_belt: Option<f64>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) floor: Option<f64>,
+    pub(crate) batched_variant: Option<Variant>,
     /// The first and third quartile of each side's turns.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub(crate) quartiles: BTreeMap<Side, [f64; 2]>,
@@ -53,58 +53,98 @@ pub(crate) struct Memory {
     pub(crate) resident: Option<u64>,
 }
 
-impl Row {
-    pub(crate) fn new(workload: Workload) -> Self {
-        Self {
-            workload,
-            default: None,
-            staged: None,
-            wgpu: None,
-            wgpu_queue: None,
-            wgpu_belt: None,
-            floor: None,
-            quartiles: BTreeMap::new(),
-            peak_bytes: BTreeMap::new(),
-            counters: BTreeMap::new(),
+impl Memory {
+    /// The higher of each peak.
+    pub(crate) fn max(self, other: Self) -> Self {
+        Self { device: self.device.max(other.device), resident: self.resident.max(other.resident) }
+    }
+}
+
+/// Takes the fields that name a side. Others are ignored, as they are elsewhere in the file.
+fn times<'de, D: Deserializer<'de>>(fields: D) -> Result<BTreeMap<Side, f64>, D::Error> {
+    let mut times = BTreeMap::new();
+    for (key, value) in BTreeMap::<String, Value>::deserialize(fields)? {
+        if let Ok(side) = Side::deserialize(Value::from(key)) {
+            let time = Option::<f64>::deserialize(value).map_err(de::Error::custom)?;
+            times.extend(time.map(|time| (side, time)));
         }
     }
+    Ok(times)
+}
 
-    /// Takes the time of each of a side's turns.
-    pub(crate) fn add_times(&mut self, side: Side, turns: &mut [f64]) {
-        let [low, median, high] =
-            [0.25, 0.5, 0.75].map(|share| (quantile(turns, share) * 100.0).round() / 100.0);
-        self.quartiles.insert(side, [low, high]);
-        *match side {
-            Side::Default => &mut self.default,
-            Side::Staged => &mut self.staged,
-            Side::WgpuQueue => &mut self.wgpu_queue,
-            Side::WgpuBelt => &mut self.wgpu_belt,
-            Side::Floor => &mut self.floor,
-        } = Some(median);
-        self.wgpu = self.wgpu_queue.into_iter().chain(self.wgpu_belt).reduce(f64::min);
+impl Report {
+    /// Reads a file from `--json`, to be used as `purpose`.
+    pub(crate) fn read(path: &Path, purpose: &str) -> Result<Self> {
+        let text = fs::read_to_string(path).map_err(anyhow::Error::from);
+        text.and_then(|text| Self::parse(&text)).with_context(|| {
+            format!("cannot use {} as {purpose}, which is a file from --json", path.display())
+        })
     }
 
-    /// Keeps the highest peaks of a side's runs.
-    pub(crate) fn add_memory(&mut self, side: Side, run: Memory) {
-        let peak = self.peak_bytes.entry(side).or_insert(run);
-        peak.device = peak.device.max(run.device);
-        peak.resident = peak.resident.max(run.resident);
+    pub(crate) fn parse(text: &str) -> Result<Self> {
+        let report: Self = serde_json::from_str(text.trim_start_matches('\u{feff}'))?;
+        ensure!(!report.rows.is_empty(), "it has no rows");
+        for (index, row) in report.rows.iter().enumerate() {
+            let repeated = report.rows[..index].iter().any(|other| other.workload == row.workload);
+            ensure!(!repeated, "{} has two rows", name(row.workload));
+            row.check().with_context(|| format!("in the row {}", name(row.workload)))?;
+        }
+        Ok(report)
+    }
+}
+
+impl Row {
+    pub(crate) fn new(workload: Workload) -> Self {
+        let (times, quartiles, peak_bytes, counters) = Default::default();
+        Self { workload, times, wgpu: None, batched_variant: None, quartiles, peak_bytes, counters }
+    }
+
+    /// Takes the time of each of an entrant's turns, unless its side has a better result already.
+    pub(crate) fn add_times(&mut self, Entrant { side, variant }: Entrant, turns: &mut [f64]) {
+        let [low, median, high] =
+            [0.25, 0.5, 0.75].map(|share| (quantile(turns, share) * 100.0).round() / 100.0);
+        if self.time(side).is_some_and(|best| best <= median) {
+            return;
+        }
+        self.times.insert(side, median);
+        self.quartiles.insert(side, [low, high]);
+        self.batched_variant = variant.or(self.batched_variant);
+        let call_for_call = [Side::WgpuQueue, Side::WgpuBelt].map(|side| self.time(side));
+        self.wgpu = call_for_call.into_iter().flatten().reduce(f64::min);
     }
 
     pub(crate) fn time(&self, side: Side) -> Option<f64> {
-        match side {
-            Side::Default => self.default,
-            Side::Staged => self.staged,
-            Side::WgpuQueue => self.wgpu_queue,
-            Side::WgpuBelt => self.wgpu_belt,
-            Side::Floor => self.floor,
-        }
+        self.times.get(&side).copied()
     }
 
-    /// How many times as fast as wgpu's better way the side is.
-    pub(crate) fn speed_up(&self, side: Side) -> Option<f64> {
-        Some(self.wgpu? / self.time(side)?)
+    /// How many times as fast as the peer the side is.
+    pub(crate) fn speed_up(&self, side: Side, peer: Peer) -> Option<f64> {
+        let theirs = match peer {
+            Peer::CallForCall => self.wgpu,
+            Peer::Batched => self.time(Side::Batched),
+        };
+        Some(theirs? / self.time(side)?)
     }
+
+    /// Refuses what would otherwise switch a comparison off unseen.
+    fn check(&self) -> Result<()> {
+        for &time in self.times.values().chain(&self.wgpu) {
+            ensure!(time > 0.0, "a time is {time}; it must be above 0");
+        }
+        for (side, counters) in &self.counters {
+            ensure!(Side::VKBUF.contains(side), "{} has no counters", name(*side));
+            for counter in counters.keys() {
+                let known = vkbuf::Stats::default().counters().any(|(known, _)| known == counter);
+                ensure!(known, "vkbuf has no counter {counter:?}");
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Whether a speed-up, as [`figure`] writes it, is under 1.
+pub(crate) fn is_loss(speed_up: f64) -> bool {
+    figure(speed_up).starts_with('0')
 }
 
 /// Interpolates between the two nearest values. There must be at least one.
@@ -128,12 +168,45 @@ mod tests {
     #[test]
     fn a_row_holds_medians_and_compares_with_the_better_wgpu() {
         let mut row = Row::new(Workload::Frame);
-        row.add_times(Side::Staged, &mut [900.0, 10.0, 20.0, 40.0, 30.0]);
-        assert_eq!((row.staged, row.quartiles[&Side::Staged]), (Some(30.0), [20.0, 40.0]));
-        assert_eq!(row.speed_up(Side::Staged), None);
-        row.add_times(Side::WgpuBelt, &mut [100.0, 200.0]);
-        row.add_times(Side::WgpuQueue, &mut [600.0]);
-        assert_eq!((row.wgpu, row.speed_up(Side::Staged)), (Some(150.0), Some(5.0)));
+        row.add_times(Side::Staged.into(), &mut [900.0, 10.0, 20.0, 40.0, 30.0]);
+        assert_eq!(
+            (row.time(Side::Staged), row.quartiles[&Side::Staged]),
+            (Some(30.0), [20.0, 40.0])
+        );
+        assert_eq!(row.speed_up(Side::Staged, Peer::CallForCall), None);
+        row.add_times(Side::WgpuBelt.into(), &mut [100.0, 200.0]);
+        row.add_times(Side::WgpuQueue.into(), &mut [600.0]);
+        assert_eq!(Peer::ALL.map(|peer| row.speed_up(Side::Staged, peer)), [Some(5.0), None]);
+    }
+
+    #[test]
+    fn the_batched_side_is_its_better_variant_whichever_comes_first() {
+        for (gather, best, variant) in
+            [(10.0, 10.0, Variant::Gather), (30.0, 20.0, Variant::Scatter)]
+        {
+            let mut row = Row::new(Workload::Frame);
+            row.add_times(Side::Staged.into(), &mut [40.0]);
+            for (variant, time) in [(Variant::Scatter, 20.0), (Variant::Gather, gather)] {
+                row.add_times(Entrant { side: Side::Batched, variant: Some(variant) }, &mut [time]);
+            }
+            row.add_times(Side::Vulkan.into(), &mut [1.0]);
+            assert_eq!(row.speed_up(Side::Staged, Peer::Batched), Some(best / 40.0));
+            assert_eq!(
+                (row.batched_variant, row.quartiles[&Side::Batched]),
+                (Some(variant), [best; 2])
+            );
+        }
+    }
+
+    #[test]
+    fn a_file_may_have_fields_of_its_own_but_no_time_that_is_not_a_number() {
+        let parse = |fields: &str| {
+            let row = format!(r#"{{"workload": "frame", {fields}}}"#);
+            Report::parse(&format!(r#"{{"device": "", "driver": "", "rows": [{row}]}}"#))
+        };
+        let report = parse(r#""floor": 2, "staged": null, "note": "mine""#).unwrap();
+        assert_eq!(report.rows[0].times, BTreeMap::from([(Side::Vulkan, 2.0)]));
+        assert!(parse(r#""batched": "2""#).unwrap_err().to_string().contains("expected f64"));
     }
 
     #[test]

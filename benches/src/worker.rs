@@ -7,12 +7,13 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, bail};
 use serde::{Deserialize, Serialize};
 use vkbuf::{Device, DeviceOptions};
+use wgpu::MemoryHints;
 
 use crate::adapter::Adapter;
 use crate::player::Player;
 use crate::report::{Counters, Memory, quantile};
 use crate::script::{Pool, Script};
-use crate::sides::{Backend, Floor, Side, Vkbuf, Wgpu};
+use crate::sides::{Backend, Batched, Entrant, Plain, Session, Side, Vkbuf, Wgpu};
 use crate::workloads::Workload;
 
 /// Starts each answer. Drivers and layers print to standard output too.
@@ -24,10 +25,12 @@ const WARM_UP_ROUNDS: usize = 2;
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Job {
     pub(crate) workload: Workload,
-    pub(crate) side: Side,
+    pub(crate) entrant: Entrant,
     pub(crate) adapter: Adapter,
     /// Whether a side of vkbuf's takes its counters too.
     pub(crate) counts: bool,
+    /// Whether a side of wgpu's asks it to save memory, and not time.
+    pub(crate) frugal: bool,
 }
 
 /// Before the first request the worker sets up, warms up and answers `null`.
@@ -45,7 +48,9 @@ pub(crate) struct Findings {
     pub(crate) counters: Option<Counters>,
 }
 
-pub(crate) fn run(Job { workload, side, adapter, counts }: Job) -> Result<()> {
+pub(crate) fn run(Job { workload, entrant, adapter, counts, frugal }: Job) -> Result<()> {
+    let Entrant { side, variant } = entrant;
+    let hints = if frugal { MemoryHints::MemoryUsage } else { MemoryHints::Performance };
     let script = &workload.script();
     let pool = &Pool::new(script);
     let (memory, counters) = match side {
@@ -59,9 +64,14 @@ pub(crate) fn run(Job { workload, side, adapter, counts }: Job) -> Result<()> {
             (memory, counts.then(|| count(&device, options, script, pool)).transpose()?)
         }
         Side::WgpuQueue | Side::WgpuBelt => {
-            (serve(Wgpu::new(&adapter, script, side == Side::WgpuBelt)?, script, pool)?, None)
+            let backend = Wgpu::new(Session::new(&adapter, hints)?, script, side == Side::WgpuBelt);
+            (serve(backend, script, pool)?, None)
         }
-        Side::Floor => (serve(Floor::new(&adapter, script)?, script, pool)?, None),
+        Side::Batched => {
+            let backend = Batched::new(Session::new(&adapter, hints)?, script, variant)?;
+            (serve(backend, script, pool)?, None)
+        }
+        Side::Vulkan => (serve(Plain::new(&adapter, script)?, script, pool)?, None),
     };
     answer(&Findings { memory, counters })
 }

@@ -53,7 +53,7 @@ fn a_run_gives_a_table_json_and_a_chart_of_the_workload_named() {
     let [row] = &report["rows"].as_array().unwrap()[..] else { panic!("{report}") };
     let time = |side: &str| row[side].as_f64().unwrap();
     assert_eq!(time("wgpu"), time("wgpu_queue").min(time("wgpu_belt")));
-    for side in ["default", "staged", "wgpu_queue", "wgpu_belt", "floor"] {
+    for side in ["default", "staged", "wgpu_queue", "wgpu_belt", "batched", "floor"] {
         let [low, high] = [0, 1].map(|end| row["quartiles"][side][end].as_f64().unwrap());
         assert!(0.0 < low && low <= time(side) && time(side) <= high, "{side}: {row}");
         assert!(row["peak_bytes"][side]["device"].as_u64().unwrap() >= 30 * 256, "{side}: {row}");
@@ -61,6 +61,27 @@ fn a_run_gives_a_table_json_and_a_chart_of_the_workload_named() {
     let staged = &row["counters"]["staged"];
     assert_eq!([&staged["writes"], &staged["bytes_written"]], [30, 30 * 64]);
     assert_eq!(staged["bytes_direct"], 0);
+    // wgpu's smallest block is 64 MiB when it is asked for speed.
+    for side in ["wgpu_queue", "wgpu_belt", "batched"] {
+        assert!(row["peak_bytes"][side]["device"].as_u64().unwrap() < 64 << 20, "{side}: {row}");
+    }
+
+    let again = folder.run("--from a.json --json b.json --svg b.svg", 0);
+    assert_says(&again, "| staged vs wgpu | default vs wgpu | staged vs batched |");
+    assert!(text.starts_with(&again), "{again}");
+    let bytes = |file: &str| fs::read(folder.0.join(file)).unwrap();
+    assert_eq!([bytes("a.json"), bytes("a.svg")], [bytes("b.json"), bytes("b.svg")]);
+}
+
+#[test]
+fn the_batched_side_names_its_better_variant_and_floor_means_plain_vulkan() {
+    let folder = Folder::new("variants");
+    let run = "write_many_buffers --sides batched,floor --runs 1 --turns 1 --turn-ms 0";
+    let text = folder.run(&format!("{run} --json a.json"), 0);
+    assert_says(&text, "plain Vulkan |");
+    let row = &folder.read("a.json")["rows"][0];
+    assert_says(&text, &format!(" {} |", row["batched_variant"].as_str().unwrap()));
+    assert!(row["batched"].is_f64() && row["floor"].is_f64() && row["wgpu"].is_null(), "{row}");
 }
 
 #[test]
@@ -99,6 +120,8 @@ fn a_mistake_is_named_before_anything_runs() {
         ("--baseline table.txt --tolerance 101", "101 is not in 0..=100"),
         ("--json nowhere/a.json", "there is no folder"),
         ("--svg a.svg --sides floor", "--svg needs the sides"),
+        ("--from table.txt", "cannot use table.txt as a run's results"),
+        ("--from table.txt frame", "cannot be used with"),
         ("--turns 0", "0 is not in 1.."),
         ("write_scatered", "write_scattered"),
     ] {

@@ -1,4 +1,4 @@
-//! The floor's Vulkan objects: a device, a ring of command buffers and one timeline semaphore.
+//! The plain side's Vulkan objects: a device, a ring of command buffers and one timeline semaphore.
 //! They live until the process ends, so nothing here is ever destroyed.
 
 use std::ptr::NonNull;

@@ -1,10 +1,17 @@
 //! The sides: each carries out a script's steps in the best way that its API offers.
+//!
+//! A new side needs a variant of [`Side`] and an arm in `worker::run`. One of vkbuf's goes in
+//! [`Side::VKBUF`] too, and one that suits only some scripts in [`Side::plays`]. The JSON, the
+//! tables, the chart and the baseline follow from those.
 
 mod bare;
-mod floor;
+mod batched;
 mod ours;
 mod peer;
+mod plain;
+mod session;
 
+use std::collections::VecDeque;
 use std::sync::LazyLock;
 
 use anyhow::Result;
@@ -12,11 +19,13 @@ use clap::ValueEnum;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 use serde::{Deserialize, Serialize};
 
-pub(crate) use floor::Floor;
+pub(crate) use batched::{Batched, Variant};
 pub(crate) use ours::Vkbuf;
 pub(crate) use peer::Wgpu;
+pub(crate) use plain::Plain;
+pub(crate) use session::Session;
 
-use crate::script::{Span, THREADS, Transfer};
+use crate::script::{Script, Span, THREADS, Transfer};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, ValueEnum, Serialize, Deserialize)]
 #[value(rename_all = "snake_case")]
@@ -30,8 +39,81 @@ pub(crate) enum Side {
     WgpuQueue,
     /// wgpu, writing with a StagingBelt
     WgpuBelt,
-    /// Bare Vulkan, with no validation or tracking
-    Floor,
+    /// wgpu batched by hand: the better of two variants
+    Batched,
+    /// Plain Vulkan, with no validation, tracking or shader [alias: floor]
+    #[value(alias = "floor")]
+    #[serde(rename = "floor")]
+    Vulkan,
+}
+
+impl Side {
+    /// vkbuf's sides, which have counters and speed-ups. The first is the headline.
+    pub(crate) const VKBUF: &[Self] = &[Self::Staged, Self::Default];
+
+    pub(crate) fn is_wgpu(self) -> bool {
+        matches!(self, Self::WgpuQueue | Self::WgpuBelt | Self::Batched)
+    }
+
+    /// Whether it has anything to show on this script, in a run of `sides`.
+    pub(crate) fn plays(self, script: &Script, sides: &[Self]) -> bool {
+        match self {
+            // With nothing to write, it is the same code as the queue's side.
+            Self::WgpuBelt => script.bytes_per_submit() > 0 || !sides.contains(&Self::WgpuQueue),
+            _ => true,
+        }
+    }
+
+    /// The ways in which it can play this script. Its result is that of the fastest.
+    pub(crate) fn entrants(self, script: &Script) -> Vec<Entrant> {
+        match self {
+            Self::Batched if Variant::differ_on(script) => {
+                let entrant = |variant| Entrant { side: self, variant: Some(variant) };
+                vec![entrant(Variant::Scatter), entrant(Variant::Gather)]
+            }
+            _ => vec![self.into()],
+        }
+    }
+}
+
+/// What one process plays: a side, in one of its variants if it has several.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) struct Entrant {
+    pub(crate) side: Side,
+    pub(crate) variant: Option<Variant>,
+}
+
+impl From<Side> for Entrant {
+    fn from(side: Side) -> Self {
+        Self { side, variant: None }
+    }
+}
+
+/// What vkbuf's speed-ups are over.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Peer {
+    /// The better of wgpu's queue and its belt.
+    CallForCall,
+    Batched,
+}
+
+impl Peer {
+    pub(crate) const ALL: [Self; 2] = [Self::CallForCall, Self::Batched];
+
+    /// Its name in the JSON and in the tables' headings.
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::CallForCall => "wgpu",
+            Self::Batched => "batched",
+        }
+    }
+
+    pub(crate) fn description(self) -> &'static str {
+        match self {
+            Self::CallForCall => "wgpu, call for call",
+            Self::Batched => "wgpu, batched by hand",
+        }
+    }
 }
 
 /// A device with a script's buffers. Each method is the [`Step`](crate::script::Step) of its name.
@@ -50,6 +132,22 @@ pub(crate) trait Backend {
 
     /// The most `VkDeviceMemory` that the side has held, or if it keeps no peak, what it holds now.
     fn device_bytes(&self) -> u64;
+}
+
+/// The piece in which a large transfer crosses the bus, on the sides that cut it up.
+const CHUNK: usize = 8 << 20;
+
+/// Reads with three chunks in flight, so that the device copies one while the host copies another.
+fn read_in_chunks(backend: &mut impl Backend, span: Span, output: &mut [u8]) -> Result<()> {
+    let mut in_flight = VecDeque::new();
+    for (offset, bytes) in (span.offset..).step_by(CHUNK).zip(output.chunks_mut(CHUNK)) {
+        backend.submit_and_read(Span::new(span.buffer, offset, bytes.len() as u32))?;
+        in_flight.push_back(bytes);
+        if in_flight.len() == 3 {
+            in_flight.pop_front().map_or(Ok(()), |bytes| backend.collect(bytes))?;
+        }
+    }
+    in_flight.into_iter().try_for_each(|bytes| backend.collect(bytes))
 }
 
 /// Runs `job` once on each of the writing threads. They outlive the rounds, as an engine's would:

@@ -1,4 +1,4 @@
-//! What Vulkan code written for these scripts alone can do, with no validation, tracking or locks.
+//! Plain Vulkan, written for these scripts alone, with no validation, tracking, locks or shader.
 //!
 //! Every buffer is a range of one `VkBuffer`. A small write is a memcpy into it where that is safe,
 //! and otherwise `vkCmdUpdateBuffer`. Large writes and all reads pass through staging in chunks.
@@ -11,17 +11,15 @@ use ash::vk::{self, MemoryPropertyFlags as Memory};
 use rayon::prelude::*;
 
 use super::bare::{Bare, Block, Mapping};
-use super::{Backend, on_threads};
+use super::{Backend, CHUNK, on_threads, read_in_chunks};
 use crate::adapter::Adapter;
 use crate::script::{Script, Span, THREADS, TRANSIENT_SIZE, Transfer};
 
 /// The most that `vkCmdUpdateBuffer` takes.
 const MAX_SMALL: usize = 65_536;
-const CHUNK: usize = 8 << 20;
 const CHUNKS: usize = 6;
-const READS_IN_FLIGHT: usize = 3;
 
-pub(crate) struct Floor {
+pub(crate) struct Plain {
     vulkan: Bare,
     arena: Block,
     /// Each buffer's offset in the arena, and then the end of the last.
@@ -38,7 +36,7 @@ pub(crate) struct Floor {
     reads: VecDeque<usize>,
 }
 
-impl Floor {
+impl Plain {
     pub(crate) fn new(adapter: &Adapter, script: &Script) -> Result<Self> {
         let mut vulkan = Bare::new(adapter)?;
         let mut starts = vec![0];
@@ -139,7 +137,7 @@ fn copy_on_all_cores(from: &[u8], to: &mut [u8]) {
     }
 }
 
-impl Backend for Floor {
+impl Backend for Plain {
     fn write(&mut self, writes: &[Transfer], data: &[u8]) -> Result<()> {
         let is_small = |write: &Transfer| write.to.len as usize <= MAX_SMALL;
         // A GPU fetches a large write across the bus faster than the host can push it.
@@ -220,15 +218,7 @@ impl Backend for Floor {
     }
 
     fn read(&mut self, span: Span, output: &mut [u8]) -> Result<()> {
-        let mut in_flight = VecDeque::new();
-        for (offset, bytes) in (span.offset..).step_by(CHUNK).zip(output.chunks_mut(CHUNK)) {
-            self.submit_and_read(Span::new(span.buffer, offset, bytes.len() as u32))?;
-            in_flight.push_back(bytes);
-            if in_flight.len() == READS_IN_FLIGHT {
-                in_flight.pop_front().map_or(Ok(()), |bytes| self.collect(bytes))?;
-            }
-        }
-        in_flight.into_iter().try_for_each(|bytes| self.collect(bytes))
+        read_in_chunks(self, span, output)
     }
 
     fn submit_and_read(&mut self, span: Span) -> Result<()> {
