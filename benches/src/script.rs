@@ -5,6 +5,7 @@
 //! a round that did nothing leaves the wrong bytes.
 
 use std::ops::Range;
+use std::sync::LazyLock;
 
 /// The size of each buffer of [`Step::CreateAndDrop`].
 pub(crate) const TRANSIENT_SIZE: u32 = 4096;
@@ -14,6 +15,7 @@ pub(crate) const THREADS: usize = 4;
 /// The window moves by a cache line, so its alignment never changes, and comes back after a page.
 const WINDOW_STEP: usize = 64;
 const WINDOWS: usize = 64;
+const PIECE: u32 = 1 << 20;
 
 /// Bytes of one buffer, which is named by its index in [`Script::sizes`].
 #[derive(Clone, Copy, Debug)]
@@ -124,7 +126,8 @@ impl Pool {
         let writes = script.prepare.iter().chain(&script.round).flat_map(Step::writes);
         let len = writes.map(|write| write.from + write.to.len).max().unwrap_or(0);
         let mut bytes = vec![0; len as usize + WINDOWS * WINDOW_STEP];
-        fastrand::Rng::with_seed(u64::MAX).fill(&mut bytes);
+        let noise = Noise::new(1);
+        (0..).zip(bytes.chunks_mut(PIECE as usize)).for_each(|(index, to)| noise.fill(index, to));
         Self(bytes)
     }
 
@@ -135,7 +138,6 @@ impl Pool {
 
 /// Cuts buffers into pieces that are small enough not to show in a side's peak memory.
 pub(crate) fn pieces(sizes: &[u32]) -> impl Iterator<Item = Span> {
-    const PIECE: u32 = 1 << 20;
     sizes.iter().enumerate().flat_map(|(buffer, &size)| {
         let piece = move |offset| Span::new(buffer, offset, PIECE.min(size - offset));
         (0..size).step_by(PIECE as usize).map(piece)
@@ -144,8 +146,29 @@ pub(crate) fn pieces(sizes: &[u32]) -> impl Iterator<Item = Span> {
 
 /// What one of [`pieces`] holds before the first round.
 pub(crate) fn initial_bytes(piece: Span) -> Vec<u8> {
+    static NOISE: LazyLock<Noise> = LazyLock::new(|| Noise::new(2));
     let mut bytes = vec![0; piece.len as usize];
-    let seed = (piece.buffer as u64) << 32 | u64::from(piece.offset);
-    fastrand::Rng::with_seed(seed).fill(&mut bytes);
+    // No buffer has more than 256 pieces.
+    NOISE.fill(piece.buffer * 256 + (piece.offset / PIECE) as usize, &mut bytes);
     bytes
+}
+
+/// One piece of random bytes, whose rotations serve as many. A debug build would take seconds to
+/// generate 256 MiB afresh, in every process.
+struct Noise(Vec<u8>);
+
+impl Noise {
+    fn new(seed: u64) -> Self {
+        let mut bytes = vec![0; PIECE as usize];
+        fastrand::Rng::with_seed(seed).fill(&mut bytes);
+        Self(bytes)
+    }
+
+    /// The step is odd, so each of the first 2^20 indices has a rotation of its own.
+    fn fill(&self, index: usize, to: &mut [u8]) {
+        let (end, start) = self.0.split_at(index * 4099 % self.0.len());
+        let (first, second) = to.split_at_mut(start.len().min(to.len()));
+        first.copy_from_slice(&start[..first.len()]);
+        second.copy_from_slice(&end[..second.len()]);
+    }
 }
