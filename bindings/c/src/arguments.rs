@@ -2,7 +2,7 @@
 //! the pointer rule, and its result not to outlive the call.
 
 use std::borrow::Cow;
-use std::ffi::{CStr, CString, c_char, c_void};
+use std::ffi::{CStr, c_char, c_void};
 use std::mem::MaybeUninit;
 use std::ops::Bound;
 use std::ptr::NonNull;
@@ -49,10 +49,6 @@ pub(crate) unsafe fn bytes<'a>(data: *const c_void, size: usize) -> Outcome<&'a 
 pub(crate) unsafe fn text<'a>(pointer: *const c_char) -> Option<Cow<'a, str>> {
     // SAFETY: the pointer rule.
     (!pointer.is_null()).then(|| unsafe { CStr::from_ptr(pointer) }.to_string_lossy())
-}
-
-pub(crate) fn c_string(text: &str) -> CString {
-    CString::new(text.replace('\0', "\u{fffd}")).unwrap_or_default()
 }
 
 pub(crate) fn unless_whole(size: u64) -> Option<u64> {

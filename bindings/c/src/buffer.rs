@@ -4,10 +4,11 @@ use std::ffi::{CString, c_char, c_void};
 
 use vkbuf::{Buffer, BufferDescriptor, BufferOptions, BufferUsages, MapState};
 
-use crate::arguments::{borrow, bytes, c_string, text};
+use crate::arguments::{borrow, bytes, text};
 use crate::device::VkbufDevice;
 use crate::handle;
 use crate::status::{VkbufStatus, call};
+use crate::strings::c_string;
 use crate::structs::{self, Growable};
 use crate::vulkan::{VkBool32, VkBufferUsageFlags, VkDeviceSize};
 

@@ -6,8 +6,8 @@ use vkbuf::{Device, DeviceOptions, RawDevice};
 
 use crate::arguments::{borrow, text};
 use crate::handle;
-use crate::reports::AdapterText;
 use crate::status::{Failure, Outcome, VkbufStatus, call};
+use crate::strings::AdapterText;
 use crate::structs::{self, Growable};
 use crate::vulkan::VkDeviceSize;
 

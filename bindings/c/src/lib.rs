@@ -18,6 +18,7 @@ compile_error!("the C interface turns a panic into a status, so it needs panic =
 mod arguments;
 mod handle;
 mod status;
+mod strings;
 mod structs;
 /// cbindgen:ignore
 mod vulkan;

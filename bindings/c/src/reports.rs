@@ -1,12 +1,13 @@
 //! What the library, the adapters and a device can tell. All of it still works on a lost device.
 
-use std::ffi::{CString, c_char, c_void};
+use std::ffi::{c_char, c_void};
 
 use vkbuf::{AdapterInfo, Device, LostReason};
 
-use crate::arguments::{borrow, c_string, output, required, text};
+use crate::arguments::{borrow, output, required, text};
 use crate::device::VkbufDevice;
 use crate::status::{Failure, VkbufStatus, call};
+use crate::strings::{AdapterText, c_string};
 use crate::structs::{self, Growable};
 use crate::vulkan::{VkDeviceSize, VkPhysicalDeviceType};
 
@@ -27,22 +28,13 @@ pub struct VkbufAdapterInfo {
 // SAFETY: it is integers and pointers, with no padding.
 unsafe impl Growable for VkbufAdapterInfo {}
 
-/// The strings that a `VkbufAdapterInfo` points at.
-pub(crate) struct AdapterText {
-    name: CString,
-    driver: CString,
-}
-
-impl AdapterText {
-    pub(crate) fn of(info: &AdapterInfo) -> Self {
-        Self { name: c_string(&info.name), driver: c_string(&info.driver) }
-    }
-
-    fn with(&self, info: &AdapterInfo) -> VkbufAdapterInfo {
-        VkbufAdapterInfo {
-            struct_size: size_of::<VkbufAdapterInfo>(),
-            name: self.name.as_ptr(),
-            driver: self.driver.as_ptr(),
+impl VkbufAdapterInfo {
+    /// The result points into `text`.
+    fn new(info: &AdapterInfo, text: &AdapterText) -> Self {
+        Self {
+            struct_size: size_of::<Self>(),
+            name: text.name.as_ptr(),
+            driver: text.driver.as_ptr(),
             device_type: info.device_type,
             vendor_id: info.vendor_id,
             device_id: info.device_id,
@@ -121,7 +113,7 @@ pub unsafe extern "C" fn vkbuf_list_adapters(
         let callback = required(callback, "callback")?;
         for info in Device::adapters()? {
             // SAFETY: the pointer rule; the strings live until the end of the statement.
-            unsafe { callback(user_data, &AdapterText::of(&info).with(&info)) };
+            unsafe { callback(user_data, &VkbufAdapterInfo::new(&info, &AdapterText::of(&info))) };
         }
         Ok(())
     })
@@ -136,7 +128,7 @@ pub unsafe extern "C" fn vkbuf_device_get_info(
     // SAFETY: the pointer rule.
     call("get_info", || unsafe {
         let device = borrow(device, "device")?;
-        structs::write(info, "info", device.adapter.with(device.inner.info()))
+        structs::write(info, "info", VkbufAdapterInfo::new(device.inner.info(), &device.adapter))
     })
 }
 

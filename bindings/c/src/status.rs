@@ -7,7 +7,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use vkbuf::ErrorKind;
 
-use crate::arguments::c_string;
+use crate::strings::c_string;
 use crate::vulkan::VkResult;
 
 /// What a call returns. Errors are negative; a later version may add some.
