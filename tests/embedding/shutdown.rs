@@ -26,11 +26,8 @@ fn survivors(device: &Device) -> impl FnOnce() + use<> {
     );
     let guard = large.share().unwrap();
     queue.write_buffer(&large, 0, &[7u8; 64]).unwrap();
-    let (read, bytes) = (
-        queue.read_buffer(&large, ..4).unwrap(),
-        queue.read_buffer(&large, ..4).unwrap().wait().unwrap(),
-    );
-    let map = readback.map_async(MapMode::Read, ..).unwrap();
+    let collected = queue.read_buffer(&large, ..4).unwrap();
+    let bytes = collected.wait().unwrap();
     let [mut encoder, finished] = [(); 2].map(|()| {
         let mut encoder = device.create_command_encoder(None);
         encoder.write_buffer(&small, 0, &[1u32]).unwrap();
@@ -39,6 +36,13 @@ fn survivors(device: &Device) -> impl FnOnce() + use<> {
         encoder
     });
     let (commands, submission) = (finished.finish().unwrap(), queue.flush().unwrap());
+    // Nothing waits for these two before the device is destroyed.
+    let read = queue.read_buffer(&large, ..4).unwrap();
+    let mut clear = device.create_command_encoder(None);
+    clear.clear_buffer(&readback, 0, None).unwrap();
+    queue.submit([clear.finish().unwrap()]).unwrap();
+    let map = readback.map_async(MapMode::Read, ..).unwrap();
+    // This write is still unsubmitted then.
     queue.write_buffer(&large, 0, &[8u8; 64]).unwrap();
 
     move || {
@@ -54,7 +58,14 @@ fn survivors(device: &Device) -> impl FnOnce() + use<> {
         lost(unsafe { encoder.record_raw(&[], |_| {}) });
         lost(device.create_buffer_init(None, RW, &[1u8]).map(drop));
         lost(device.poll());
-        drop((map.wait(), read.wait(), mapped.unmap(), guard));
+        assert!(map.is_ready() && read.is_ready());
+        assert_fails(map.wait(), ErrorKind::Abort, "map_async");
+        // Bytes that nobody had collected went with the device's memory.
+        lost(read.wait().map(drop));
+        assert_eq!(*collected.wait().unwrap(), [7; 4]);
+        assert_eq!([&mapped, &readback].map(Buffer::map_state), [MapState::Unmapped; 2]);
+        lost(mapped.unmap());
+        drop(guard);
         submission.wait().unwrap();
         assert_eq!(*bytes, [7; 4]);
         large.destroy();
