@@ -55,8 +55,13 @@ fn an_option_that_cannot_be_honoured_is_an_error() {
     assert_fails(Device::new(new().staging_budget(1023)), Unsupported, "the least is 1024");
     assert_fails(Device::new(new().copy_threads(0)), Unsupported, "1 to 64");
     assert_fails(Device::new(new().max_buffer_size(u64::MAX)), Unsupported, "the adapter allows");
-    let gpu = Gpu::with(new().staging_budget(u64::MAX).direct_writes(false));
+}
+
+#[test]
+fn the_largest_staging_budget_takes_only_what_is_needed() {
+    let gpu = Gpu::with(DeviceOptions::new().staging_budget(u64::MAX).direct_writes(false));
     assert_eq!(gpu.read(&gpu.filled(RW, &[1; 4])), [1; 4]);
+    assert!(gpu.memory_report().staging_bytes <= 64 << 20);
 }
 
 #[test]

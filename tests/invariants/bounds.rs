@@ -142,13 +142,6 @@ fn absurd_sizes_are_refused_with_no_vulkan_call_and_no_memory() {
 }
 
 #[test]
-fn the_largest_staging_budget_takes_only_what_is_needed() {
-    let gpu = Gpu::with(staged().staging_budget(u64::MAX));
-    assert_eq!(gpu.read(&gpu.filled(RW, &[1; 4])), [1; 4]);
-    assert!(gpu.memory_report().staging_bytes <= 64 * MIB);
-}
-
-#[test]
 fn labels_with_nul_emoji_or_a_megabyte_of_text_are_harmless() {
     let gpu = Gpu::with(DeviceOptions::new().slabs(false));
     for label in ["\0".into(), "a\0b".into(), "%s%n🦀".into(), "🦀\0".repeat(MIB as usize / 5)]
