@@ -3,6 +3,14 @@
 SYSTEM := scripts/vulkan-env system
 STRICT := scripts/vulkan-env strict
 
+# Each pass over the tests takes another seed: $(call seed,N) is N past VKBUF_TEST_SEED.
+seed = env VKBUF_TEST_SEED=$$(($${VKBUF_TEST_SEED:-0} + $(1)))
+# Only the first pass runs the tests that neither the layer nor direct writes can affect: the unit
+# tests of pure code, and the heavy ones, which stage every write on a device with no layer.
+ONCE := plan:: validate:: growth:: a_hundred_thousand_frames ten_gibibytes millions_of_small_writes \
+  one_write_of_544_megabytes
+AGAIN := cargo test --tests -- $(addprefix --skip ,$(ONCE))
+
 .PHONY: demo test test-strict test-profiles test-examples test-valgrind test-package lint
 .PHONY: bench test-bench node test-node c install test-c
 
@@ -11,12 +19,12 @@ demo:
 
 test:
 	$(SYSTEM) cargo test
-	$(SYSTEM) env VKBUF_DIRECT_WRITES=0 cargo test --tests
+	$(SYSTEM) $(call seed,1) VKBUF_DIRECT_WRITES=0 $(AGAIN)
 
 test-strict:
 	$(STRICT) cargo test --test strict_layer
-	$(STRICT) cargo test --tests
-	$(STRICT) env VKBUF_DIRECT_WRITES=0 cargo test --tests
+	$(STRICT) $(call seed,2) $(AGAIN)
+	$(STRICT) $(call seed,3) VKBUF_DIRECT_WRITES=0 $(AGAIN)
 
 test-profiles:
 	$(SYSTEM) tests/run-profiles
@@ -26,7 +34,7 @@ test-examples:
 	$(STRICT) examples/check
 
 test-valgrind:
-	$(SYSTEM) tests/run-valgrind
+	$(SYSTEM) $(call seed,4) tests/run-valgrind
 
 test-package:
 	$(SYSTEM) scripts/check-package
