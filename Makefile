@@ -12,6 +12,7 @@ ONCE := plan:: validate:: growth:: a_hundred_thousand_frames ten_gibibytes milli
 AGAIN := cargo test --tests -- $(addprefix --skip ,$(ONCE))
 
 .PHONY: demo test test-strict test-profiles test-examples test-valgrind test-package lint
+.PHONY: test-compatibility
 .PHONY: bench test-bench node test-node c install test-c
 
 demo:
@@ -38,6 +39,9 @@ test-valgrind:
 
 test-package:
 	$(SYSTEM) scripts/check-package
+
+test-compatibility:
+	compatibility/check
 
 bench:
 	scripts/vulkan-env fast cargo run --release --package vkbuf-bench

@@ -25,6 +25,11 @@ fn handles_cross_threads() {
         owned::<BufferViewMut>,
         owned::<SharedBuffer>,
     ];
+    // No signature shows these auto traits, so `make test-compatibility` cannot see them go.
+    fn unnamed<T: Send + Sync>(_: T) {}
+    let _ = |device: webgpu::Device, stats: Stats| {
+        unnamed((stats.counters(), device.limits().iter(), device.lost()));
+    };
     let gpu = Gpu::new();
     let buffer = gpu.buffer(4, RW);
     let commands = std::thread::scope(|scope| {

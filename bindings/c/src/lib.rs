@@ -17,6 +17,8 @@ compile_error!("the C interface turns a panic into a status, so it needs panic =
 
 mod arguments;
 mod handle;
+#[cfg(target_pointer_width = "64")]
+mod released;
 mod status;
 mod strings;
 mod structs;
