@@ -55,8 +55,15 @@ impl Engine {
             let mut features = vk::PhysicalDeviceVulkan12Features::default()
                 .timeline_semaphore(true)
                 .buffer_device_address(true);
-            let info =
-                vk::DeviceCreateInfo::default().queue_create_infos(&infos).push_next(&mut features);
+            // A device that offers the portability subset (MoltenVK) must have it enabled.
+            let subset = ash::khr::portability_subset::NAME;
+            let offered = instance.enumerate_device_extension_properties(physical).unwrap();
+            let is_offered = offered.iter().any(|one| one.extension_name_as_c_str() == Ok(subset));
+            let extensions = Vec::from_iter(is_offered.then_some(subset.as_ptr()));
+            let info = vk::DeviceCreateInfo::default()
+                .queue_create_infos(&infos)
+                .enabled_extension_names(&extensions)
+                .push_next(&mut features);
             let device = instance.create_device(physical, &info, None).unwrap();
             let mut queues = Vec::new();
             for (family, properties) in families {
