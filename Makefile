@@ -65,8 +65,11 @@ test-c:
 	bindings/c/check
 
 lint:
-	scripts/need-packages shellcheck
+	scripts/need-packages shellcheck python3 flake8 mypy
 	git grep -lE '^#!(/bin/sh|/usr/bin/env bash)' -- ':!*.md' | xargs shellcheck
+	flake8 --max-line-length 100 scripts/check-imports
+	mypy --strict --cache-dir target/mypy scripts/check-imports
+	scripts/check-imports
 	cargo fmt --all --check
 	cargo clippy --workspace --all-targets -- -D warnings
 	cargo clippy --test strict_layer -- -D warnings
