@@ -11,8 +11,10 @@ ONCE := plan:: validate:: growth:: a_hundred_thousand_frames ten_gibibytes milli
   one_write_of_544_megabytes
 AGAIN := cargo test --tests -- $(addprefix --skip ,$(ONCE))
 
+PLATFORMS := test-types test-swiftshader test-wine test-arm64 test-i386 test-shims test-report
+
 .PHONY: demo test test-strict test-profiles test-examples test-valgrind test-package lint
-.PHONY: test-compatibility
+.PHONY: test-compatibility test-platforms $(PLATFORMS)
 .PHONY: bench test-bench node test-node c install test-c
 
 demo:
@@ -43,6 +45,29 @@ test-package:
 test-compatibility:
 	compatibility/check
 
+test-platforms: $(PLATFORMS)
+
+test-types:
+	platforms/types
+
+test-swiftshader:
+	$(call seed,5) platforms/swiftshader
+
+test-wine:
+	$(call seed,6) platforms/wine
+
+test-arm64:
+	$(call seed,7) platforms/processor arm64
+
+test-i386:
+	$(call seed,8) platforms/processor i386
+
+test-shims:
+	platforms/shims
+
+test-report:
+	platforms/check-report
+
 bench:
 	scripts/vulkan-env fast cargo run --release --package vkbuf-bench
 
@@ -72,5 +97,5 @@ lint:
 	scripts/check-imports
 	cargo fmt --all --check
 	cargo clippy --workspace --all-targets -- -D warnings
-	cargo clippy --test strict_layer -- -D warnings
+	cargo clippy --test strict_layer --test shims -- -D warnings
 	RUSTDOCFLAGS='-D warnings' cargo doc --workspace --no-deps

@@ -1,0 +1,9 @@
+// Rust's standard library seeds its hash maps with ProcessPrng, from a DLL that Wine 8 lacks.
+
+#include <windows.h>
+
+#include <ntsecapi.h>
+
+__declspec(dllexport) BOOL WINAPI ProcessPrng(PBYTE data, SIZE_T size) {
+  return RtlGenRandom(data, (ULONG)size);
+}
