@@ -6,8 +6,8 @@ struct Varyings {
 }
 
 @vertex
-fn vertex(@location(0) position: vec2<f32>, @location(1) colour: vec3<f32>) -> Varyings {
-    return Varyings(vec4(position, 0.0, 1.0), colour);
+fn vertex(@location(0) position: vec3<f32>, @location(1) colour: vec3<f32>) -> Varyings {
+    return Varyings(vec4(position, 1.0), colour);
 }
 
 @fragment

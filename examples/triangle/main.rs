@@ -1,49 +1,98 @@
-//! A plain ash program that lends its device to vkbuf, and streams a triangle's vertices through it.
+//! The smallest start: an ash program that lends its device to vkbuf, and writes a triangle's vertices
+//! each frame.
 //!
-//! vkbuf appears in `engine` (adopting the device, shutting down), in `scene` (the shared vertex
-//! buffer, the write and the flush of each frame) and in `offscreen` (reading the image back).
+//! `cargo run --example triangle` opens a window, and `-- --png FILE` saves a picture instead. The
+//! Vulkan set-up is in `../common`.
 
-mod engine;
-mod offscreen;
-mod scene;
-mod swapchain;
-mod window;
+#[path = "../common/mod.rs"]
+mod common;
 
-use std::fs::File;
+use std::f32::consts::TAU;
 use std::process::ExitCode;
 
-type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
+use ash::vk;
+use vkbuf::{BufferDescriptor, BufferUsages, SharedBuffer, Submission};
 
-const USAGE: &str = "usage: triangle [--validate] [--frames N | --png FILE]
-  --validate   load the Khronos layer, and fail if it says anything
-  --frames N   resize the window half-way, and exit after N frames
-  --png FILE   render one frame with no window";
+use common::{Engine, Example, Frame, Pass, Pipeline, Result};
+
+/// A position and a colour.
+type Vertex = [[f32; 3]; 2];
+
+struct Triangle {
+    /// One buffer serves all frames in flight: a write never lands under an earlier submit.
+    vertices: SharedBuffer,
+    pipeline: Pipeline,
+}
 
 fn main() -> ExitCode {
-    let Err(error) = run() else { return ExitCode::SUCCESS };
-    eprintln!("triangle: {error}");
-    ExitCode::FAILURE
+    common::main::<Triangle>()
 }
 
-fn run() -> Result {
-    let mut arguments = pico_args::Arguments::from_env();
-    let validate = arguments.contains("--validate");
-    let frames = arguments.opt_value_from_str("--frames")?;
-    let png: Option<String> = arguments.opt_value_from_str("--png")?;
-    if !arguments.finish().is_empty() || frames.is_some() && png.is_some() {
-        return Err(USAGE.into());
+impl Example for Triangle {
+    const PICTURE: vk::Extent2D = vk::Extent2D { width: 256, height: 256 };
+    const PICTURE_FRAME: usize = 0;
+    const TARGET_USAGE: vk::ImageUsageFlags = vk::ImageUsageFlags::COLOR_ATTACHMENT;
+
+    fn new(engine: &Engine, pass: &Pass) -> Result<Self> {
+        let vertices = engine.buffers.create_buffer(&BufferDescriptor {
+            label: Some("vertices"),
+            size: size_of::<[Vertex; 3]>() as u64,
+            usage: BufferUsages::VERTEX | BufferUsages::COPY_DST,
+            mapped_at_creation: false,
+        })?;
+        let spirv = include_bytes!(concat!(env!("OUT_DIR"), "/triangle.spv"));
+        // SAFETY: build.rs has validated the shader, which takes a `Vertex` and uses no descriptor.
+        let pipeline = unsafe {
+            Pipeline::new(&engine.device, pass, spirv, vk::VertexInputRate::VERTEX, &[])
+        }?;
+        Ok(Self { vertices: vertices.share()?, pipeline })
     }
-    match png {
-        Some(path) => save(&offscreen::render(validate)?, &path),
-        None => window::run(validate, frames),
+
+    fn draw(&mut self, engine: &Engine, frame: &Frame<'_>) -> Result<Submission> {
+        let (device, queue) = (&engine.device, engine.buffers.queue());
+        let corners: [Vertex; 3] = [0, 1, 2].map(|corner| {
+            let (x, y) = (frame.number as f32 / 60.0 + corner as f32 * TAU / 3.0).sin_cos();
+            [[x * 0.9, y * 0.9, 0.0], [0, 1, 2].map(|channel| f32::from(channel == corner))]
+        });
+        queue.write_buffer(self.vertices.buffer(), 0, &corners)?;
+
+        let vertices = self.vertices.raw();
+        // SAFETY: the frame is recorded and submitted once, and the guard outlives the submit.
+        unsafe {
+            let batch = frame.record(device, |commands| {
+                frame.target.begin_pass(device, commands, &self.pipeline, [0.0, 0.0, 0.0, 1.0]);
+                device.cmd_bind_vertex_buffers(commands, 0, &[vertices.handle], &[vertices.offset]);
+                device.cmd_draw(commands, 3, 1, 0, 0);
+                device.cmd_end_render_pass(commands);
+            })?;
+            // The write goes ahead of the batch, in the same `vkQueueSubmit`.
+            Ok(queue.submit_raw(&[batch], vk::Fence::null())?)
+        }
+    }
+
+    unsafe fn destroy(self, device: &ash::Device) {
+        // SAFETY: the caller has made the queue idle.
+        unsafe { self.pipeline.destroy(device) };
     }
 }
 
-fn save(pixels: &[u8], path: &str) -> Result {
-    let file = File::create(path).map_err(|error| format!("{path}: {error}"))?;
-    let mut encoder = png::Encoder::new(file, offscreen::SIZE, offscreen::SIZE);
-    encoder.set_color(png::ColorType::Rgba);
-    encoder.write_header()?.write_image_data(pixels)?;
-    println!("wrote {path}");
-    Ok(())
+#[test]
+fn the_picture_is_a_triangle_with_red_green_and_blue_corners() {
+    let pixels = common::offscreen::render::<Triangle>(true, 0, |engine, _| {
+        assert_eq!(engine.buffers.stats().submits, 1);
+    });
+    let pixels = pixels.unwrap();
+    let at = |x: usize, y: usize| pixels[y * Triangle::PICTURE.width as usize + x];
+    for (channel, pixel) in [at(128, 18), at(222, 183), at(33, 183)].into_iter().enumerate() {
+        let is_right =
+            |other: usize| if other == channel { pixel[other] > 240 } else { pixel[other] < 60 };
+        assert!((0..3).all(is_right), "{pixel:?}");
+    }
+    // A third of each, in sRGB.
+    assert!(at(128, 128)[..3].iter().all(|value| value.abs_diff(156) <= 3), "{:?}", at(128, 128));
+    // An equilateral triangle in a circle of radius r has an area of 1.299 r². Each of the 600 pixels along
+    // its edges may be partly lit.
+    let lit = pixels.iter().filter(|&&pixel| pixel != [0, 0, 0, 255]).count();
+    let area = (1.299 * 115.2 * 115.2) as usize;
+    assert!((area..area + 600).contains(&lit), "{lit}");
 }

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use ash::{ext::debug_utils, khr, vk};
 use vkbuf::{DeviceOptions, QueueLock, RawDevice, RawFeatures};
 
-use crate::Result;
+use super::Result;
 
 const API_VERSION: u32 = vk::API_VERSION_1_2;
 
@@ -19,7 +19,8 @@ pub(crate) struct Engine {
     pub(crate) physical_device: vk::PhysicalDevice,
     pub(crate) device: ash::Device,
     pub(crate) queue: vk::Queue,
-    /// Held round every use of `queue`, and never across a call to vkbuf.
+    /// Held round each present and wait-idle, and never across a call to vkbuf. `submit_raw` takes it
+    /// itself.
     pub(crate) lock: QueueLock,
     pool: vk::CommandPool,
     pub(crate) buffers: vkbuf::Device,
@@ -97,7 +98,8 @@ impl Engine {
         Ok(self.lock.with(|| unsafe { self.device.queue_wait_idle(self.queue) })?)
     }
 
-    /// vkbuf goes first. Its handles may outlive this: they make no further Vulkan call.
+    /// vkbuf goes first, after its arenas and views. Its other handles may outlive this: they make no
+    /// further Vulkan call.
     ///
     /// # Safety
     ///

@@ -4,9 +4,16 @@ use ash::{khr, vk};
 use winit::raw_window_handle::{HasDisplayHandle, HasWindowHandle};
 use winit::window::Window;
 
-use crate::Result;
-use crate::engine::Engine;
-use crate::scene::{Scene, Target};
+use super::pass::Target;
+use super::{Engine, Pass, Result};
+
+/// The formats to draw in, best first. Each has four bytes a pixel.
+const FORMATS: [vk::Format; 4] = [
+    vk::Format::B8G8R8A8_SRGB,
+    vk::Format::R8G8B8A8_SRGB,
+    vk::Format::B8G8R8A8_UNORM,
+    vk::Format::R8G8B8A8_UNORM,
+];
 
 pub(crate) struct Swapchain {
     surfaces: khr::surface::Instance,
@@ -35,8 +42,9 @@ impl Swapchain {
             let surface = ash_window::create_surface(entry, instance, display, window, None)?;
             let formats =
                 surfaces.get_physical_device_surface_formats(*physical_device, surface)?;
-            let srgb = formats.iter().find(|format| format.format == vk::Format::B8G8R8A8_SRGB);
-            let format = *srgb.or(formats.first()).ok_or("the device cannot present here")?;
+            let offered = |wanted| formats.iter().find(|offered| offered.format == wanted);
+            let format =
+                *FORMATS.into_iter().find_map(offered).ok_or("the device cannot present here")?;
             let functions = khr::swapchain::Device::new(instance, device);
             let (handle, images, extent) = Default::default();
             Ok(Self { surfaces, functions, surface, format, handle, images, extent, stale: true })
@@ -44,13 +52,24 @@ impl Swapchain {
     }
 
     /// `size` counts where the surface has no size of its own.
-    pub(crate) fn rebuild(&mut self, engine: &Engine, scene: &Scene, size: vk::Extent2D) -> Result {
+    pub(crate) fn rebuild(
+        &mut self,
+        engine: &Engine,
+        pass: &Pass,
+        size: vk::Extent2D,
+        usage: vk::ImageUsageFlags,
+    ) -> Result {
         self.clear(engine)?;
         // SAFETY: the surface has no swapchain now, and the values are among those that it offers.
         unsafe {
             let offered = self
                 .surfaces
                 .get_physical_device_surface_capabilities(engine.physical_device, self.surface)?;
+            if !offered.supported_usage_flags.contains(usage) {
+                return Err(
+                    format!("a window's images cannot have the usage {usage:?} here").into()
+                );
+            }
             self.extent = if offered.current_extent.width == u32::MAX {
                 size
             } else {
@@ -63,14 +82,13 @@ impl Swapchain {
                 .image_color_space(self.format.color_space)
                 .image_extent(self.extent)
                 .image_array_layers(1)
-                .image_usage(vk::ImageUsageFlags::COLOR_ATTACHMENT)
+                .image_usage(usage)
                 .pre_transform(offered.current_transform)
                 .composite_alpha(vk::CompositeAlphaFlagsKHR::OPAQUE)
                 .present_mode(vk::PresentModeKHR::FIFO);
             self.handle = self.functions.create_swapchain(&info, None)?;
             for image in self.functions.get_swapchain_images(self.handle)? {
-                let target =
-                    scene.target(&engine.device, image, self.format.format, self.extent)?;
+                let target = Target::new(engine, pass, image, self.extent)?;
                 self.images
                     .push((target, engine.device.create_semaphore(&Default::default(), None)?));
             }
