@@ -18,7 +18,10 @@ PLATFORMS := test-types test-swiftshader test-wine test-arm64 test-i386 test-shi
 .PHONY: bench test-bench node test-node c install test-c
 
 demo:
-	$(SYSTEM) cargo run --release --example roundtrip
+	@echo '== With direct writes, where the CPU can reach the memory'
+	$(SYSTEM) cargo run --release --package vkbuf-demo
+	@echo '== With every write staged, as for a busy or shared buffer'
+	$(SYSTEM) env VKBUF_DIRECT_WRITES=0 cargo run --quiet --release --package vkbuf-demo
 
 test:
 	$(SYSTEM) cargo test
