@@ -81,7 +81,7 @@ impl Example for Scene {
         let camera = self.arena.push(&world::camera(seconds, target.extent))?;
         let texels = self.arena.push(&world::texture(seconds))?;
 
-        // Scattered writes share one pair of barriers, however many there are.
+        // These writes are batched, between one pair of barriers that name the vertex stage.
         for (index, column) in self.world.advance(seconds) {
             let offset = (index * size_of::<Column>()) as u64;
             queue.write_buffer(self.columns.buffer(), offset, &column)?;
