@@ -54,8 +54,8 @@ impl Example for Scene {
     fn new(engine: &Engine, pass: &Pass) -> Result<Self> {
         // An arena whose budget is one block has one `VkBuffer`, so one descriptor serves every camera.
         let options = ArenaOptions::new().label("frame").block_size(ARENA_SIZE).budget(ARENA_SIZE);
-        let mut arena = engine.buffers.create_arena(options)?;
-        let bindings = Bindings::new(engine, arena.alloc(0, 1)?.raw().handle)?;
+        let arena = engine.buffers.create_arena(options)?;
+        let bindings = Bindings::new(engine, arena.handle())?;
 
         // The columns are loaded before they are shared, which spares the zeroing.
         let world = World::new();
@@ -103,7 +103,7 @@ impl Example for Scene {
             })?;
             let used = self.arena.end_frame();
             let done = queue.submit_raw(&[batch], vk::Fence::null())?;
-            self.arena.recycle_after(used, done.semaphore(), done.value());
+            self.arena.recycle_with(used, &done);
             self.readback.end(picture, &done)?;
             Ok(done)
         }

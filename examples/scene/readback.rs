@@ -45,9 +45,8 @@ impl Readback {
     ///
     /// `done` is the submit that holds the [`record_copy`] to `shared`.
     pub(crate) unsafe fn end(&mut self, shared: SharedBuffer, done: &Submission) -> Result {
-        let buffer = shared.buffer().clone();
         // SAFETY: the semaphore is vkbuf's, and the copy is followed by a barrier to the host.
-        unsafe { shared.release_after(done.semaphore(), done.value()) };
+        let buffer = unsafe { shared.release_after(done.semaphore(), done.value()) };
         let map = buffer.map_async(MapMode::Read, ..)?;
         self.in_flight.push_back((buffer, map));
         Ok(())

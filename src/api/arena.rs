@@ -5,7 +5,7 @@ use std::fmt;
 use ash::vk;
 use bytemuck::NoUninit;
 
-use super::RawBuffer;
+use super::{RawBuffer, Submission};
 use crate::engine::{self, ArenaSettings};
 use crate::error::Result;
 use crate::flags::Location;
@@ -80,7 +80,7 @@ impl ArenaOptions {
 ///     // Record commands that read `uniforms.handle` at `uniforms.offset`.
 ///     let frame = arena.end_frame();
 ///     let done = unsafe { queue.submit_raw(&batches, fence) }?;
-///     unsafe { arena.recycle_after(frame, done.semaphore(), done.value()) };
+///     arena.recycle_with(frame, &done);
 /// }
 /// # Ok::<(), Error>(())
 /// ```
@@ -92,7 +92,8 @@ impl ArenaOptions {
 pub struct Arena(pub(super) engine::Arena);
 
 /// All that an [`Arena`] has handed out for one frame. Keep it until the `vkQueueSubmit` that reads it
-/// has returned, and then give it back with [`Arena::recycle_after`] or, later, [`Arena::recycle`].
+/// has returned, and then give it back with [`Arena::recycle_with`] or [`Arena::recycle_after`], or
+/// later with [`Arena::recycle`].
 ///
 /// A frame that is dropped instead comes back once a later flush has finished.
 #[derive(Debug)]
@@ -145,15 +146,29 @@ impl Arena {
         Ok(ArenaSlice { arena: &mut self.0, extent })
     }
 
+    /// The `VkBuffer` of the first block, for a descriptor with dynamic offsets. If the `budget` equals the
+    /// `block_size`, every allocation lies in it.
+    pub fn handle(&self) -> vk::Buffer {
+        self.0.first_handle()
+    }
+
     /// Closes the open frame, and opens the next. Call it before the submit that reads the frame.
     pub fn end_frame(&mut self) -> ArenaFrame {
         ArenaFrame(self.0.end_frame())
     }
 
     /// Gives back a frame that the GPU has finished with, such as one whose fence has been waited for.
+    /// If that is too early the GPU reads a later frame's bytes, and the Khronos layer cannot tell.
+    ///
     /// A frame always goes back to the arena that it came from.
     pub fn recycle(&mut self, frame: ArenaFrame) {
         frame.0.recycle();
+    }
+
+    /// Gives back a frame that the GPU has finished with once `submission` has completed. If that is
+    /// another device's, the frame comes back as a dropped one does.
+    pub fn recycle_with(&mut self, frame: ArenaFrame, submission: &Submission) {
+        frame.0.recycle_with(submission.notice());
     }
 
     /// Gives back a frame that the GPU has finished with once `semaphore` has reached `value`.

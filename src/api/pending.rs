@@ -123,6 +123,10 @@ impl Submission {
         Self(Pending::new(notice, operation, None, |_| Ok(())))
     }
 
+    pub(super) fn notice(&self) -> &Notice {
+        &self.0.notice
+    }
+
     /// Whether the work has finished, or the device is lost. It never blocks.
     pub fn is_ready(&self) -> bool {
         self.0.is_ready()

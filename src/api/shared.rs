@@ -64,7 +64,7 @@ impl SharedBuffer {
 
     /// Ends the share when `semaphore` reaches `value`, with no submit. The buffer's maps and its free
     /// then wait for that value, and for no later work. If vkbuf uses the buffer on the GPU before then,
-    /// that submit waits.
+    /// that submit waits. It returns the buffer.
     ///
     /// ```
     /// # use vkbuf::*;
@@ -73,7 +73,7 @@ impl SharedBuffer {
     /// # let readback = device.create_buffer_init(None, BufferUsages::MAP_READ, &[0u8; 64])?;
     /// let shared = readback.share()?;
     /// let done = unsafe { queue.submit_raw(&batches, fence) }?;
-    /// unsafe { shared.release_after(done.semaphore(), done.value()) };
+    /// let readback = unsafe { shared.release_after(done.semaphore(), done.value()) };
     /// let map = readback.map_async(MapMode::Read, ..)?; // waits for that frame alone
     /// # map.wait()?;
     /// # Ok::<(), Error>(())
@@ -86,8 +86,9 @@ impl SharedBuffer {
     /// - Unless it is vkbuf's own, it lives until the device is destroyed, or until it has reached `value`
     ///   and a flush made after that has finished.
     /// - If that work writes the memory, it ends with a barrier to `HOST_READ | HOST_WRITE`.
-    pub unsafe fn release_after(self, semaphore: vk::Semaphore, value: u64) {
+    pub unsafe fn release_after(self, semaphore: vk::Semaphore, value: u64) -> Buffer {
         // SAFETY: the caller's contract.
         unsafe { self.share.end_after((semaphore, value)) };
+        self.buffer
     }
 }

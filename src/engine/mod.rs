@@ -32,7 +32,7 @@ use crate::stats::{Heap, MemoryReport, Stats};
 use crate::util::{Copier, Mutex, QuickLock};
 use crate::vulkan::{Gpu, MemorySettings, Messages, Owner, RawDevice, Store};
 use buffers::Lanes;
-use ops::{LaneExtra, Lists};
+use ops::{LaneExtra, Lists, Pace};
 use queue::Queue;
 use staging::Pool;
 
@@ -53,6 +53,7 @@ pub(crate) struct Engine {
     /// Arenas whose memory the engine may still be given to read.
     arenas: AtomicUsize,
     spare_lists: QuickLock<Lists>,
+    pace: QuickLock<Pace>,
     messages: Arc<Messages>,
     /// Teardown destroys the device's objects under this lock, and then takes the owner.
     owner: Mutex<Option<Owner>>,
@@ -96,6 +97,7 @@ impl Engine {
             unflushed_garbage: AtomicU64::new(0),
             arenas: AtomicUsize::new(0),
             spare_lists: QuickLock::default(),
+            pace: QuickLock::default(),
             owner: Mutex::new(owner),
             gpu,
             settings,

@@ -1,6 +1,7 @@
 //! A queue's submits are numbered, and whatever must outlast one waits under its number.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::mem;
 
 /// The value that one submit signals on its queue's timeline semaphore. The first submit has 1, so
 /// the default, 0, has always finished.
@@ -37,17 +38,19 @@ impl Serial {
 pub(crate) struct SerialQueue<T> {
     /// No list is empty.
     lists: BTreeMap<Serial, VecDeque<T>>,
+    /// The last short list that was emptied, so that steady frames allocate none.
+    spare: VecDeque<T>,
 }
 
 impl<T> Default for SerialQueue<T> {
     fn default() -> Self {
-        Self { lists: BTreeMap::new() }
+        Self { lists: BTreeMap::new(), spare: VecDeque::new() }
     }
 }
 
 impl<T> SerialQueue<T> {
     pub(crate) fn push(&mut self, serial: Serial, item: T) {
-        self.lists.entry(serial).or_default().push_back(item);
+        self.lists.entry(serial).or_insert_with(|| mem::take(&mut self.spare)).push_back(item);
     }
 
     /// The next item whose serial is at most `reached`.
@@ -55,7 +58,8 @@ impl<T> SerialQueue<T> {
         let mut first = self.lists.first_entry().filter(|first| *first.key() <= reached)?;
         let item = first.get_mut().pop_front();
         if first.get().is_empty() {
-            first.remove();
+            self.spare =
+                Some(first.remove()).filter(|list| list.capacity() <= 64).unwrap_or_default();
         }
         item
     }

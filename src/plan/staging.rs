@@ -84,6 +84,13 @@ impl StagingBudget {
         (self.max_blocks - self.blocks) * self.block_size
     }
 
+    /// Whether `bytes` more would leave the eighth that is kept for short writes, so that a frame's need
+    /// not wait behind a loader's. When nothing at all is in use, that is lent too.
+    pub(crate) fn leaves_reserve(&self, bytes: u64) -> bool {
+        let unused = self.room() + self.room_to_grow();
+        unused == self.capacity() || unused.saturating_sub(bytes) >= self.capacity() / 8
+    }
+
     /// Counts a block that is about to be allocated, for which there is room to grow.
     pub(crate) fn begin_block(&mut self) {
         self.blocks += 1;

@@ -1,7 +1,8 @@
 //! A memcpy on several threads, since one core cannot fill a PCIe link.
 //!
 //! The caller queues the pieces of its copy and works through the queue with the helpers, so a
-//! copy finishes even if no helper can start.
+//! copy finishes even if no helper can start. It must outwait the pieces that helpers have begun, and a
+//! helper has the priority of the thread that started it. So each priority has a crew of its own.
 
 use std::collections::VecDeque;
 use std::sync::atomic::AtomicUsize;
@@ -10,24 +11,35 @@ use std::sync::{Arc, Condvar};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use super::{Mutex, sleep_while};
+use super::{Mutex, Priority, drain_stores, sleep_while};
 
 /// A shorter copy ends before a helper has woken.
 const MIN_SHARED: usize = 512 << 10;
 const PIECE: usize = 64 << 10;
 
-/// A helper stays awake this long, which bridges the submit between two chunks of a large write.
+/// Callers of any further priority copy alone.
+const MAX_CREWS: usize = 4;
+
+/// A thread stays awake this long, which bridges the submit between two chunks of a large write.
 const LINGER: Duration = Duration::from_micros(100);
 
 pub(crate) struct Copier {
     threads: usize,
+    /// `None` once it has stopped.
+    crews: Mutex<Option<Vec<Crew>>>,
+}
+
+struct Crew {
+    priority: Priority,
     board: Arc<Board>,
+    helpers: Vec<JoinHandle<()>>,
 }
 
 #[derive(Default)]
 struct Board {
     state: Mutex<State>,
     posted: Condvar,
+    finished: Condvar,
     /// The length of `State::jobs`, for helpers that are awake.
     open_jobs: AtomicUsize,
 }
@@ -35,7 +47,7 @@ struct Board {
 #[derive(Default)]
 struct State {
     jobs: VecDeque<Arc<Job>>,
-    helpers: Vec<JoinHandle<()>>,
+    sleeping_callers: usize,
     stopped: bool,
 }
 
@@ -55,7 +67,7 @@ unsafe impl Sync for Job {}
 
 impl Copier {
     pub(crate) fn new(threads: usize) -> Self {
-        Self { threads, board: Arc::default() }
+        Self { threads, crews: Mutex::new(Some(Vec::new())) }
     }
 
     /// # Safety
@@ -72,36 +84,55 @@ impl Copier {
     }
 
     fn share(&self, job: Job) {
-        let job = Arc::new(job);
-        let mut state = self.board.state.lock();
-        while state.helpers.len() + 1 < self.threads && !state.stopped {
-            let board = Arc::clone(&self.board);
-            let Ok(helper) =
-                thread::Builder::new().name("vkbuf copy".into()).spawn(move || board.help())
-            else {
-                break;
-            };
-            state.helpers.push(helper);
-        }
+        let (job, board) = (Arc::new(job), self.board().unwrap_or_default());
+        let mut state = board.state.lock();
         state.jobs.push_back(Arc::clone(&job));
-        self.board.open_jobs.store(state.jobs.len(), Relaxed);
+        board.open_jobs.store(state.jobs.len(), Relaxed);
         drop(state);
-        self.board.posted.notify_all();
-        self.board.work(&job);
-        while job.done.load(Acquire) < job.len {
-            thread::yield_now();
+        board.posted.notify_all();
+        board.work(&job);
+
+        let unfinished = || job.done.load(Acquire) < job.len;
+        linger_while(unfinished);
+        if unfinished() {
+            let mut state = board.state.lock();
+            state.sleeping_callers += 1;
+            sleep_while(&board.finished, state, |_| unfinished()).sleeping_callers -= 1;
         }
     }
 
-    pub(crate) fn stop(&self) {
-        let mut state = self.board.state.lock();
-        state.stopped = true;
-        let helpers = std::mem::take(&mut state.helpers);
-        drop(state);
-        self.board.posted.notify_all();
-        for helper in helpers {
-            let _ = helper.join();
+    /// The board of the calling thread's crew, which this starts if need be.
+    fn board(&self) -> Option<Arc<Board>> {
+        let (priority, mut crews) = (Priority::current(), self.crews.lock());
+        let crews = crews.as_mut()?;
+        if crews.len() < MAX_CREWS && crews.iter().all(|crew| crew.priority != priority) {
+            crews.push(Crew { priority, board: Arc::default(), helpers: Vec::new() });
         }
+        let crew = crews.iter_mut().find(|crew| crew.priority == priority)?;
+        while crew.helpers.len() + 1 < self.threads && !Priority::is_pinned() {
+            let (board, helper) = (Arc::clone(&crew.board), thread::Builder::new());
+            let Ok(helper) = helper.name("vkbuf copy".into()).spawn(move || board.help()) else {
+                break;
+            };
+            crew.helpers.push(helper);
+        }
+        Some(Arc::clone(&crew.board))
+    }
+
+    pub(crate) fn stop(&self) {
+        let crews = self.crews.lock().take();
+        for Crew { board, helpers, .. } in crews.into_iter().flatten() {
+            board.state.lock().stopped = true;
+            board.posted.notify_all();
+            helpers.into_iter().for_each(|helper| _ = helper.join());
+        }
+    }
+}
+
+fn linger_while(waiting: impl Fn() -> bool) {
+    let start = Instant::now();
+    while waiting() && start.elapsed() < LINGER {
+        thread::yield_now();
     }
 }
 
@@ -116,11 +147,15 @@ impl Board {
             let len = PIECE.min(job.len - offset);
             // SAFETY: this piece is ours alone, and `share` does not return until it is done.
             unsafe { job.to.add(offset).copy_from_nonoverlapping(job.from.add(offset), len) };
+            drain_stores();
             job.done.fetch_add(len, Release);
         }
         let mut state = self.state.lock();
         state.jobs.retain(|other| !Arc::ptr_eq(other, job));
         self.open_jobs.store(state.jobs.len(), Relaxed);
+        if state.sleeping_callers > 0 {
+            self.finished.notify_all();
+        }
     }
 
     fn help(&self) {
@@ -131,10 +166,7 @@ impl Board {
             let Some(job) = state.jobs.front().cloned() else { return };
             drop(state);
             self.work(&job);
-            let finished = Instant::now();
-            while self.open_jobs.load(Relaxed) == 0 && finished.elapsed() < LINGER {
-                thread::yield_now();
-            }
+            linger_while(|| self.open_jobs.load(Relaxed) == 0);
         }
     }
 }

@@ -2,17 +2,21 @@
 
 mod copier;
 mod counted;
+mod fence;
 mod gate;
 mod heap;
 mod mutex;
 mod quick_lock;
+mod this_thread;
 
 pub(crate) use copier::Copier;
 pub(crate) use counted::{Counted, Recycle, Spare};
+pub(crate) use fence::drain_stores;
 pub(crate) use gate::{Gate, Pass};
 pub(crate) use heap::{HeapBytes, Held};
 pub(crate) use mutex::{Mutex, sleep_while};
 pub(crate) use quick_lock::{QuickGuard, QuickLock};
+pub(crate) use this_thread::{Priority, ThreadKey};
 
 /// Keeps a rare path's registers and stack out of a hot one.
 #[inline(never)]

@@ -16,7 +16,6 @@ pub(crate) use device::{Gpu, Hold, Live, Messages, adapters, choose_adapter, ope
 pub(crate) use encode::{CommandBuffers, Encoder};
 pub(crate) use memory::{
     HostBlock, HostBytes, Import, Lease, Lender, MemorySettings, Owner, Placement, Region, Store,
-    drain_stores,
 };
 pub(crate) use milestone::{LastUse, Milestone, MilestoneQueue, Milestones};
 pub(crate) use submit::{Batches, Point, RawQueue, Signals};

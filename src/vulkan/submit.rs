@@ -2,6 +2,7 @@
 
 use ash::prelude::VkResult;
 use ash::vk;
+use smallvec::SmallVec;
 
 use super::{CommandBuffers, Gpu, Live, QueueLock, Timeline, failed};
 use crate::error::{ErrorKind, Outcome};
@@ -10,11 +11,14 @@ use crate::plan::Serial;
 /// A semaphore and a value, which a binary semaphore ignores.
 pub(crate) type Point = (vk::Semaphore, u64);
 
+/// A list that the usual submit keeps off the heap.
+type Few<T> = SmallVec<[T; 4]>;
+
 /// What a submit waits for and signals, besides the timeline.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Signals {
-    pub(crate) waits: Vec<Point>,
-    pub(crate) signals: Vec<Point>,
+    pub(crate) waits: Few<Point>,
+    pub(crate) signals: Few<Point>,
     pub(crate) fence: vk::Fence,
 }
 
@@ -82,9 +86,9 @@ impl RawQueue {
         engines: &[vk::SubmitInfo<'_>],
         signals: &Signals,
     ) -> VkResult<()> {
-        let (waits, wait_values): (Vec<_>, Vec<_>) = signals.waits.iter().copied().unzip();
-        let (semaphores, values): (Vec<_>, Vec<_>) = signals.signals.iter().copied().unzip();
-        let stages = vec![vk::PipelineStageFlags::ALL_COMMANDS; waits.len()];
+        let (waits, wait_values): (Few<_>, Few<_>) = signals.waits.iter().copied().unzip();
+        let (semaphores, values): (Few<_>, Few<_>) = signals.signals.iter().copied().unzip();
+        let stages = Few::from_elem(vk::PipelineStageFlags::ALL_COMMANDS, waits.len());
         let mut first_values =
             vk::TimelineSemaphoreSubmitInfo::default().wait_semaphore_values(&wait_values);
         let first = vk::SubmitInfo::default()
@@ -95,8 +99,9 @@ impl RawQueue {
         let mut last_values =
             if alone { first_values } else { Default::default() }.signal_semaphore_values(&values);
         let last = if alone { first } else { Default::default() }.signal_semaphores(&semaphores);
-        let first = (!alone && !ours.is_empty()).then(|| first.push_next(&mut first_values));
-        let all = [first.as_slice(), engines, &[last.push_next(&mut last_values)]].concat();
+        let needed = !alone && ours.len() + waits.len() > 0;
+        let first = needed.then(|| first.push_next(&mut first_values));
+        let all = surround(first, engines, last.push_next(&mut last_values));
         // SAFETY: that of `submit`, under the queue's lock.
         unsafe { device.queue_submit(self.handle, &all, signals.fence) }
     }
@@ -109,17 +114,17 @@ impl RawQueue {
         signals: &Signals,
     ) -> VkResult<()> {
         let [waits, semaphores] = [&signals.waits, &signals.signals].map(|points| {
-            Vec::from_iter(points.iter().map(|&(semaphore, value)| {
+            Few::from_iter(points.iter().map(|&(semaphore, value)| {
                 let info = vk::SemaphoreSubmitInfo::default().semaphore(semaphore).value(value);
                 info.stage_mask(vk::PipelineStageFlags2::ALL_COMMANDS)
             }))
         });
         let info = |&handle| vk::CommandBufferSubmitInfo::default().command_buffer(handle);
-        let ours = Vec::from_iter(ours.iter().map(info));
+        let ours = Few::from_iter(ours.iter().map(info));
         let first =
             vk::SubmitInfo2::default().wait_semaphore_infos(&waits).command_buffer_infos(&ours);
         let last = vk::SubmitInfo2::default().signal_semaphore_infos(&semaphores);
-        let all = [(!ours.is_empty()).then_some(first).as_slice(), engines, &[last]].concat();
+        let all = surround((ours.len() + waits.len() > 0).then_some(first), engines, last);
         // SAFETY: that of `submit`, under the queue's lock.
         unsafe { device.queue_submit2(self.handle, &all, signals.fence) }
     }
@@ -134,4 +139,8 @@ impl RawQueue {
             unsafe { gpu.device.queue_wait_idle(self.handle) }.map_err(failed("vkQueueWaitIdle"))
         })
     }
+}
+
+fn surround<T: Copy>(first: Option<T>, middle: &[T], last: T) -> Few<T> {
+    first.into_iter().chain(middle.iter().copied()).chain([last]).collect()
 }

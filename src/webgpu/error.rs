@@ -39,7 +39,7 @@ impl GpuError {
             ErrorKind::OutOfMemory => ErrorFilter::OutOfMemory,
             _ => ErrorFilter::Internal,
         };
-        Self { filter, message: error.to_string() }
+        Self { filter, message: format!("{error:#}") }
     }
 }
 
@@ -85,6 +85,6 @@ impl Exception {
             ErrorKind::Abort | ErrorKind::DeviceLost => ExceptionKind::Abort,
             _ => ExceptionKind::Operation,
         };
-        Self::new(kind, error)
+        Self::new(kind, format_args!("{error:#}"))
     }
 }

@@ -288,11 +288,15 @@ impl<'a> BufferEntry<'a> {
         &mut self.state.mapping
     }
 
-    pub(crate) fn begin_share(&mut self, engine: Neighbours) {
+    /// The GPU has finished `reached`. A buffer that was idle by then needs no barrier.
+    pub(crate) fn begin_share(&mut self, engine: Neighbours, reached: Serial) {
+        let was_idle = self.is_idle(reached);
         self.state.shares.add(engine);
         self.ledger.shares.add(engine);
         self.state.neighbours |= engine;
-        self.note_use(Use::Ordinary);
+        if !was_idle {
+            self.note_use(Use::Ordinary);
+        }
     }
 
     /// The engine's work is over at `until`, or else with the next submit.

@@ -9,16 +9,21 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::{fmt, mem};
 
 use ash::vk;
+use smallvec::SmallVec;
 
+use super::Notice;
 use crate::engine::Engine;
 use crate::error::{Error, Outcome, Reason, Refusal};
 use crate::plan::{ALIGNMENT, Extent, FreeRanges, Home, block_of};
-use crate::util::{Held, Mutex};
+use crate::util::{Held, Mutex, drain_stores};
 use crate::validate;
-use crate::vulkan::{Hold, HostBytes, LastUse, Lease, Placement, Point, Region, drain_stores};
+use crate::vulkan::{Hold, HostBytes, LastUse, Lease, Placement, Point, Region};
 
 /// A block other than the first goes back to the device once this many frames have not used it.
 const IDLE_FRAMES: u64 = 256;
+
+/// A frame seldom has more ranges than these, which need no heap memory.
+type Ranges = SmallVec<[Extent; 2]>;
 
 /// [`ArenaOptions`](crate::ArenaOptions) describes each field.
 #[derive(Clone, Debug)]
@@ -40,7 +45,7 @@ pub(crate) struct Arena {
     alignment: u64,
     blocks: Vec<Block>,
     /// The earlier ranges of the open frame.
-    used: Vec<Extent>,
+    used: Ranges,
     frames: u64,
     settings: ArenaSettings,
     hold: Hold,
@@ -56,14 +61,14 @@ struct Block {
 
 /// Where frames come back to. It outlives the arena until the last has, and then frees the blocks.
 struct FrameHome {
-    returned: Mutex<Vec<(Vec<Extent>, LastUse)>>,
+    returned: Mutex<Vec<(Ranges, LastUse)>>,
     orphaned_blocks: Mutex<Vec<Block>>,
     engine: Arc<Engine>,
 }
 
 /// The ranges that one frame has used.
 pub(crate) struct Frame {
-    used: Vec<Extent>,
+    used: Ranges,
     home: Arc<FrameHome>,
 }
 
@@ -83,7 +88,7 @@ impl Arena {
             room_taken_at: 0,
             alignment: engine.gpu.binding_alignment,
             blocks: Vec::new(),
-            used: Vec::new(),
+            used: Ranges::new(),
             frames: 0,
             hold: engine.gpu.hold(refusal)?,
             home: Arc::new(FrameHome { returned, orphaned_blocks, engine: Arc::clone(engine) }),
@@ -97,6 +102,10 @@ impl Arena {
     #[inline]
     pub(crate) fn binding_alignment(&self) -> u64 {
         self.alignment
+    }
+
+    pub(crate) fn first_handle(&self) -> vk::Buffer {
+        self.blocks.first().map_or(vk::Buffer::null(), |block| block.lease.region().handle)
     }
 
     #[cold]
@@ -132,7 +141,7 @@ impl Arena {
     #[inline(always)]
     pub(crate) fn write(&mut self, extent: Extent, data: &[u8]) {
         let mut bytes = self.blocks[self.current].lease.bytes(extent, self.hold.live());
-        bytes.write(data, &self.home.engine.copier);
+        bytes.write_undrained(data, &self.home.engine.copier);
     }
 
     #[inline(never)]
@@ -279,6 +288,13 @@ impl Frame {
     /// The GPU has finished with it.
     pub(crate) fn recycle(mut self) {
         self.come_back(LastUse::default());
+    }
+
+    pub(crate) fn recycle_with(self, submit: &Notice) {
+        if std::ptr::eq(submit.engine(), &*self.home.engine) {
+            // SAFETY: it is a submitted value of one of this device's own timelines.
+            unsafe { self.recycle_after(submit.point()) };
+        }
     }
 
     /// # Safety

@@ -9,6 +9,7 @@ mod commands;
 mod create;
 mod map;
 mod notice;
+mod pace;
 mod read;
 mod reclaim;
 mod record_raw;
@@ -31,6 +32,7 @@ pub(crate) use write_view::StagedBytes;
 
 pub(super) use buffer::LaneExtra;
 pub(super) use commands::Lists;
+pub(super) use pace::Pace;
 
 /// The most bytes that one call copies or zeroes under a lane's lock: a few microseconds' worth.
 const BRIEF: u64 = 64 << 10;

@@ -44,7 +44,7 @@ impl Share {
             }
         }
         entry.zero_for(Access::Read, region, drop);
-        entry.begin_share(engine);
+        entry.begin_share(engine, buffer.engine.queue.progress().reusable());
         Ok(Self { buffer: buffer.clone(), engine: Some(engine) })
     }
 

@@ -12,14 +12,7 @@ use crate::engine::queue::{Sealed, Turn};
 use crate::error::{Outcome, Reason, Refusal};
 use crate::plan::{Home, Serial};
 use crate::validate;
-use crate::vulkan::{Batches, LastUse, Lease, Placement, Signals};
-
-/// In deterministic mode a submit waits for the one this many before it, so that a program that
-/// never waits still gets its memory back.
-const DETERMINISTIC_LAG: u64 = 16;
-
-/// A submit waits rather than put more than this many in flight. Each holds some 7 KiB in the driver.
-const MAX_IN_FLIGHT: u64 = 1024;
+use crate::vulkan::{Batches, Lease, Placement, Signals};
 
 const TABLE: &str = "vkbuf table";
 
@@ -108,6 +101,7 @@ impl Engine {
     /// Submits for a user, and completes the pending results whose time has come.
     pub(crate) fn submit_and_notify(self: &Arc<Self>, work: Work<'_>) -> Result<Notice, Refusal> {
         let serial = self.submit(work)?;
+        self.pace.lock().note_submitter(serial);
         self.notify();
         Ok(Notice::of_submit(self, serial))
     }
@@ -147,21 +141,7 @@ impl Engine {
         }
         // Once a flush has finished, the engine may destroy the semaphores that were reached before it.
         self.gpu.milestones.refresh(&self.gpu)?;
-        if self.settings.deterministic {
-            let mut overdue = LastUse::at(submitted.before(DETERMINISTIC_LAG));
-            self.wait(&overdue)?;
-            while let Some(milestone) = self.gpu.milestones.named_before(overdue.serial) {
-                overdue.milestones = vec![milestone];
-                self.wait(&overdue)?;
-            }
-        } else {
-            self.queue.progress().refresh();
-            let overdue = submitted.before(MAX_IN_FLIGHT - 1);
-            if overdue > self.queue.progress().reusable() {
-                self.stall(overdue)?;
-            }
-            self.reclaim();
-        }
+        self.limit_in_flight(submitted)?;
         work.commands.iter_mut().try_for_each(Commands::upload)
     }
 

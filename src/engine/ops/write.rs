@@ -1,16 +1,22 @@
 //! A queue write: a memcpy into the buffer itself where that is safe, and otherwise into staging,
 //! with a record for the next flush.
+//!
+//! A short write takes one lock, its buffer's lane's, and copies under it. A long one reserves its
+//! memory, copies under no lock, and then commits.
 
 use std::collections::VecDeque;
 
-use super::Work;
+use smallvec::SmallVec;
+
 use super::buffer::{BufferInner, LaneExtra};
+use super::pace::PIECE;
+use super::{BRIEF, Work};
 use crate::engine::buffers::{Access, BufferEntry, LiveLane};
 use crate::engine::staging::Need;
 use crate::error::{Outcome, Reason};
 use crate::plan::{Extent, Transfer};
 use crate::validate::Span;
-use crate::vulkan::{HostBlock, HostBytes};
+use crate::vulkan::{HostBlock, HostBytes, Lease};
 
 /// A write through the BAR that is shorter than this is slower than a staged one.
 const SHORT: u64 = 1 << 10;
@@ -18,9 +24,8 @@ const SHORT: u64 = 1 << 10;
 /// Past this many bytes the memcpy costs far more than the general path's bookkeeping.
 const SIMPLE: usize = 4 << 10;
 
-/// A write that does not fit goes in chunks that hide the cost of a submit. With three in flight they
-/// stay in the cache: 256 MiB took 20 ms on lavapipe, against 33 when they filled the budget.
-const CHUNK: u64 = 4 << 20;
+/// Chunks in flight of a write that does not fit the budget. So few stay in the cache: 256 MiB took
+/// 20 ms on lavapipe, against 33 when they filled the budget.
 const CHUNKS_IN_FLIGHT: usize = 3;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -63,7 +68,7 @@ impl BufferInner {
 
     /// Writes all of `data`, which is as long as `span`, waiting for room if it must.
     pub(crate) fn write(&self, span: Span, data: &[u8]) -> Outcome {
-        if span.len() <= self.engine.staging.capacity() {
+        if span.len() <= self.engine.staging.capacity().min(PIECE) {
             match self.engine.try_with_staging(|| self.write_at_once(span, data, true)) {
                 Ok(Some(_)) => return Ok(()),
                 Err(reason) if !reason.is_out_of_memory() => return Err(reason),
@@ -79,7 +84,10 @@ impl BufferInner {
         match self.engine.try_with_staging(|| self.write_at_once(span, data, true))? {
             Some(_) => Ok(()),
             None if size > budget => Err(Reason::TooLargeToStage { size, budget }),
-            None => Err(Reason::StagingFull { size, budget }),
+            None => {
+                self.engine.note_refusal();
+                Err(Reason::StagingFull { size, budget })
+            }
         }
     }
 
@@ -87,7 +95,8 @@ impl BufferInner {
     fn write_in_chunks(&self, mut rest: Span, mut data: &[u8]) -> Outcome {
         let _span = tracing::debug_span!("write in chunks", bytes = data.len()).entered();
         let engine = &self.engine;
-        let chunk_size = CHUNK.min(engine.staging.capacity() / 16 * 4);
+        let chunk_size = PIECE.min(engine.staging.capacity() / 16 * 4);
+        let fits = rest.len() <= engine.staging.capacity();
         let mut in_flight = VecDeque::new();
         loop {
             let (span, chunk);
@@ -97,8 +106,14 @@ impl BufferInner {
             if rest.is_empty() {
                 return Ok(());
             }
-            if path == Path::Staged {
-                in_flight.push_back(engine.submit(Work::pending_writes())?);
+            if path == Path::Direct || fits && engine.queue.is_locked_here() {
+                continue;
+            }
+            match engine.submit_piece(Work::pending_writes()).map_err(Reason::from) {
+                Ok(serial) if !fits => in_flight.push_back(serial),
+                // For a write that fits, the submit is only a head start.
+                Err(reason) if !fits || !reason.is_out_of_memory() => return Err(reason),
+                _ => {}
             }
             if in_flight.len() == CHUNKS_IN_FLIGHT {
                 in_flight.pop_front().map_or(Ok(()), |oldest| engine.stall(oldest))?;
@@ -120,13 +135,17 @@ impl BufferInner {
             entry.count_write(span.len(), is_last);
             return self.write_directly(lane, block, destination, data).map(|()| Ok(Path::Direct));
         }
+        if span.len() > BRIEF {
+            drop(lane);
+            return self.write_long(span, data, is_last);
+        }
         if let Err(need) =
             cursor.reserve(destination, entry.pending_records(), &self.engine.staging)
         {
             return Ok(Err(need));
         }
         entry.zero_for(Access::Overwrite, destination, drop);
-        cursor.write(destination, data, &self.engine.copier, live, |write| _ = entry.stage(write));
+        cursor.write(destination, data, live, |write| _ = entry.stage(write));
         entry.count_write(span.len(), is_last);
         Ok(Ok(Path::Staged))
     }
@@ -167,5 +186,39 @@ impl BufferInner {
         let copy = |mut bytes: HostBytes<'_>| bytes.write(data, &self.engine.copier);
         // SAFETY: the buffer is idle and unmapped, and the GPU will zero none of the destination.
         unsafe { self.work_on_host(lane, &gaps, destination, copy) }
+    }
+
+    /// Stages `data` in memory that no flush can take until it is committed.
+    fn write_long(
+        &self,
+        span: Span,
+        mut data: &[u8],
+        is_last: bool,
+    ) -> Outcome<Result<Path, Need>> {
+        let (engine, mut pieces) = (&self.engine, SmallVec::<[Lease; 5]>::new());
+        if let Err(need) = engine.staging.lend(Need::Bytes(span.len()), 0, &mut pieces) {
+            return Ok(Err(need));
+        }
+        let pin = engine.gpu.pin()?;
+        for piece in &mut pieces {
+            let part;
+            (part, data) = data.split_at(data.len().min(piece.extent().len() as usize));
+            let mut bytes = piece.bytes(piece.prefix(part.len() as u64), pin.live());
+            bytes.write(part, &engine.copier);
+            bytes.flush()?;
+        }
+        drop(pin);
+
+        let mut rest = self.at(span);
+        let mut lane = self.lock_available(rest)?;
+        let mut entry = lane.entry(self.slot);
+        entry.zero_for(Access::Overwrite, rest, drop);
+        for piece in &mut pieces {
+            let source = piece.extent();
+            let write = Transfer { source: source.start, destination: rest.take(source.len()) };
+            piece.use_until(entry.stage(write));
+        }
+        entry.count_write(span.len(), is_last);
+        Ok(Ok(Path::Staged))
     }
 }

@@ -1,24 +1,31 @@
 //! Tells pending results of a queue's progress: in the order of their serials, on whichever thread
 //! learns of it, or on a thread of vkbuf's when only futures are waiting.
 
-use std::sync::{Arc, Condvar};
+use std::sync::{Arc, Condvar, PoisonError};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
+
+use smallvec::SmallVec;
 
 use super::progress::SLICE;
 use super::{Awaited, Progress, Ticket};
 use crate::error::{Outcome, Reason};
 use crate::plan::{Serial, SerialQueue};
-use crate::util::{Mutex, sleep_while};
+use crate::util::{Mutex, ThreadKey, sleep_while};
 use crate::vulkan::{Milestone, MilestoneQueue};
 
 /// The thread can block on only one semaphore, so this is how often it looks at the others.
 const MILESTONE_SLICE: Duration = Duration::from_millis(1);
 
+/// How long teardown waits for the thread to come out of a waker, which may be waiting for a lock that
+/// the thread of the teardown holds.
+const WAKER_PATIENCE: Duration = Duration::from_millis(200);
+
 #[derive(Default)]
 pub(super) struct Waiters {
     state: Mutex<State>,
     watch_changed: Condvar,
+    wakers_returned: Condvar,
 }
 
 #[derive(Default)]
@@ -33,6 +40,8 @@ struct State {
     /// The thread runs while a ticket up to this serial is queued, or any is parked.
     watched: Option<Serial>,
     thread: Option<JoinHandle<()>>,
+    /// That thread, while it may be running wakers.
+    waking: Option<ThreadKey>,
     stopped: bool,
 }
 
@@ -83,7 +92,7 @@ impl Progress {
         let broken = self.gpu.is_broken();
         let (completed, alive) = (self.completed(), self.gpu.check());
         let unparked = state.parked.drain(|milestone| milestone.is_reached() || alive.is_err());
-        let mut due = Vec::from_iter(unparked.into_iter().map(|(_, ticket)| ticket));
+        let mut due = SmallVec::<[_; 4]>::from_iter(unparked.into_iter().map(|(_, ticket)| ticket));
         if alive.is_err() {
             due.extend(state.unsubmitted.drain(..).filter(|ticket| ticket.serial().is_none()));
         }
@@ -140,7 +149,15 @@ impl Progress {
             if self.wait_a_while(first, parked).is_err_and(|reason| reason.is_out_of_memory()) {
                 thread::sleep(SLICE);
             }
+            let mut state = self.waiters.state.lock();
+            if state.stopped {
+                return;
+            }
+            state.waking = Some(ThreadKey::current());
+            drop(state);
             self.notify();
+            self.waiters.state.lock().waking = None;
+            self.waiters.wakers_returned.notify_all();
         }
     }
 
@@ -157,12 +174,16 @@ impl Progress {
         self.gpu.milestones.refresh(&self.gpu)
     }
 
-    /// Ends the thread. A waker may call this on the thread itself, which then ends by itself.
+    /// Ends the thread. If that is this one, or is stuck in a waker, it is left to end by itself.
     pub(crate) fn stop(&self) {
         let mut state = self.waiters.state.lock();
         state.stopped = true;
-        let thread =
-            state.thread.take().filter(|thread| thread.thread().id() != thread::current().id());
+        let elsewhere =
+            |state: &mut State| state.waking.is_some_and(|key| key != ThreadKey::current());
+        let waited =
+            self.waiters.wakers_returned.wait_timeout_while(state, WAKER_PATIENCE, elsewhere);
+        state = waited.unwrap_or_else(PoisonError::into_inner).0;
+        let thread = state.thread.take().filter(|_| state.waking.is_none());
         drop(state);
         self.waiters.watch_changed.notify_one();
         if let Some(thread) = thread {

@@ -71,6 +71,11 @@ impl Progress {
         self.completed.get()
     }
 
+    /// Whether all that was submitted is known to have finished.
+    pub(crate) fn is_idle(&self) -> bool {
+        self.completed() == self.submitted()
+    }
+
     #[inline]
     pub(crate) fn reusable(&self) -> Serial {
         self.reusable.get()

@@ -5,12 +5,14 @@ use std::sync::Arc;
 
 use super::{Need, Pool};
 use crate::plan::{Extent, Transfer};
-use crate::util::Copier;
 use crate::vulkan::{Lease, Live};
 
 /// A lane takes as much staging as it has taken since the last flush, within these bounds, so that
 /// it seldom needs the pool's lock and wastes at most half.
 const SHARE: (u64, u64) = (4 << 10, 256 << 10);
+
+/// The longest write that may take the pool's reserve.
+const SHORT_WRITE: u64 = 4 << 10;
 
 #[derive(Default)]
 pub(crate) struct Cursor {
@@ -63,7 +65,8 @@ impl Cursor {
         }
         let share = self.taken_bytes.clamp(SHARE.0, SHARE.1).min(pool.block_size() / 4);
         let known = self.pieces.len();
-        pool.lend((missing, share), &mut self.pieces)?;
+        let need = if destination.len() <= SHORT_WRITE { Need::ShortWrite } else { Need::Bytes };
+        pool.lend(need(missing), share, &mut self.pieces)?;
         for (index, extent) in self.pieces.iter().map(Lease::extent).enumerate().skip(known) {
             if index == 0 {
                 self.room = extent;
@@ -80,7 +83,6 @@ impl Cursor {
         &mut self,
         mut destination: Extent,
         mut data: &[u8],
-        copier: &Copier,
         live: Live<'_>,
         mut record: impl FnMut(Transfer),
     ) {
@@ -96,7 +98,7 @@ impl Cursor {
             let (source, part);
             source = self.room.take(destination.len());
             (part, data) = data.split_at(source.len() as usize);
-            self.pieces[self.current].bytes(source, live).write(part, copier);
+            self.pieces[self.current].bytes(source, live).write_short(part);
             record(Transfer { source: source.start, destination: destination.take(source.len()) });
         }
     }

@@ -27,9 +27,34 @@ struct State {
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Need {
     Bytes(u64),
+    /// Bytes for a short write, which may take the reserve.
+    ShortWrite(u64),
     WholeBlock,
     /// Leave to record more writes, which only a flush gives.
     Records,
+}
+
+impl Need {
+    fn bytes(self, block_size: u64) -> u64 {
+        match self {
+            Self::Bytes(bytes) | Self::ShortWrite(bytes) => bytes.next_multiple_of(ALIGNMENT),
+            Self::WholeBlock | Self::Records => block_size,
+        }
+    }
+}
+
+impl State {
+    /// The bytes that new blocks must add to meet `need`, or `None` if the budget rules that out.
+    fn lacking(&self, need: Need) -> Option<u64> {
+        let (budget, bytes) = (&self.budget, need.bytes(self.budget.block_size()));
+        let lacking = match need {
+            Need::Records => return None,
+            Need::Bytes(_) | Need::WholeBlock if !budget.leaves_reserve(bytes) => return None,
+            Need::WholeBlock => u64::from(!budget.has_idle_block()),
+            Need::Bytes(_) | Need::ShortWrite(_) => bytes.saturating_sub(budget.room()),
+        };
+        Some(lacking).filter(|_| self.blocks.is_some() && lacking <= budget.room_to_grow())
+    }
 }
 
 impl Pool {
@@ -56,18 +81,18 @@ impl Pool {
         (if state.blocks.is_some() { now } else { 0 }, peak)
     }
 
-    /// Adds at least `needed` bytes to `pieces`, and `wanted` if it has them.
+    /// Adds the bytes of `need` to `pieces`, and up to `wanted` if it has them.
     pub(crate) fn lend(
         self: &Arc<Self>,
-        (needed, wanted): (u64, u64),
-        pieces: &mut Vec<Lease>,
+        need: Need,
+        wanted: u64,
+        pieces: &mut impl Extend<Lease>,
     ) -> Result<(), Need> {
-        let needed = needed.next_multiple_of(ALIGNMENT);
         let mut state = self.state.lock();
-        if state.blocks.is_none() || state.budget.room() < needed {
-            return Err(Need::Bytes(needed));
+        if state.lacking(need) != Some(0) {
+            return Err(need);
         }
-        let mut rest = needed.max(wanted / ALIGNMENT * ALIGNMENT);
+        let mut rest = need.bytes(self.block_size).max(wanted / ALIGNMENT * ALIGNMENT);
         while rest > 0
             && let Some((block, offset, len)) = state.budget.lend(rest)
         {
@@ -80,7 +105,8 @@ impl Pool {
     /// Lends a whole block, for a read.
     pub(crate) fn lend_block(self: &Arc<Self>) -> Result<Lease, Need> {
         let mut state = self.state.lock();
-        let block = state.budget.lend_block();
+        let at_hand = state.lacking(Need::WholeBlock) == Some(0);
+        let block = at_hand.then(|| state.budget.lend_block()).flatten();
         block
             .and_then(|block| self.piece(&state, block, 0, self.block_size))
             .ok_or(Need::WholeBlock)
@@ -122,16 +148,10 @@ impl Pool {
 
         loop {
             let mut state = self.state.lock();
-            let lacking = match need {
-                Need::Bytes(bytes) => bytes.saturating_sub(state.budget.room()),
-                Need::WholeBlock => u64::from(!state.budget.has_idle_block()),
-                Need::Records => return Ok(false),
-            };
-            if state.blocks.is_none() || lacking > state.budget.room_to_grow() {
-                return Ok(false);
-            }
-            if lacking == 0 {
-                return Ok(true);
+            match state.lacking(need) {
+                None => return Ok(false),
+                Some(0) => return Ok(true),
+                Some(_) => {}
             }
             state.budget.begin_block();
             drop(state);

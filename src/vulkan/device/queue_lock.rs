@@ -2,9 +2,8 @@
 
 use std::fmt;
 use std::sync::{Arc, PoisonError};
-use std::thread::{self, ThreadId};
 
-use crate::util::Mutex;
+use crate::util::{Mutex, ThreadKey};
 
 /// Serialises the use of one `VkQueue`. Clones are the same lock.
 ///
@@ -21,7 +20,7 @@ impl std::panic::RefUnwindSafe for QueueLock {}
 type Section = dyn Fn(&mut dyn FnMut()) + Send + Sync;
 
 struct Inner<F: ?Sized> {
-    holder: Mutex<Option<ThreadId>>,
+    holder: Mutex<Option<ThreadKey>>,
     section: F,
 }
 
@@ -52,7 +51,7 @@ impl QueueLock {
 
     /// Runs `work` with the lock held. Calls may nest.
     pub fn with<R>(&self, work: impl FnOnce() -> R) -> R {
-        struct Release<'a>(&'a Mutex<Option<ThreadId>>);
+        struct Release<'a>(&'a Mutex<Option<ThreadKey>>);
         impl Drop for Release<'_> {
             fn drop(&mut self) {
                 *self.0.lock() = None;
@@ -64,7 +63,7 @@ impl QueueLock {
         }
         let (mut work, mut result) = (Some(work), None);
         (self.0.section)(&mut || {
-            *self.0.holder.lock() = Some(thread::current().id());
+            *self.0.holder.lock() = Some(ThreadKey::current());
             let _release = Release(&self.0.holder);
             result = work.take().map(|work| work());
         });
@@ -72,7 +71,7 @@ impl QueueLock {
     }
 
     pub(crate) fn is_held_here(&self) -> bool {
-        self.0.holder.lock().is_some_and(|holder| holder == thread::current().id())
+        self.0.holder.lock().is_some_and(|holder| holder == ThreadKey::current())
     }
 }
 

@@ -6,7 +6,7 @@ use ash::vk;
 
 use crate::error::Outcome;
 use crate::plan::{ALIGNMENT, Extent, offset_of};
-use crate::util::Copier;
+use crate::util::{Copier, drain_stores};
 use crate::vulkan::{Live, failed};
 
 /// Where a host-visible block is mapped.
@@ -73,11 +73,26 @@ impl<'a> HostBytes<'a> {
         assert_eq!(data.len() as u64, self.extent.len());
         // SAFETY: the lengths agree, and no slice aliases these bytes.
         unsafe { self.pointer().copy_from_nonoverlapping(data.as_ptr(), data.len()) };
+        self.drain();
     }
 
     /// Fills it with `data`.
-    #[inline(always)]
     pub(crate) fn write(&mut self, data: &[u8], copier: &Copier) {
+        self.write_undrained(data, copier);
+        self.drain();
+    }
+
+    /// Uncached memory may be write-combined, and the submit that reads it may be another thread's.
+    #[inline(always)]
+    fn drain(&self) {
+        if !self.block.cached {
+            drain_stores();
+        }
+    }
+
+    /// As [`write`](Self::write), for a caller that calls [`drain_stores`] after many.
+    #[inline(always)]
+    pub(crate) fn write_undrained(&mut self, data: &[u8], copier: &Copier) {
         assert_eq!(data.len() as u64, self.extent.len());
         // SAFETY: as in `write_short`.
         unsafe { copier.copy(data.as_ptr(), self.pointer(), data.len()) };
@@ -95,6 +110,7 @@ impl<'a> HostBytes<'a> {
     pub(crate) fn zero(&mut self) {
         // SAFETY: the bytes are mapped, and this thread's alone.
         unsafe { self.pointer().write_bytes(0, self.extent.len() as usize) };
+        self.drain();
     }
 
     /// Readies the cache for as many bytes again, 4 KiB further on. Taking a lock waits for earlier
@@ -145,22 +161,4 @@ impl<'a> HostBytes<'a> {
             .offset(self.block.offset + start);
         (!self.block.coherent && !self.extent.is_empty()).then_some(atoms.size(end - start))
     }
-}
-
-/// Makes this thread's stores to write-combined memory reach it before any later store does. Releasing
-/// a lock does not, so without this another thread's submit could overtake them.
-#[inline]
-pub(crate) fn drain_stores() {
-    #[cfg(any(target_arch = "x86", target_arch = "x86_64"))]
-    // SAFETY: a fence changes no memory.
-    unsafe {
-        std::arch::asm!("sfence", options(nostack, preserves_flags));
-    }
-    #[cfg(target_arch = "aarch64")]
-    // SAFETY: as above.
-    unsafe {
-        std::arch::asm!("dmb oshst", options(nostack, preserves_flags));
-    }
-    #[cfg(not(any(target_arch = "x86", target_arch = "x86_64", target_arch = "aarch64")))]
-    std::sync::atomic::fence(std::sync::atomic::Ordering::SeqCst);
 }

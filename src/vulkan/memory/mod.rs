@@ -11,7 +11,7 @@ mod store;
 mod supply;
 
 pub(crate) use block::{Placement, Region};
-pub(crate) use host::{HostBlock, HostBytes, drain_stores};
+pub(crate) use host::{HostBlock, HostBytes};
 pub(crate) use import::{Import, Owner};
 pub(crate) use lease::{Lease, Lender};
 pub(crate) use store::{MemorySettings, Store};
