@@ -8,6 +8,7 @@ use vkbuf::{Device, DeviceOptions};
 pub(crate) struct Adapter {
     pub(crate) name: String,
     pub(crate) driver: String,
+    pub(crate) is_cpu: bool,
     /// Its place in Vulkan's list.
     pub(crate) index: usize,
     /// How many adapters before it have the same name. wgpu's list may leave others out.
@@ -25,6 +26,7 @@ impl Adapter {
         let index =
             places.find(|&i| all.get(i) == Some(&chosen)).context("the adapter has gone")?;
         let earlier_namesakes = all[..index].iter().filter(|a| a.name == chosen.name).count();
-        Ok(Self { name: chosen.name, driver: chosen.driver, index, earlier_namesakes })
+        let is_cpu = chosen.device_type == ash::vk::PhysicalDeviceType::CPU;
+        Ok(Self { name: chosen.name, driver: chosen.driver, is_cpu, index, earlier_namesakes })
     }
 }

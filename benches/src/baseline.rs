@@ -4,7 +4,7 @@
 use anyhow::{Result, ensure};
 
 use crate::name;
-use crate::report::{Report, Row, figure};
+use crate::report::{Counters, Report, Row, figure};
 use crate::sides::{Peer, Side};
 
 pub(crate) struct Baseline(pub(crate) Report);
@@ -14,7 +14,7 @@ pub(crate) struct Verdict {
     pub(crate) counters: usize,
     pub(crate) speed_ups: usize,
     pub(crate) regressions: Vec<String>,
-    /// The workloads that ran and had nothing to be compared with.
+    /// The workloads and scenarios that ran and had nothing to be compared with.
     pub(crate) unchecked: Vec<String>,
 }
 
@@ -35,25 +35,38 @@ impl Baseline {
                 verdict.unchecked.push(name(row.workload));
             }
         }
+        for new in &run.engine {
+            let (compared, place) = (verdict.counters, name(new.scenario));
+            if let Some(old) = self.0.engine.iter().find(|old| old.scenario == new.scenario) {
+                verdict.compare_counters(&old.counters, &new.counters, &place);
+            }
+            if compared == verdict.counters {
+                verdict.unchecked.push(place);
+            }
+        }
         ensure!(
             verdict.counters + verdict.speed_ups > 0,
-            "the baseline has no counter or speed-up for these workloads and sides"
+            "the baseline has no counter or speed-up for what has run"
         );
         Ok(verdict)
     }
 }
 
 impl Verdict {
-    fn compare(&mut self, old: &Row, new: &Row, side: Side, tolerance_percent: u8) {
-        let place = format!("{}, {}", name(new.workload), name(side));
-        for (counter, now) in new.counters.get(&side).into_iter().flatten() {
-            let Some(was) = old.counters.get(&side).and_then(|old| old.get(counter)) else {
-                continue;
-            };
+    fn compare_counters(&mut self, old: &Counters, new: &Counters, place: &str) {
+        for (counter, now) in new {
+            let Some(was) = old.get(counter) else { continue };
             self.counters += 1;
             if now > was {
                 self.regressions.push(format!("{place}: {counter} grew from {was} to {now}"));
             }
+        }
+    }
+
+    fn compare(&mut self, old: &Row, new: &Row, side: Side, tolerance_percent: u8) {
+        let place = format!("{}, {}", name(new.workload), name(side));
+        if let (Some(old), Some(new)) = (old.counters.get(&side), new.counters.get(&side)) {
+            self.compare_counters(old, new, &place);
         }
         for peer in Peer::ALL {
             let (Some(was), Some(now)) = (old.speed_up(side, peer), new.speed_up(side, peer))
@@ -97,6 +110,18 @@ mod tests {
         let regressions = |now| judge(&frame(10.0, 3), &frame(10.0, now)).unwrap().regressions;
         assert!(regressions(2).is_empty() && regressions(3).is_empty());
         assert_eq!(regressions(4), ["frame, staged: submits grew from 3 to 4"]);
+    }
+
+    #[test]
+    fn a_scenarios_counter_may_not_grow_either() {
+        let report = |submits| {
+            let row =
+                format!(r#"{{"scenario": "stream_16m", "counters": {{"submits": {submits}}}}}"#);
+            Report::parse(&file("").replace("[]", &format!(r#"[], "engine": [{row}]"#))).unwrap()
+        };
+        let regressions = |now| Baseline(report(2)).judge(&report(now), 0).unwrap().regressions;
+        assert!(regressions(2).is_empty());
+        assert_eq!(regressions(3), ["stream_16m: submits grew from 2 to 3"]);
     }
 
     #[test]

@@ -1,15 +1,14 @@
 //! vkbuf's speed-ups as an SVG bar chart, with a panel for each peer. The panels share one
 //! logarithmic scale and the bars start at parity, so a row that is behind points left, in another
-//! colour. The chart has a background of its own, which keeps it legible on any page.
+//! colour.
 
 use anyhow::{Result, ensure};
 
 use crate::name;
 use crate::report::{Report, Row, figure, is_loss};
 use crate::sides::{Peer, Side};
+use crate::svg::{WIDTH, close, open, text};
 
-const WIDTH: f64 = 860.0;
-const MARGIN: f64 = 20.0;
 /// The first panel's left edge. Names go to its left.
 const LEFT: f64 = 165.0;
 /// What a panel has after its longest bar, for that bar's figure.
@@ -18,14 +17,6 @@ const GUTTER: f64 = 70.0;
 const LEAST_REACH: f64 = 10.0;
 const TOP: f64 = 94.0;
 const ROW: f64 = 22.0;
-
-const STYLE: &str = "\
-text{font:13px system-ui,'Segoe UI',Helvetica,Arial,sans-serif;fill:#1f2328}\
-.title{font-size:16px;font-weight:600}.peer{font-weight:600}.note{font-size:12px;fill:#59636e}\
-.card{fill:#fff;stroke:#d1d9e0}.stripe{fill:#f6f8fa}.grid{stroke:#e4e8ec}.parity{stroke:#59636e}\
-.ahead{fill:#2f7bd9}.behind{fill:#d1701c}.loss{fill:#b3540a;font-weight:600}\
-@media(prefers-color-scheme:dark){text{fill:#f0f6fc}.note{fill:#9198a1}.loss{fill:#f0a35c}\
-.card{fill:#0d1117;stroke:#3d444d}.stripe{fill:#151b23}.grid{stroke:#262c36}.parity{stroke:#9198a1}}";
 
 /// One peer's bars.
 struct Panel {
@@ -45,24 +36,7 @@ pub(crate) fn render(report: &Report) -> Result<String> {
     let panels = Vec::from_iter(Peer::ALL.into_iter().filter_map(|peer| Panel::new(peer, &lines)));
     ensure!(!panels.is_empty(), "--svg needs times of the side staged and of wgpu");
     let bottom = TOP + ROW * lines.len() as f64;
-    let height = bottom + 34.0;
-
-    let title = "vkbuf's speed-up (staged path, log scale)";
-    let device = escape(&format!("{}, {}", report.device, report.driver));
-    let mut svg = vec![
-        format!(
-            r#"<svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" height="{height}" viewBox="0 0 {WIDTH} {height}" role="img">"#
-        ),
-        format!("<title>{title} on {device}</title>"),
-        format!("<style>{STYLE}</style>"),
-        format!(
-            r#"<rect class="card" x="0.5" y="0.5" width="{}" height="{}" rx="6"/>"#,
-            WIDTH - 1.0,
-            height - 1.0
-        ),
-        text("title", "start", MARGIN, 30.0, title),
-        text("note", "start", MARGIN, 50.0, &device),
-    ];
+    let mut svg = open("vkbuf's speed-up (staged path, log scale)", report, bottom + 34.0);
     for (index, &(row, side)) in lines.iter().enumerate() {
         let y = TOP + ROW * index as f64;
         if index % 2 == 0 {
@@ -84,7 +58,7 @@ pub(crate) fn render(report: &Report) -> Result<String> {
         panel.draw(&mut svg, left, decade, bottom);
         left += panel.decades() * decade + GUTTER;
     }
-    Ok(svg.join("\n") + "\n</svg>\n")
+    Ok(close(&svg))
 }
 
 impl Panel {
@@ -138,16 +112,6 @@ impl Panel {
     }
 }
 
-fn text(class: &str, anchor: &str, x: f64, y: f64, markup: &str) -> String {
-    format!(r#"<text class="{class}" text-anchor="{anchor}" x="{x:.1}" y="{y}">{markup}</text>"#)
-}
-
-/// For an element's content. XML has no way to write most control characters.
-fn escape(text: &str) -> String {
-    let text = text.replace(char::is_control, " ");
-    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -159,7 +123,12 @@ mod tests {
         for &(side, time) in peers.iter().chain(&[(Side::Staged, 1.0)]) {
             row.add_times(side.into(), &mut [time]);
         }
-        render(&Report { device: device.into(), driver: "1".into(), rows: vec![row] })
+        render(&Report {
+            device: device.into(),
+            driver: "1".into(),
+            rows: vec![row],
+            engine: Vec::new(),
+        })
     }
 
     #[test]

@@ -2,17 +2,24 @@
 //!
 //! A workload is a `script` of steps, which a `player` carries out on one of the `sides` and checks
 //! against a `model`. Each side runs in a `worker`: this same program, started by `measure`.
+//! The scenarios of `engine` run in such a `process` too.
 
 mod adapter;
+mod bare;
 mod baseline;
 mod chart;
+mod compute;
+mod engine;
 mod measure;
+mod memory;
 mod model;
 mod options;
 mod player;
+mod process;
 mod report;
 mod script;
 mod sides;
+mod svg;
 mod table;
 mod worker;
 mod workloads;
@@ -35,7 +42,7 @@ use sides::Side;
 fn main() -> ExitCode {
     let options = Options::parse();
     let result = match &options.worker {
-        Some(job) => work(job).map(|()| ExitCode::SUCCESS),
+        Some(task) => process::work(task).map(|()| ExitCode::SUCCESS),
         None => run(&options),
     };
     result.unwrap_or_else(|error| {
@@ -44,15 +51,16 @@ fn main() -> ExitCode {
     })
 }
 
-fn work(job: &str) -> Result<()> {
-    worker::run(serde_json::from_str(job)?)
-}
-
 fn run(options: &Options) -> Result<ExitCode> {
     let has = |side| options.sides().contains(&side);
     ensure!(
         options.svg.is_none() || has(Side::Staged) && has(Side::WgpuQueue) && has(Side::WgpuBelt),
         "--svg needs the sides staged, wgpu_queue and wgpu_belt"
+    );
+    ensure!(options.svg.is_none() || !options.workloads().is_empty(), "--svg needs a workload");
+    ensure!(
+        options.frames_svg.is_none() || !options.scenarios().is_empty(),
+        "--frames-svg needs --scenarios"
     );
     let baseline = options.baseline.as_deref().map(|path| Report::read(path, "a baseline"));
     let baseline = baseline.transpose()?.map(Baseline);
@@ -65,7 +73,11 @@ fn run(options: &Options) -> Result<ExitCode> {
     let printed = io::stdout().write_all(table::render(&report).as_bytes());
     let json = save(options.json.as_deref(), || Ok(serde_json::to_string_pretty(&report)? + "\n"));
     let svg = save(options.svg.as_deref(), || chart::render(&report));
-    json.and(svg).and(printed.context("cannot print the table"))?;
+    let frames = save(options.frames_svg.as_deref(), || engine::chart::render(&report));
+    json.and(svg).and(frames).and(printed.context("cannot print the table"))?;
+    let failed = report.engine.iter().filter(|outcome| outcome.error.is_some());
+    let failed = Vec::from_iter(failed.map(|outcome| name(outcome.scenario)));
+    ensure!(failed.is_empty(), "these scenarios failed: {}", failed.join(", "));
     baseline.map_or(Ok(ExitCode::SUCCESS), |baseline| gate(&baseline, &report, options.tolerance))
 }
 
@@ -73,20 +85,39 @@ fn measure_all(options: &Options) -> Result<Report> {
     if cfg!(debug_assertions) && !options.quick {
         eprintln!("warning: this is a debug build, so its times mean nothing; use --release");
     }
-    for variable in measure::vkbuf_variables() {
+    for variable in process::vkbuf_variables() {
         if variable != "VKBUF_ADAPTER" && variable != "VKBUF_TOOLS" {
             eprintln!("warning: {} is ignored: each side sets its own options", variable.display());
         }
     }
-    let (start, adapter, workloads) = (Instant::now(), Adapter::choose()?, options.workloads());
+    let (start, adapter) = (Instant::now(), Adapter::choose()?);
+    let (workloads, scenarios) = (options.workloads(), options.scenarios());
     eprintln!("Running on {}", adapter.name);
+    let (mut started, total) = (0, workloads.len() + scenarios.len());
+    let mut announce = |name| {
+        started += 1;
+        eprintln!("[{started:2}/{total}] {name}");
+    };
     let mut rows = Vec::new();
-    for &workload in &workloads {
-        eprintln!("[{:2}/{}] {}", rows.len() + 1, workloads.len(), name(workload));
+    for workload in workloads {
+        announce(name(workload));
         rows.push(measure::measure(workload, &adapter, options)?);
     }
-    eprintln!("Finished in {:.0?}, with the right bytes on every side\n", start.elapsed());
-    Ok(Report { device: adapter.name, driver: adapter.driver, rows })
+    let mut engine = Vec::new();
+    for scenario in scenarios {
+        announce(name(scenario));
+        let outcome = measure::measure_scenario(scenario, &adapter, options);
+        if let Some(error) = &outcome.error {
+            eprintln!("error: {error}");
+        } else if let Some(summary) = outcome.summary() {
+            eprintln!("        {summary}");
+        }
+        engine.push(outcome);
+    }
+    let is_right = engine.iter().all(|outcome| outcome.error.is_none());
+    let verdict = if is_right { "the right bytes on every side" } else { "failures" };
+    eprintln!("Finished in {:.0?}, with {verdict}\n", start.elapsed());
+    Ok(Report { device: adapter.name, driver: adapter.driver, rows, engine })
 }
 
 fn save(path: Option<&Path>, text: impl FnOnce() -> Result<String>) -> Result<()> {
@@ -114,7 +145,7 @@ fn gate(baseline: &Baseline, report: &Report, tolerance: u8) -> Result<ExitCode>
     Ok(ExitCode::from(u8::from(worse > 0)))
 }
 
-/// A workload's or a side's name, as the command line and the JSON spell it.
+/// The name of a workload, a side or a scenario, as the command line and the JSON spell it.
 fn name(value: impl ValueEnum) -> String {
     value.to_possible_value().expect("no value is hidden").get_name().to_owned()
 }

@@ -1,22 +1,26 @@
-//! Measures one workload. Each run starts a worker for each side, and gives them turns in rotation.
+//! Measures one workload or one scenario. Each run of a workload starts a worker for each side, and
+//! gives them turns in rotation.
 
 use std::collections::BTreeMap;
-use std::env;
-use std::ffi::OsString;
-use std::io::{BufRead, BufReader, Write};
-use std::process::{Child, ChildStdin, ChildStdout, Command, Stdio};
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
-use serde::de::DeserializeOwned;
+use anyhow::Result;
 
 use crate::adapter::Adapter;
+use crate::engine::{self, Outcome, Scenario, Timing};
 use crate::name;
 use crate::options::Options;
+use crate::process::{Process, Task};
 use crate::report::{Counters, Memory, Row};
 use crate::sides::Entrant;
-use crate::worker::{ANSWER, Findings, Job, Request};
+use crate::worker::{Findings, Job, Request};
 use crate::workloads::Workload;
+
+/// A scenario's turn is this many times a workload's. By default a side then draws over 1,000 long
+/// frames, which a 99th percentile needs.
+const SCENARIO_TURN: u32 = 6;
+/// What a scenario on a GPU may take, besides four times the length of its turns.
+const SETUP_LIMIT: Duration = Duration::from_secs(15);
 
 /// What an entrant's runs have found.
 #[derive(Default)]
@@ -73,19 +77,19 @@ fn play(
 ) -> Result<()> {
     let together = if options.alone || options.quick { 1 } else { jobs.len().max(1) };
     for group in jobs.chunks(together) {
-        let mut workers = group.iter().map(Worker::start).collect::<Result<Vec<_>>>()?;
-        workers.iter_mut().try_for_each(Worker::receive::<()>)?;
+        let mut workers = group.iter().map(start).collect::<Result<Vec<_>>>()?;
+        workers.iter_mut().try_for_each(|(_, worker)| worker.receive::<()>())?;
         for _ in 0..turns {
-            for worker in &mut workers {
+            for (entrant, worker) in &mut workers {
                 worker.send(&Request::Turn(Duration::from_millis(options.turn_ms.into())))?;
-                results.entry(worker.entrant).or_default().turns.push(worker.receive()?);
+                results.entry(*entrant).or_default().turns.push(worker.receive()?);
             }
             workers.rotate_left(1);
         }
-        workers.iter_mut().try_for_each(|worker| worker.send(&Request::Finish))?;
-        for worker in &mut workers {
+        workers.iter_mut().try_for_each(|(_, worker)| worker.send(&Request::Finish))?;
+        for (entrant, worker) in &mut workers {
             let Findings { memory, counters } = worker.receive()?;
-            let found = results.entry(worker.entrant).or_default();
+            let found = results.entry(*entrant).or_default();
             found.memory = Some(found.memory.map_or(memory, |earlier| earlier.max(memory)));
             found.counters = found.counters.take().or(counters);
         }
@@ -93,58 +97,29 @@ fn play(
     Ok(())
 }
 
-/// The variables that would change what a side measures. Workers do not get them.
-pub(crate) fn vkbuf_variables() -> impl Iterator<Item = OsString> {
-    let names = env::vars_os().map(|(name, _)| name);
-    names.filter(|name| name.to_string_lossy().to_uppercase().starts_with("VKBUF_"))
+fn start(job: &Job) -> Result<(Entrant, Process)> {
+    let Entrant { side, variant } = job.entrant;
+    let variant = variant.map_or(String::new(), |variant| format!(" ({})", name(variant)));
+    let title = format!("{} on the side {}{variant}", name(job.workload), name(side));
+    Ok((job.entrant, Process::start(title, &Task::Workload(job.clone()))?))
 }
 
-struct Worker {
-    entrant: Entrant,
-    title: String,
-    process: Child,
-    requests: ChildStdin,
-    answers: BufReader<ChildStdout>,
-}
-
-impl Worker {
-    fn start(job: &Job) -> Result<Self> {
-        let Entrant { side, variant } = job.entrant;
-        let variant = variant.map_or(String::new(), |variant| format!(" ({})", name(variant)));
-        let title = format!("{} on the side {}{variant}", name(job.workload), name(side));
-        let mut command = Command::new(env::current_exe()?);
-        command.arg("--worker").arg(serde_json::to_string(job)?);
-        for variable in vkbuf_variables() {
-            command.env_remove(variable);
-        }
-        let process = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn();
-        let mut process = process.with_context(|| format!("cannot start {title}"))?;
-        let requests = process.stdin.take().expect("it is piped");
-        let answers = BufReader::new(process.stdout.take().expect("it is piped"));
-        Ok(Self { entrant: job.entrant, title, process, requests, answers })
-    }
-
-    fn send(&mut self, request: &Request) -> Result<()> {
-        let line = serde_json::to_string(request)? + "\n";
-        self.requests.write_all(line.as_bytes()).with_context(|| format!("{} stopped", self.title))
-    }
-
-    fn receive<T: DeserializeOwned>(&mut self) -> Result<T> {
-        for line in (&mut self.answers).split(b'\n') {
-            let line = String::from_utf8_lossy(&line?).into_owned();
-            match line.split_once(ANSWER) {
-                Some((_, answer)) => return Ok(serde_json::from_str(answer)?),
-                None => eprintln!("{line}"),
-            }
-        }
-        bail!("{} failed ({})", self.title, self.process.wait()?)
-    }
-}
-
-impl Drop for Worker {
-    /// A worker that has answered has nothing left to do, and one that has not is not needed.
-    fn drop(&mut self) {
-        let _ = self.process.kill();
-        let _ = self.process.wait();
-    }
+/// Plays a scenario in a process of its own. A failure or a hang is part of the outcome, so that it
+/// costs no other result.
+pub(crate) fn measure_scenario(
+    scenario: Scenario,
+    adapter: &Adapter,
+    options: &Options,
+) -> Outcome {
+    let length = Duration::from_millis(options.turn_ms.into()) * SCENARIO_TURN;
+    let timing = (!options.quick).then_some(Timing { turns: options.turns, length });
+    let is_slow = adapter.is_cpu || cfg!(debug_assertions);
+    let limit = if is_slow { 20 * SETUP_LIMIT } else { SETUP_LIMIT };
+    let limit = limit.saturating_add(length.saturating_mul(options.turns).saturating_mul(8));
+    let task = Task::Scenario(engine::Job { scenario, adapter: adapter.clone(), timing });
+    let answer = Process::start(name(scenario), &task).and_then(|mut process| {
+        process.receive_within::<Result<Outcome, String>>(limit)?.map_err(anyhow::Error::msg)
+    });
+    let failed = |error| Outcome { error: Some(format!("{error:#}")), ..Outcome::new(scenario) };
+    answer.unwrap_or_else(failed)
 }

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use clap::{Parser, ValueEnum, value_parser};
 
+use crate::engine::Scenario;
 use crate::sides::Side;
 use crate::workloads::Workload;
 
@@ -18,8 +19,12 @@ pub(crate) struct Options {
     #[arg(long, value_delimiter = ',')]
     sides: Vec<Side>,
 
+    /// Run these engine scenarios, with commas between, or all if none is named
+    #[arg(long, value_name = "SCENARIOS", value_delimiter = ',', num_args = 0..=1)]
+    scenarios: Option<Vec<Scenario>>,
+
     /// Check bytes and take counters, but time nothing
-    #[arg(long, conflicts_with_all = ["svg", "runs", "turns", "turn_ms", "tolerance"])]
+    #[arg(long, conflicts_with_all = ["svg", "frames_svg", "runs", "turns", "turn_ms", "tolerance"])]
     pub(crate) quick: bool,
 
     /// How many times each workload starts afresh, in new processes
@@ -30,7 +35,7 @@ pub(crate) struct Options {
     #[arg(long, value_name = "N", default_value_t = 3, value_parser = value_parser!(u32).range(1..))]
     pub(crate) turns: u32,
 
-    /// How long a turn lasts, if its rounds are shorter
+    /// How long a turn lasts, if its rounds are shorter. A scenario's turn is six times that
     #[arg(long, value_name = "MS", default_value_t = 50)]
     pub(crate) turn_ms: u32,
 
@@ -40,7 +45,7 @@ pub(crate) struct Options {
 
     /// Run nothing, and take the results from this file from --json
     #[arg(long, value_name = "FILE")]
-    #[arg(conflicts_with_all = ["workloads", "sides", "quick", "runs", "turns", "turn_ms", "alone"])]
+    #[arg(conflicts_with_all = ["workloads", "sides", "scenarios", "quick", "runs", "turns", "turn_ms", "alone"])]
     pub(crate) from: Option<PathBuf>,
 
     /// Write the results as JSON
@@ -51,6 +56,10 @@ pub(crate) struct Options {
     #[arg(long, value_name = "FILE", value_parser = output_path)]
     pub(crate) svg: Option<PathBuf>,
 
+    /// Write a chart of the scenarios' frame times
+    #[arg(long, value_name = "FILE", value_parser = output_path)]
+    pub(crate) frames_svg: Option<PathBuf>,
+
     /// Fail if a counter is higher, or a speed-up lower, than in this file from --json
     #[arg(long, value_name = "FILE")]
     pub(crate) baseline: Option<PathBuf>,
@@ -60,18 +69,31 @@ pub(crate) struct Options {
     #[arg(value_parser = value_parser!(u8).range(..=100))]
     pub(crate) tolerance: u8,
 
-    /// A `Job` as JSON: the benchmark starts itself with this.
+    /// A `Task` as JSON: the benchmark starts itself with this.
     #[arg(long, hide = true)]
     pub(crate) worker: Option<String>,
 }
 
 const AFTER_HELP: &str = "\
+Naming workloads or sides runs the workloads, --scenarios runs the scenarios, and neither runs both.
 VKBUF_ADAPTER picks the adapter for every side, by index or by part of its name.
 The exit status is 1 for a result worse than the baseline, and 2 for any other failure.";
 
 impl Options {
     pub(crate) fn workloads(&self) -> Vec<Workload> {
-        picked(&self.workloads)
+        let runs = self.names_workloads() || self.scenarios.is_none();
+        if runs { picked(&self.workloads) } else { Vec::new() }
+    }
+
+    pub(crate) fn scenarios(&self) -> Vec<Scenario> {
+        match &self.scenarios {
+            None if self.names_workloads() => Vec::new(),
+            asked => picked(asked.as_deref().unwrap_or_default()),
+        }
+    }
+
+    fn names_workloads(&self) -> bool {
+        !self.workloads.is_empty() || !self.sides.is_empty()
     }
 
     pub(crate) fn sides(&self) -> Vec<Side> {
@@ -92,5 +114,28 @@ fn output_path(text: &str) -> Result<PathBuf, String> {
         _ if path.is_dir() => Err("it is a folder".into()),
         Some(folder) if !folder.is_dir() => Err(format!("there is no folder {}", folder.display())),
         _ => Ok(path),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn what_is_named_runs_and_naming_nothing_runs_everything() {
+        let all = Scenario::value_variants().len();
+        for (arguments, workloads, scenarios) in [
+            ("--quick", 16, all),
+            ("frame", 1, 0),
+            ("--sides staged", 16, 0),
+            ("--scenarios", 0, all),
+            ("--scenarios stream_16m,engine_arena", 0, 2),
+            ("--scenarios stream_16m frame", 1, 1),
+            ("--scenarios --sides staged", 16, all),
+        ] {
+            let options = Options::parse_from(["bench"].into_iter().chain(arguments.split(' ')));
+            let counts = (options.workloads().len(), options.scenarios().len());
+            assert_eq!(counts, (workloads, scenarios), "{arguments}");
+        }
     }
 }

@@ -92,7 +92,8 @@ impl<'a, B: Backend> Player<'a, B> {
     }
 }
 
-fn compare(found: &[u8], expected: &[u8], offset: usize) -> Result<()> {
+/// The error names the first byte that differs, counting from `offset`.
+pub(crate) fn compare(found: &[u8], expected: &[u8], offset: usize) -> Result<()> {
     if found == expected {
         return Ok(());
     }

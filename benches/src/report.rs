@@ -8,6 +8,7 @@ use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Deserializer, Serialize, de};
 use serde_json::Value;
 
+use crate::engine::Outcome;
 use crate::name;
 use crate::sides::{Entrant, Peer, Side, Variant};
 use crate::workloads::Workload;
@@ -21,6 +22,8 @@ pub(crate) struct Report {
     pub(crate) device: String,
     pub(crate) driver: String,
     pub(crate) rows: Vec<Row>,
+    #[serde(default)]
+    pub(crate) engine: Vec<Outcome>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -83,11 +86,17 @@ impl Report {
 
     pub(crate) fn parse(text: &str) -> Result<Self> {
         let report: Self = serde_json::from_str(text.trim_start_matches('\u{feff}'))?;
-        ensure!(!report.rows.is_empty(), "it has no rows");
+        ensure!(report.rows.len() + report.engine.len() > 0, "it has no rows");
         for (index, row) in report.rows.iter().enumerate() {
             let repeated = report.rows[..index].iter().any(|other| other.workload == row.workload);
             ensure!(!repeated, "{} has two rows", name(row.workload));
             row.check().with_context(|| format!("in the row {}", name(row.workload)))?;
+        }
+        for (index, outcome) in report.engine.iter().enumerate() {
+            let (scenario, earlier) = (outcome.scenario, &report.engine[..index]);
+            let repeated = earlier.iter().any(|other| other.scenario == scenario);
+            ensure!(!repeated, "{} has two rows", name(scenario));
+            outcome.check().with_context(|| format!("in the row {}", name(scenario)))?;
         }
         Ok(report)
     }
@@ -133,13 +142,33 @@ impl Row {
         }
         for (side, counters) in &self.counters {
             ensure!(Side::VKBUF.contains(side), "{} has no counters", name(*side));
-            for counter in counters.keys() {
-                let known = vkbuf::Stats::default().counters().any(|(known, _)| known == counter);
-                ensure!(known, "vkbuf has no counter {counter:?}");
-            }
+            check_counters(counters)?;
         }
         Ok(())
     }
+}
+
+pub(crate) fn counters(stats: vkbuf::Stats) -> Counters {
+    stats.counters().map(|(name, count)| (name.to_owned(), count)).collect()
+}
+
+/// Refuses a name that is not one of vkbuf's counters.
+pub(crate) fn check_counters(found: &Counters) -> Result<()> {
+    let known = counters(vkbuf::Stats::default());
+    for counter in found.keys() {
+        ensure!(known.contains_key(counter), "vkbuf has no counter {counter:?}");
+    }
+    Ok(())
+}
+
+/// Nanoseconds, in a unit that suits them.
+pub(crate) fn duration(nanoseconds: f64) -> String {
+    let (scale, unit) = match nanoseconds {
+        ..1e4 => (1.0, "ns"),
+        ..1e7 => (1e3, "µs"),
+        _ => (1e6, "ms"),
+    };
+    format!("{} {unit}", figure(nanoseconds / scale))
 }
 
 /// Whether a speed-up, as [`figure`] writes it, is under 1.

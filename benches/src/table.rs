@@ -1,27 +1,37 @@
-//! The report as text: speed-ups, times, peak memory and counters, each a Markdown table with
-//! aligned columns.
+//! The report as Markdown tables with aligned columns: the workloads' speed-ups, times, peak memory
+//! and counters, and then the scenarios' ratios, times and counters.
 
 use std::iter;
 
+use crate::engine::{Outcome, Times};
 use crate::name;
-use crate::report::{Report, Row, figure, is_loss};
+use crate::report::{Counters, Report, Row, duration, figure, is_loss};
 use crate::sides::{Peer, Side};
 
-struct Column {
+pub(crate) struct Column<'a, R> {
     heading: String,
-    cell: Cell,
+    cell: Cell<'a, R>,
 }
 
 /// A column's text for one row, if that was measured.
-type Cell = Box<dyn Fn(&Row) -> Option<String>>;
+type Cell<'a, R> = Box<dyn Fn(&R) -> Option<String> + 'a>;
 
-fn column(heading: impl Into<String>, cell: impl Fn(&Row) -> Option<String> + 'static) -> Column {
+pub(crate) fn column<'a, R>(
+    heading: impl Into<String>,
+    cell: impl Fn(&R) -> Option<String> + 'a,
+) -> Column<'a, R> {
     Column { heading: heading.into(), cell: Box::new(cell) }
 }
 
 pub(crate) fn render(report: &Report) -> String {
+    let (workloads, scenarios) = (workloads(&report.rows), scenarios(&report.engine));
+    format!("{}, {}\n{workloads}{scenarios}", report.device, report.driver)
+}
+
+fn workloads(rows: &[Row]) -> String {
     let sides = <Side as clap::ValueEnum>::value_variants();
-    let mut text = format!("{}, {}\n", report.device, report.driver);
+    let label = &column("workload", |row: &Row| Some(name(row.workload)));
+    let mut text = String::new();
 
     let pairs =
         Peer::ALL.iter().flat_map(|&peer| Side::VKBUF.iter().map(move |&side| (side, peer)));
@@ -30,24 +40,62 @@ pub(crate) fn render(report: &Report) -> String {
     });
     let title =
         "vkbuf's speed-up over wgpu call for call, and over wgpu batched by hand (**slower**)";
-    text += &table(title, report, speed_ups);
+    text += &table(title, rows, label, speed_ups);
 
     let times = sides.iter().map(|&side| column(heading(side), move |row| time(row, side)));
-    let variant = column("batched by", |row| row.batched_variant.map(name));
+    let variant = column("batched by", |row: &Row| row.batched_variant.map(name));
     let title = "Time per operation (median ± half the interquartile range)";
-    text += &table(title, report, times.chain([variant]));
+    text += &table(title, rows, label, times.chain([variant]));
 
     let peaks = sides.iter().map(|&side| column(heading(side), move |row| memory(row, side)));
     let title = "Peak MiB: device memory allocated / process resident (wgpu with MemoryUsage)";
-    text += &table(title, report, peaks);
+    text += &table(title, rows, label, peaks);
 
     for side in Side::VKBUF {
-        let counts = COSTS.map(|(heading, counter)| {
-            column(heading, move |row| Some(row.counters.get(side)?.get(counter)?.to_string()))
-        });
-        text += &table(&format!("vkbuf's counters for one round, {}", name(*side)), report, counts);
+        let title = format!("vkbuf's counters for one round, {}", name(*side));
+        text += &table(&title, rows, label, costs(|row: &Row| row.counters.get(side)));
     }
     text
+}
+
+fn scenarios(rows: &[Outcome]) -> String {
+    let label = &column("scenario", |row: &Outcome| Some(name(row.scenario)));
+    let ratio = |heading, of: fn(&Outcome) -> Option<f64>| {
+        column(heading, move |row| Some(figure(of(row)?) + "×"))
+    };
+    let ratios = [
+        ratio("mean", |row| row.mean),
+        ratio("p99", |row| row.p99),
+        ratio("render thread", |row| row.cpu),
+        column("loader, GB/s", |row: &Outcome| row.gb_per_s.map(figure)),
+        column("compared with", |row: &Outcome| row.mean.map(|_| row.scenario.sides()[1].into())),
+        column("error", |row: &Outcome| Some(row.error.as_ref()?.replace(['|', '\n'], " "))),
+    ];
+    let mut text = table("Frames in an engine, as ratios (lower is better)", rows, label, ratios);
+
+    let pair = |heading, of: fn(&Times) -> f64| {
+        column(heading, move |row: &Outcome| Some(row.times()?.map(of).map(duration).join(" / ")))
+    };
+    let times = [
+        pair("mean", |times| times.mean),
+        pair("p99", |times| times.p99),
+        pair("render thread", |times| times.cpu),
+        column("set-up", |row: &Outcome| row.times().and(row.setup.clone())),
+    ];
+    text += &table("Time per frame: the scenario / what it is compared with", rows, label, times);
+
+    let title = "vkbuf's counters over all of a scenario's turns";
+    text += &table(title, rows, label, costs(|row: &Outcome| Some(&row.totals)));
+    let title = "vkbuf's counters for one frame and one small asset";
+    text + &table(title, rows, label, costs(|row: &Outcome| Some(&row.counters)))
+}
+
+fn costs<'a, R>(
+    counters: impl Fn(&R) -> Option<&Counters> + Copy + 'a,
+) -> impl IntoIterator<Item = Column<'a, R>> {
+    COSTS.map(|(heading, counter)| {
+        column(heading, move |row| Some(counters(row)?.get(counter)?.to_string()))
+    })
 }
 
 fn heading(side: Side) -> String {
@@ -77,14 +125,9 @@ const COSTS: [(&str, &str); 11] = [
 
 fn time(row: &Row, side: Side) -> Option<String> {
     let median = row.time(side)?;
-    let (scale, unit) = match median {
-        ..1e4 => (1.0, "ns"),
-        ..1e7 => (1e3, "µs"),
-        _ => (1e6, "ms"),
-    };
     let spread = |[low, high]: &[f64; 2]| format!(" ±{:2.0}%", 50.0 * (high - low) / median);
     let spread = row.quartiles.get(&side).map(spread).unwrap_or_default();
-    Some(format!("{} {unit}{spread}", figure(median / scale)))
+    Some(duration(median) + &spread)
 }
 
 fn memory(row: &Row, side: Side) -> Option<String> {
@@ -94,9 +137,14 @@ fn memory(row: &Row, side: Side) -> Option<String> {
 }
 
 /// Leaves out each column that has no value, and the whole table if that is all of them.
-fn table(title: &str, report: &Report, columns: impl IntoIterator<Item = Column>) -> String {
+pub(crate) fn table<'a, R: 'a>(
+    title: &str,
+    rows: &[R],
+    label: &Column<'_, R>,
+    columns: impl IntoIterator<Item = Column<'a, R>>,
+) -> String {
     let columns = columns.into_iter().filter_map(|Column { heading, cell }| {
-        let cells = Vec::from_iter(report.rows.iter().map(cell));
+        let cells = Vec::from_iter(rows.iter().map(cell));
         let has_value = cells.iter().any(Option::is_some);
         let cells = cells.into_iter().map(Option::unwrap_or_default);
         has_value.then(|| Vec::from_iter(iter::once(heading).chain(cells)))
@@ -106,8 +154,8 @@ fn table(title: &str, report: &Report, columns: impl IntoIterator<Item = Column>
         return String::new();
     }
     let width = |cells: &[String]| cells.iter().map(|cell| cell.chars().count()).max().unwrap_or(0);
-    let labels = report.rows.iter().map(|row| name(row.workload));
-    let labels = Vec::from_iter(iter::once("workload".into()).chain(labels));
+    let labels = rows.iter().map(|row| (label.cell)(row).unwrap_or_default());
+    let labels = Vec::from_iter(iter::once(label.heading.clone()).chain(labels));
     let first = width(&labels);
     let mut lines = Vec::from_iter(labels.iter().map(|label| format!("| {label:first$} |")));
     let mut rule = format!("|-{:-<first$}-|", "");
@@ -133,7 +181,12 @@ mod tests {
         row.add_times(Side::Staged.into(), &mut [40.0, 50.0, 60.0]);
         row.add_times(Side::WgpuBelt.into(), &mut [25_000.0]);
         row.add_times(Side::Batched.into(), &mut [20.0]);
-        let text = render(&Report { device: "GPU".into(), driver: "1".into(), rows: vec![row] });
+        let text = render(&Report {
+            device: "GPU".into(),
+            driver: "1".into(),
+            rows: vec![row],
+            engine: Vec::new(),
+        });
         let expected = [
             "| workload | staged vs wgpu | staged vs batched |",
             "|----------|---------------:|------------------:|",

@@ -1,7 +1,7 @@
 //! The process that runs one workload on one side. It sleeps on its standard input, and answers
 //! each [`Request`] with a line of JSON, so that only one side runs at any moment.
 
-use std::io::{self, Write};
+use std::io;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
@@ -11,18 +11,16 @@ use wgpu::MemoryHints;
 
 use crate::adapter::Adapter;
 use crate::player::Player;
-use crate::report::{Counters, Memory, quantile};
+use crate::process::answer;
+use crate::report::{Counters, Memory, counters, quantile};
 use crate::script::{Pool, Script};
 use crate::sides::{Backend, Batched, Entrant, Plain, Session, Side, Vkbuf, Wgpu};
 use crate::workloads::Workload;
 
-/// Starts each answer. Drivers and layers print to standard output too.
-pub(crate) const ANSWER: &str = "vkbuf-bench answers: ";
-
 /// Pools and pipelines have settled after this many rounds.
 const WARM_UP_ROUNDS: usize = 2;
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Job {
     pub(crate) workload: Workload,
     pub(crate) entrant: Entrant,
@@ -74,10 +72,6 @@ pub(crate) fn run(Job { workload, entrant, adapter, counts, frugal }: Job) -> Re
         Side::Vulkan => (serve(Plain::new(&adapter, script)?, script, pool)?, None),
     };
     answer(&Findings { memory, counters })
-}
-
-fn answer(value: &impl Serialize) -> Result<()> {
-    Ok(writeln!(io::stdout(), "{ANSWER}{}", serde_json::to_string(value)?)?)
 }
 
 fn serve<B: Backend>(backend: B, script: &Script, pool: &Pool) -> Result<Memory> {
@@ -135,7 +129,7 @@ fn count(host: &Device, options: DeviceOptions, script: &Script, pool: &Pool) ->
     player.prepare()?;
     let before = device.stats();
     player.play(&script.round, |_| {})?;
-    Ok((device.stats() - before).counters().map(|(name, count)| (name.to_owned(), count)).collect())
+    Ok(counters(device.stats() - before))
 }
 
 /// Linux alone reports it.

@@ -110,6 +110,42 @@ fn a_speed_up_that_no_run_could_reach_fails_and_one_that_any_could_passes() {
 }
 
 #[test]
+fn a_scenario_gives_ratios_of_its_times_and_a_chart() {
+    let folder = Folder::new("scenario");
+    let run = "--scenarios engine_shared --turns 1 --turn-ms 1";
+    let text = folder.run(&format!("{run} --json a.json --frames-svg a.svg"), 0);
+    assert_says(&text, "| engine_shared |");
+    let report = folder.read("a.json");
+    let [row] = &report["engine"].as_array().unwrap()[..] else { panic!("{report}") };
+    for figure in ["mean", "p99", "cpu"] {
+        let time = |side: &str| row[side][figure].as_f64().unwrap();
+        let ratio = time("subject") / time("reference");
+        assert!((row[figure].as_f64().unwrap() - ratio).abs() < 1e-4, "{row}");
+    }
+    assert!(report["rows"] == json!([]) && row["gb_per_s"].is_null(), "{report}");
+
+    folder.run("--from a.json --json b.json --frames-svg b.svg", 0);
+    let bytes = |file: &str| fs::read(folder.0.join(file)).unwrap();
+    assert_eq!([bytes("a.json"), bytes("a.svg")], [bytes("b.json"), bytes("b.svg")]);
+    assert_says(&String::from_utf8(bytes("a.svg")).unwrap(), ">engine_shared<");
+}
+
+#[test]
+fn a_failed_scenario_fails_the_program_and_keeps_the_other_results() {
+    let folder = Folder::new("failure");
+    let engine = json!([
+        {"scenario": "engine_arena", "error": "it hung"},
+        {"scenario": "stream_16m", "gb_per_s": 25.0},
+    ]);
+    folder.write("a.json", json!({"device": "", "driver": "", "rows": [], "engine": engine}));
+    let text = folder.run("--from a.json --json b.json", 2);
+    for words in ["| it hung |", " 25.0 |", "these scenarios failed: engine_arena\n"] {
+        assert_says(&text, words);
+    }
+    assert_eq!(folder.read("b.json")["engine"][1]["gb_per_s"], 25.0);
+}
+
+#[test]
 fn a_mistake_is_named_before_anything_runs() {
     let folder = Folder::new("mistakes");
     folder.write("table.txt", "| workload |");
@@ -120,6 +156,9 @@ fn a_mistake_is_named_before_anything_runs() {
         ("--baseline table.txt --tolerance 101", "101 is not in 0..=100"),
         ("--json nowhere/a.json", "there is no folder"),
         ("--svg a.svg --sides floor", "--svg needs the sides"),
+        ("--svg a.svg --scenarios", "--svg needs a workload"),
+        ("--frames-svg a.svg frame", "--frames-svg needs --scenarios"),
+        ("--scenarios stream_16", "stream_16m"),
         ("--from table.txt", "cannot use table.txt as a run's results"),
         ("--from table.txt frame", "cannot be used with"),
         ("--turns 0", "0 is not in 1.."),

@@ -4,7 +4,6 @@
 //! [`Side::VKBUF`] too, and one that suits only some scripts in [`Side::plays`]. The JSON, the
 //! tables, the chart and the baseline follow from those.
 
-mod bare;
 mod batched;
 mod ours;
 mod peer;
@@ -20,7 +19,7 @@ use rayon::{ThreadPool, ThreadPoolBuilder};
 use serde::{Deserialize, Serialize};
 
 pub(crate) use batched::{Batched, Variant};
-pub(crate) use ours::Vkbuf;
+pub(crate) use ours::{Vkbuf, create_buffer};
 pub(crate) use peer::Wgpu;
 pub(crate) use plain::Plain;
 pub(crate) use session::Session;

@@ -26,7 +26,7 @@ pub(crate) struct Vkbuf {
 
 impl Vkbuf {
     pub(crate) fn new(device: Device, script: &Script) -> Result<Self> {
-        let buffers = script.sizes.iter().map(|&size| create(&device, size.into()));
+        let buffers = script.sizes.iter().map(|&size| create_buffer(&device, size.into()));
         let buffers = buffers.collect::<Result<Vec<_>, _>>()?;
         let guards = buffers.iter().filter(|_| script.shared).map(Buffer::share);
         Ok(Self {
@@ -43,7 +43,8 @@ impl Vkbuf {
     }
 }
 
-fn create(device: &Device, size: u64) -> vkbuf::Result<Buffer> {
+/// A storage buffer that can be written and read.
+pub(crate) fn create_buffer(device: &Device, size: u64) -> vkbuf::Result<Buffer> {
     let usage = BufferUsages::STORAGE | BufferUsages::COPY_SRC | BufferUsages::COPY_DST;
     device.create_buffer(&BufferDescriptor { label: None, size, usage, mapped_at_creation: false })
 }
@@ -93,13 +94,13 @@ impl Backend for Vkbuf {
 
     fn renew(&mut self, buffer: usize) -> Result<()> {
         let size = self.buffers.remove(buffer).size();
-        self.buffers.insert(buffer, create(&self.device, size)?);
+        self.buffers.insert(buffer, create_buffer(&self.device, size)?);
         Ok(())
     }
 
     fn create_and_drop(&mut self, count: usize) -> Result<()> {
         for _ in 0..count {
-            self.transient.push(create(&self.device, TRANSIENT_SIZE.into())?);
+            self.transient.push(create_buffer(&self.device, TRANSIENT_SIZE.into())?);
         }
         self.transient.clear();
         Ok(())

@@ -10,9 +10,10 @@ use anyhow::{Context, Result};
 use ash::vk::{self, MemoryPropertyFlags as Memory};
 use rayon::prelude::*;
 
-use super::bare::{Bare, Block, Mapping};
 use super::{Backend, CHUNK, on_threads, read_in_chunks};
 use crate::adapter::Adapter;
+use crate::bare::Bare;
+use crate::memory::{Block, HOST, MAPPED, Mapping};
 use crate::script::{Script, Span, THREADS, TRANSIENT_SIZE, Transfer};
 
 /// The most that `vkCmdUpdateBuffer` takes.
@@ -47,10 +48,8 @@ impl Plain {
         }
         let vacant = Vec::from_iter((0..100).map(|i| end + i * u64::from(TRANSIENT_SIZE)));
         end += vacant.len() as u64 * u64::from(TRANSIENT_SIZE);
-        let (local, host) = (Memory::DEVICE_LOCAL, Memory::HOST_VISIBLE | Memory::HOST_COHERENT);
-        let arena = vulkan.allocate(end, &[local | host, local])?;
-        let staging =
-            vulkan.allocate((CHUNK * CHUNKS) as u64, &[host | Memory::HOST_CACHED, host])?;
+        let arena = vulkan.heaps.allocate(end, &[MAPPED, Memory::DEVICE_LOCAL])?;
+        let staging = vulkan.heaps.allocate((CHUNK * CHUNKS) as u64, &HOST)?;
         Ok(Self {
             vulkan,
             arena,
@@ -240,6 +239,6 @@ impl Backend for Plain {
     }
 
     fn device_bytes(&self) -> u64 {
-        self.vulkan.allocated_bytes
+        self.vulkan.heaps.allocated_bytes
     }
 }

@@ -1,56 +1,30 @@
-//! The plain side's Vulkan objects: a device, a ring of command buffers and one timeline semaphore.
+//! Plain Vulkan with no library: a device, a ring of command buffers and one timeline semaphore.
 //! They live until the process ends, so nothing here is ever destroyed.
 
-use std::ptr::NonNull;
-
 use anyhow::{Context, Result, ensure};
-use ash::vk::{self, AccessFlags as Access, MemoryPropertyFlags, PipelineStageFlags as Stage};
+use ash::vk::{self, AccessFlags as Access, PipelineStageFlags as Stage};
 
 use crate::adapter::Adapter;
+use crate::memory::Heaps;
 
 /// More than any round submits without waiting.
 const COMMAND_BUFFERS: u64 = 32;
 
-pub(super) struct Bare {
-    pub(super) device: ash::Device,
-    pub(super) is_cpu: bool,
+pub(crate) struct Bare {
+    pub(crate) device: ash::Device,
+    pub(crate) is_cpu: bool,
     /// The timeline value of the last submit, and the highest that was seen to have finished.
-    pub(super) submitted: u64,
-    pub(super) finished: u64,
-    pub(super) allocated_bytes: u64,
-    memory: vk::PhysicalDeviceMemoryProperties,
+    pub(crate) submitted: u64,
+    pub(crate) finished: u64,
+    pub(crate) heaps: Heaps,
     queue: vk::Queue,
     timeline: vk::Semaphore,
     ring: Vec<vk::CommandBuffer>,
     recording: Option<vk::CommandBuffer>,
 }
 
-/// A buffer with memory of its own.
-pub(super) struct Block {
-    pub(super) buffer: vk::Buffer,
-    /// `Some` for coherent, host-visible memory.
-    pub(super) mapping: Option<Mapping>,
-}
-
-#[derive(Clone, Copy)]
-pub(super) struct Mapping(NonNull<u8>);
-
-// SAFETY: the pointer is reached only through `bytes`, whose callers keep their ranges apart.
-unsafe impl Sync for Mapping {}
-
-impl Mapping {
-    /// # Safety
-    ///
-    /// The range lies in the block, and neither the device nor another slice uses it meanwhile.
-    #[inline]
-    pub(super) unsafe fn bytes<'a>(self, offset: u64, len: usize) -> &'a mut [u8] {
-        // SAFETY: the caller's contract, and the memory is never unmapped.
-        unsafe { std::slice::from_raw_parts_mut(self.0.as_ptr().add(offset as usize), len) }
-    }
-}
-
 impl Bare {
-    pub(super) fn new(adapter: &Adapter) -> Result<Self> {
+    pub(crate) fn new(adapter: &Adapter) -> Result<Self> {
         // SAFETY: each handle comes from the call before it, each info outlives its call, the loader
         // is leaked, and vkbuf has opened this adapter, so it has Vulkan 1.2 and timeline semaphores.
         unsafe {
@@ -90,8 +64,7 @@ impl Bare {
                 is_cpu: properties.device_type == vk::PhysicalDeviceType::CPU,
                 submitted: 0,
                 finished: 0,
-                allocated_bytes: 0,
-                memory: instance.get_physical_device_memory_properties(physical),
+                heaps: Heaps::new(&instance, physical, &device),
                 queue: device.get_device_queue(family, 0),
                 timeline: device.create_semaphore(&semaphore, None)?,
                 ring: device.allocate_command_buffers(&ring)?,
@@ -101,43 +74,12 @@ impl Bare {
         }
     }
 
-    /// Takes the first of `wishes` that a memory type meets, in a heap with room to spare.
-    pub(super) fn allocate(&mut self, size: u64, wishes: &[MemoryPropertyFlags]) -> Result<Block> {
-        use vk::BufferUsageFlags as Usage;
-        let usage = Usage::TRANSFER_SRC | Usage::TRANSFER_DST | Usage::STORAGE_BUFFER;
-        let device = &self.device;
-        // SAFETY: the size is not 0, and the memory is of a type and size that the buffer asks for.
-        unsafe {
-            let info = vk::BufferCreateInfo::default().size(size).usage(usage);
-            let buffer = device.create_buffer(&info, None)?;
-            let needs = device.get_buffer_memory_requirements(buffer);
-            let meeting = |&wish: &MemoryPropertyFlags| {
-                (0..).zip(self.memory.memory_types_as_slice()).find(|&(index, kind)| {
-                    needs.memory_type_bits >> index & 1 == 1
-                        && kind.property_flags.contains(wish)
-                        && self.memory.memory_heaps[kind.heap_index as usize].size >= 2 * size
-                })
-            };
-            let (index, kind) = wishes.iter().find_map(meeting).context("no memory type fits")?;
-            let info = vk::MemoryAllocateInfo::default().memory_type_index(index);
-            let memory = device.allocate_memory(&info.allocation_size(needs.size), None)?;
-            device.bind_buffer_memory(buffer, memory, 0)?;
-            self.allocated_bytes += needs.size;
-            let mut mapping = None;
-            if kind.property_flags.contains(MemoryPropertyFlags::HOST_COHERENT) {
-                let pointer = device.map_memory(memory, 0, size, vk::MemoryMapFlags::empty())?;
-                mapping = NonNull::new(pointer.cast()).map(Mapping);
-            }
-            Ok(Block { buffer, mapping })
-        }
-    }
-
-    pub(super) fn is_idle(&self) -> bool {
+    pub(crate) fn is_idle(&self) -> bool {
         self.recording.is_none() && self.finished == self.submitted
     }
 
     /// The open command buffer, after a barrier against everything before.
-    pub(super) fn commands(&mut self) -> Result<vk::CommandBuffer> {
+    pub(crate) fn commands(&mut self) -> Result<vk::CommandBuffer> {
         let commands = match self.recording {
             Some(commands) => commands,
             None => {
@@ -175,7 +117,7 @@ impl Bare {
     }
 
     /// Calls `vkQueueSubmit` even with nothing recorded.
-    pub(super) fn submit(&mut self) -> Result<()> {
+    pub(crate) fn submit(&mut self) -> Result<()> {
         let commands = self.recording.take();
         if let Some(commands) = commands {
             self.barrier(commands, Stage::HOST, Access::HOST_READ | Access::HOST_WRITE);
@@ -195,7 +137,7 @@ impl Bare {
     }
 
     /// Spins on a GPU. On a CPU that would take a core from the driver.
-    pub(super) fn wait(&mut self, value: u64) -> Result<()> {
+    pub(crate) fn wait(&mut self, value: u64) -> Result<()> {
         let (semaphores, values) = ([self.timeline], [value]);
         let info = vk::SemaphoreWaitInfo::default().semaphores(&semaphores).values(&values);
         while self.finished < value {

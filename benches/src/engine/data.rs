@@ -1,0 +1,56 @@
+//! The data of each frame, and the checksums that `frame.wgsl` must have made of it.
+
+use anyhow::{Result, bail};
+
+/// A frame has this many dispatches, each of which depends on the one before.
+pub(super) const DISPATCHES: usize = 8;
+
+/// Frames take their items through a window that moves by one each frame, and comes back after this
+/// many. So a frame that reads a neighbour's data gets every item wrong.
+const WINDOWS: usize = 61;
+
+/// What one push or write carries.
+pub(super) type Item = [u32; 16];
+
+pub(super) struct Data {
+    items: Vec<Item>,
+    digests: Vec<u32>,
+    /// The word of the loader's pool that is read with each item of a frame, or zeros.
+    asset_words: Vec<u32>,
+    /// What the checksums are after the first `checked` frames.
+    checksums: Vec<u32>,
+    checked: usize,
+}
+
+impl Data {
+    /// A frame has one item for each of `asset_words`.
+    pub(super) fn new(asset_words: Vec<u32>) -> Self {
+        let (mut random, count) = (fastrand::Rng::with_seed(3), asset_words.len());
+        let items: Vec<Item> =
+            (0..count + WINDOWS).map(|_| std::array::from_fn(|_| random.u32(..))).collect();
+        let fold = |digest: u32, &word: &u32| digest.wrapping_mul(31).wrapping_add(word);
+        let digests = items.iter().map(|item| item.iter().fold(0, fold)).collect();
+        Self { items, digests, asset_words, checksums: vec![0; count], checked: 0 }
+    }
+
+    pub(super) fn items(&self, frame: usize) -> &[Item] {
+        &self.items[frame % WINDOWS..][..self.checksums.len()]
+    }
+
+    /// Compares the device's checksums, after `frames` frames in all, with those of the right data.
+    pub(super) fn verify(&mut self, frames: usize, found: &[u32]) -> Result<()> {
+        for frame in self.checked..frames {
+            for _ in 0..DISPATCHES {
+                let read = self.digests[frame % WINDOWS..].iter().zip(&self.asset_words);
+                for (checksum, (&digest, &asset)) in self.checksums.iter_mut().zip(read) {
+                    *checksum = checksum.rotate_left(5).wrapping_add(digest).wrapping_add(asset);
+                }
+            }
+        }
+        self.checked = frames;
+        match found.iter().zip(&self.checksums).position(|(found, right)| found != right) {
+            Some(item) => bail!("a frame read wrong bytes as item {item}"),
+            None => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,64 @@
+//! The scenarios: what vkbuf costs the frames of a plain ash engine. docs/benchmark.md describes
+//! each in words.
+//!
+//! A `renderer` draws frames whose `data` comes through one of the `feeds`, perhaps while a `loader`
+//! runs on another thread. A scenario has two sides, its subject and the reference that it is compared
+//! with. In `play` they take turns on one device, and what they took becomes an `outcome`.
+
+mod calibrate;
+pub(crate) mod chart;
+mod data;
+mod feeds;
+mod loader;
+mod outcome;
+mod play;
+mod renderer;
+
+use std::time::Duration;
+
+use clap::ValueEnum;
+use serde::{Deserialize, Serialize};
+
+pub(crate) use outcome::{Outcome, Times};
+pub(crate) use play::{Job, Timing, play};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum, Serialize, Deserialize)]
+#[value(rename_all = "snake_case")]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Scenario {
+    EngineArena,
+    EngineShared,
+    #[value(name = "stream_16m")]
+    #[serde(rename = "stream_16m")]
+    Stream16m,
+    #[value(name = "stream_256m")]
+    #[serde(rename = "stream_256m")]
+    Stream256m,
+    StreamStaged,
+}
+
+impl Scenario {
+    /// The size of the loader's assets, if it has a loader.
+    fn asset_size(self) -> Option<usize> {
+        match self {
+            Self::EngineArena | Self::EngineShared => None,
+            Self::Stream256m => Some(256 << 20),
+            _ => Some(16 << 20),
+        }
+    }
+
+    /// How many items of 64 B a frame writes.
+    fn items(self) -> usize {
+        if self == Self::EngineShared { 4 } else { 2000 }
+    }
+
+    /// What the reference's frames are made to take.
+    fn frame_time(self) -> Duration {
+        Duration::from_micros(if self.asset_size().is_some() { 750 } else { 55 })
+    }
+
+    /// What the subject and the reference are called in a table or a chart.
+    pub(crate) fn sides(self) -> [&'static str; 2] {
+        if self.asset_size().is_some() { ["loader", "no loader"] } else { ["vkbuf", "ring"] }
+    }
+}
