@@ -4,11 +4,10 @@ use ash::vk::{
     self, AccessFlags as Mask, MemoryPropertyFlags as Flags, PipelineStageFlags as Stages,
 };
 
-use crate::engine::{Engine, READ, WRITE};
+use crate::engine::{Engine, HOST, READ, WRITE};
 use crate::sim::{Check, Fault, Profile, Sim};
 
 const SIZE: u64 = 8192;
-const HOST: (Stages, Mask) = (Stages::HOST, Mask::HOST_READ);
 const OUT_OF_MEMORY: vk::Result = vk::Result::ERROR_OUT_OF_DEVICE_MEMORY;
 
 /// A device with one mapped buffer in its cached memory.
@@ -218,6 +217,46 @@ fn a_host_write_to_memory_in_flight_is_found() {
             assert_eq!(rig.tripped(), expected, "{} at {offset}", profile.name);
         }
     }
+}
+
+#[test]
+fn a_host_write_over_a_device_write_needs_a_barrier_to_host_write() {
+    let read_only = (Stages::HOST, Mask::HOST_READ);
+    for profile in [Profile::UNIFIED, Profile::NO_BAR, Profile::NON_COHERENT] {
+        for (to, offset, expected) in [
+            (HOST, 0, &[][..]),
+            (READ, 64, &[]),
+            (READ, 0, &[Check::HostOverwrite]),
+            (read_only, 0, &[Check::HostOverwrite]),
+        ] {
+            let rig = Rig::new(profile);
+            rig.fill(0, 64, 7);
+            rig.barrier(WRITE, to);
+            rig.engine.wait_idle();
+            rig.set(offset, 8);
+            rig.flush(offset as u64, 64);
+            assert_eq!(rig.tripped(), expected, "{} at {offset} after {to:?}", profile.name);
+        }
+    }
+}
+
+#[test]
+fn a_paused_call_is_held_while_others_go_on() {
+    let sim = Sim::new(Profile::UNIFIED);
+    let device = sim.ash().2;
+    std::thread::scope(|scope| {
+        let pause = sim.pause("vkAllocateMemory");
+        assert!(!pause.is_entered());
+        let held = scope.spawn(|| allocate(&device, 0, 4096).unwrap());
+        pause.wait_until_entered();
+        let other = allocate(&device, 0, 64).unwrap();
+        assert_eq!((sim.heap_usage(), held.is_finished()), (vec![64], false));
+        drop(pause);
+        for memory in [held.join().unwrap(), other] {
+            // SAFETY: nothing uses it.
+            unsafe { device.free_memory(memory, None) };
+        }
+    });
 }
 
 #[test]

@@ -20,5 +20,6 @@ mod panics;
 mod random;
 mod support;
 mod threads;
+mod two_queues;
 
 use common::sim;

@@ -3,12 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::c_void;
 
-use ash::vk::{self, PipelineStageFlags as Stages};
+use ash::vk::{self, AccessFlags as Mask, PipelineStageFlags as Stages};
 
-use super::Check;
 use super::hazards::{Access, Scope};
 use super::memory::Span;
 use super::state::{Object, State, array, call, try_call};
+use super::{Check, Family};
 
 #[derive(Clone)]
 pub(super) enum Command {
@@ -60,6 +60,7 @@ impl Set {
 pub(super) struct Recordings {
     pub buffers: BTreeMap<vk::CommandBuffer, Recording>,
     pub pools: BTreeMap<vk::CommandPool, Vec<vk::CommandBuffer>>,
+    pub families: BTreeMap<vk::CommandPool, Family>,
     pub sets: BTreeMap<vk::DescriptorSet, Set>,
     /// Every stage that a barrier has named.
     pub barrier_stages: Stages,
@@ -127,8 +128,22 @@ impl State {
         accesses
     }
 
-    fn require_compute(&mut self, what: &str) {
-        if !self.profile.compute {
+    /// Checks that a command buffer and its buffers may be used on a queue of `family`.
+    pub fn check_family(&mut self, recording: &Recording, family: Family) {
+        if self.recordings.families[&recording.pool] != family {
+            self.report(Check::Family, format!("{family:?} got another family's command buffer"));
+        }
+        for object in &recording.objects {
+            let owner = self.exclusive.get_mut(object).map(|owner| *owner.get_or_insert(family));
+            if owner.is_some_and(|owner| owner != family) {
+                self.report(Check::Family, format!("{object:?} is EXCLUSIVE, and used by both"));
+            }
+        }
+    }
+
+    fn require_compute(&mut self, commands: vk::CommandBuffer, what: &str) {
+        let pool = self.recording(commands).pool;
+        if !self.profile.compute || self.recordings.families[&pool] == Family::Transfer {
             self.report(Check::Limit, format!("{what} on a queue without compute"));
         }
     }
@@ -158,6 +173,7 @@ pub(super) unsafe extern "system" fn begin_label(
     label: *const vk::DebugUtilsLabelEXT<'_>,
 ) {
     call(commands, "vkCmdBeginDebugUtilsLabelEXT", |state, _| {
+        state.require_compute(commands, "a debug group, which older layers refuse");
         let name = (*label).label_name_as_c_str().unwrap().to_string_lossy();
         state.recording(commands).groups.push(name.into_owned());
     });
@@ -192,7 +208,7 @@ pub(super) unsafe extern "system" fn barrier(
             | Stages::HOST
             | Stages::ALL_COMMANDS;
         if !on_any_queue.contains(source | target) {
-            state.require_compute(&format!("a barrier from {source:?} to {target:?}"));
+            state.require_compute(commands, &format!("a barrier from {source:?} to {target:?}"));
         }
         let (globals, buffers) = (array(globals, global_count), array(buffers, buffer_count));
         let mut masks: Vec<_> = (globals.iter().map(|b| (b.src_access_mask, b.dst_access_mask)))
@@ -201,13 +217,42 @@ pub(super) unsafe extern "system" fn barrier(
         if masks.is_empty() {
             masks.push(Default::default());
         }
+        let on_any_queue = (Mask::TRANSFER_READ | Mask::TRANSFER_WRITE)
+            | (Mask::HOST_READ | Mask::HOST_WRITE)
+            | (Mask::MEMORY_READ | Mask::MEMORY_WRITE);
         for (from, to) in masks {
+            if !on_any_queue.contains(from | to) {
+                state.require_compute(commands, &format!("a barrier from {from:?} to {to:?}"));
+            }
             let barrier = Command::Barrier(Scope(source, from), Scope(target, to));
             state.recording(commands).commands.push(barrier);
         }
-        let images = array(images, image_count);
-        real.cmd_pipeline_barrier(commands, source, target, flags, globals, buffers, images);
+        let (mut buffers, mut images) = (buffers.to_vec(), array(images, image_count).to_vec());
+        if state.profile.transfer_queue {
+            let pool = state.recording(commands).pool;
+            keep_to_one_family(state.recordings.families[&pool], &mut buffers, &mut images);
+        }
+        real.cmd_pipeline_barrier(commands, source, target, flags, globals, &buffers, &images);
     });
+}
+
+/// Hides transfers of ownership from the driver. An image changes its layout in the release alone.
+fn keep_to_one_family(
+    family: Family,
+    buffers: &mut [vk::BufferMemoryBarrier<'_>],
+    images: &mut [vk::ImageMemoryBarrier<'_>],
+) {
+    const IGNORED: u32 = vk::QUEUE_FAMILY_IGNORED;
+    for barrier in buffers {
+        *barrier = barrier.src_queue_family_index(IGNORED).dst_queue_family_index(IGNORED);
+    }
+    for barrier in images {
+        let (from, to) = (barrier.src_queue_family_index, barrier.dst_queue_family_index);
+        if from != to && to == family as u32 {
+            barrier.old_layout = barrier.new_layout;
+        }
+        *barrier = barrier.src_queue_family_index(IGNORED).dst_queue_family_index(IGNORED);
+    }
 }
 
 pub(super) unsafe extern "system" fn fill(
@@ -265,6 +310,7 @@ pub(super) unsafe extern "system" fn bind_pipeline(
     pipeline: vk::Pipeline,
 ) {
     call(commands, "vkCmdBindPipeline", |state, real| {
+        state.require_compute(commands, "a pipeline");
         if point == vk::PipelineBindPoint::COMPUTE {
             state.recording(commands).objects.insert(Object::of(pipeline));
         }
@@ -293,7 +339,7 @@ pub(super) unsafe extern "system" fn bind_descriptor_sets(
 
 pub(super) unsafe extern "system" fn dispatch(commands: vk::CommandBuffer, x: u32, y: u32, z: u32) {
     call(commands, "vkCmdDispatch", |state, real| {
-        state.require_compute("a dispatch");
+        state.require_compute(commands, "a dispatch");
         for (count, limit) in [x, y, z].into_iter().zip(state.limits.max_compute_work_group_count) {
             state.check_limit("a dispatch's group count", count.into(), limit);
         }

@@ -5,7 +5,7 @@
 use std::ffi::c_void;
 use std::sync::{LazyLock, Mutex};
 
-use ash::vk;
+use ash::vk::{self, Handle};
 
 static ENTRY: LazyLock<ash::Entry> = LazyLock::new(|| {
     // SAFETY: this is the system's Vulkan loader, and it is never unloaded.
@@ -35,6 +35,11 @@ impl Driver {
         let spare = SPARE.lock().unwrap().pop();
         // SAFETY: `open` passes only structures that outlive its calls.
         spare.unwrap_or_else(|| Box::leak(Box::new(unsafe { Self::open() })))
+    }
+
+    /// The handle of the simulated transfer queue. The driver never sees it.
+    pub fn transfer_queue(&'static self) -> vk::Queue {
+        vk::Queue::from_raw(std::ptr::from_ref(self).addr() as u64)
     }
 
     pub fn give_back(&'static self) {

@@ -7,7 +7,7 @@ use std::ffi::{CStr, c_char};
 use ash::vk;
 
 use super::state::{Shared, call, chained};
-use super::{commands, driver, memory, objects, queue};
+use super::{commands, driver, memory, objects, submits};
 
 /// Matches a command's name to its stand-in, whose signature must be the command's.
 macro_rules! stand_ins {
@@ -18,7 +18,7 @@ macro_rules! stand_ins {
     };
 }
 
-unsafe fn stand_in(name: *const c_char) -> vk::PFN_vkVoidFunction {
+pub(super) unsafe fn stand_in(name: *const c_char) -> vk::PFN_vkVoidFunction {
     let name = CStr::from_ptr(name).to_bytes();
     let name = name.strip_suffix(b"KHR").unwrap_or(name);
     stand_ins! { name;
@@ -76,15 +76,16 @@ unsafe fn stand_in(name: *const c_char) -> vk::PFN_vkVoidFunction {
         PFN_vkCmdBindDescriptorSets => commands::bind_descriptor_sets,
         PFN_vkCmdDispatch => commands::dispatch,
 
-        PFN_vkQueueSubmit => queue::submit,
-        PFN_vkQueueSubmit2 => queue::submit2,
-        PFN_vkQueueWaitIdle => queue::wait_idle,
-        PFN_vkDeviceWaitIdle => queue::device_wait_idle,
-        PFN_vkGetSemaphoreCounterValue => queue::semaphore_value,
-        PFN_vkSignalSemaphore => queue::signal_semaphore,
-        PFN_vkWaitSemaphores => queue::wait_semaphores,
-        PFN_vkGetFenceStatus => queue::fence_status,
-        PFN_vkWaitForFences => queue::wait_for_fences,
+        PFN_vkGetDeviceQueue => submits::device_queue,
+        PFN_vkQueueSubmit => submits::submit,
+        PFN_vkQueueSubmit2 => submits::submit2,
+        PFN_vkQueueWaitIdle => submits::wait_idle,
+        PFN_vkDeviceWaitIdle => submits::device_wait_idle,
+        PFN_vkGetSemaphoreCounterValue => submits::semaphore_value,
+        PFN_vkSignalSemaphore => submits::signal_semaphore,
+        PFN_vkWaitSemaphores => submits::wait_semaphores,
+        PFN_vkGetFenceStatus => submits::fence_status,
+        PFN_vkWaitForFences => submits::wait_for_fences,
     }
     None
 }
@@ -179,10 +180,19 @@ unsafe extern "system" fn queue_families(
     out: *mut vk::QueueFamilyProperties,
 ) {
     call(device, "vkGetPhysicalDeviceQueueFamilyProperties", |state, _| {
-        let real = state.driver.instance.fp_v1_0();
-        (real.get_physical_device_queue_family_properties)(device, count, out);
-        if !out.is_null() && !state.profile.compute {
-            (*out).queue_flags = vk::QueueFlags::TRANSFER;
+        let mut families =
+            state.driver.instance.get_physical_device_queue_family_properties(device);
+        let transfer = families[0].queue_flags(vk::QueueFlags::TRANSFER).queue_count(1);
+        if !state.profile.compute {
+            families[0] = transfer;
         }
+        if state.profile.transfer_queue {
+            families = vec![families[0], transfer];
+        }
+        if !out.is_null() {
+            families.truncate(*count as usize);
+            out.copy_from(families.as_ptr(), families.len());
+        }
+        *count = families.len() as u32;
     });
 }

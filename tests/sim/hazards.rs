@@ -2,12 +2,14 @@
 //! another, so a missing barrier would never show in its results.
 //!
 //! Earlier accesses are kept in groups that the same barriers have followed. Every barrier counts
-//! as global.
+//! as global. Conflicts between two queues are left to `order`.
 
 use ash::vk::{self, AccessFlags as Mask, PipelineStageFlags as Stages};
 use rangemap::RangeSet;
 
+use super::Family;
 use super::memory::Span;
+use super::order::Known;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Access {
@@ -16,11 +18,13 @@ pub(super) enum Access {
     ShaderRead,
     ShaderWrite,
     HostRead,
+    HostWrite,
 }
 
-use Access::{HostRead, ShaderRead, ShaderWrite, TransferRead, TransferWrite};
+use Access::{HostRead, HostWrite, ShaderRead, ShaderWrite, TransferRead, TransferWrite};
 
-const ACCESSES: [Access; 5] = [TransferRead, TransferWrite, ShaderRead, ShaderWrite, HostRead];
+const ACCESSES: [Access; 6] =
+    [TransferRead, TransferWrite, ShaderRead, ShaderWrite, HostRead, HostWrite];
 const DEVICE_STAGES: Stages = Stages::from_raw(!Stages::HOST.as_raw());
 
 impl Access {
@@ -32,7 +36,7 @@ impl Access {
         match self {
             TransferRead | TransferWrite => Stages::TRANSFER,
             ShaderRead | ShaderWrite => Stages::COMPUTE_SHADER,
-            HostRead => Stages::HOST,
+            HostRead | HostWrite => Stages::HOST,
         }
     }
 
@@ -43,6 +47,7 @@ impl Access {
             ShaderRead => Mask::SHADER_READ | Mask::MEMORY_READ,
             ShaderWrite => Mask::SHADER_WRITE | Mask::MEMORY_WRITE,
             HostRead => Mask::HOST_READ | Mask::MEMORY_READ,
+            HostWrite => Mask::HOST_WRITE | Mask::MEMORY_WRITE,
         }
     }
 }
@@ -68,13 +73,14 @@ impl Scope {
 #[derive(Clone, Copy, PartialEq)]
 struct Status {
     access: Access,
+    family: Family,
     /// The submit that made these accesses, or 0 once it has finished.
     submit: u64,
     /// The stages that wait for them.
     followers: Stages,
     available: bool,
     /// For writes, whether each of `ACCESSES` sees them.
-    visible: [bool; 5],
+    visible: [bool; 6],
 }
 
 #[derive(Default)]
@@ -84,26 +90,27 @@ pub(super) struct Hazards {
 
 impl Hazards {
     /// An earlier access that `access` to `span` would race with.
-    pub fn conflict(&self, access: Access, span: &Span) -> Option<Access> {
+    pub fn conflict(&self, family: Family, access: Access, span: &Span) -> Option<Access> {
         let races = |earlier: &Status| match earlier.access.writes() {
             true => !earlier.visible[access as usize],
             false => access.writes() && !earlier.followers.contains(access.stage()),
         };
-        let mut groups = self.groups.iter();
+        let mut groups = self.groups.iter().filter(|(earlier, _)| earlier.family == family);
         let found = groups.find(|(earlier, spans)| races(earlier) && spans.overlaps(span));
         found.map(|(earlier, _)| earlier.access)
     }
 
-    pub fn record(&mut self, submit: u64, access: Access, span: &Span) {
+    pub fn record(&mut self, (family, submit): (Family, u64), access: Access, span: &Span) {
         if access.writes() {
             self.forget(span);
         }
         let status = Status {
             access,
+            family,
             submit,
             followers: Stages::empty(),
             available: false,
-            visible: [false; 5],
+            visible: [false; 6],
         };
         self.group(status).insert(span.clone());
     }
@@ -116,22 +123,35 @@ impl Hazards {
         }
     }
 
-    /// Applies a barrier, and gives the written bytes that it shows to the host.
-    pub fn barrier(&mut self, source: Scope, target: Scope) -> Vec<Span> {
+    /// Applies a barrier in a submit on `family` that follows `after`, and gives the written bytes that
+    /// it makes ready for each access by the host.
+    pub fn barrier(
+        &mut self,
+        family: Family,
+        after: Known,
+        source: Scope,
+        target: Scope,
+    ) -> Vec<(Access, Span)> {
         let mut shown = Vec::new();
         self.update(|status, spans| {
             let waits_for = source.stages(Stages::BOTTOM_OF_PIPE);
-            if !waits_for.intersects(status.access.stage() | status.followers) {
+            let (available, accesses) = if status.family != family {
+                // A semaphore has made them available. The barrier does nothing for their own queue.
+                let finished = after.covers(status.family, status.submit);
+                (finished && status.access.writes(), &ACCESSES[HostRead as usize..])
+            } else if waits_for.intersects(status.access.stage() | status.followers) {
+                status.followers |= target.stages(Stages::TOP_OF_PIPE);
+                status.available |= status.access.writes() && source.covers(status.access);
+                (status.available, &ACCESSES[..])
+            } else {
                 return;
-            }
-            status.followers |= target.stages(Stages::TOP_OF_PIPE);
-            status.available |= status.access.writes() && source.covers(status.access);
-            for access in ACCESSES {
+            };
+            for &access in accesses {
                 let visible = &mut status.visible[access as usize];
-                if status.available && target.covers(access) && !*visible {
+                if available && target.covers(access) && !*visible {
                     *visible = true;
-                    if access == HostRead {
-                        shown.extend(spans.iter().cloned());
+                    if access.stage() == Stages::HOST {
+                        shown.extend(spans.iter().map(|span| (access, span.clone())));
                     }
                 }
             }
@@ -139,10 +159,10 @@ impl Hazards {
         shown
     }
 
-    /// Orders all later device work after the submits up to `submit`, as a semaphore does.
-    pub fn finish(&mut self, submit: u64) {
+    /// Orders all later work on `family` after its submits up to `submit`, as a semaphore does.
+    pub fn finish(&mut self, family: Family, submit: u64) {
         self.update(|status, _| {
-            if status.submit <= submit {
+            if status.family == family && status.submit <= submit {
                 status.submit = 0;
                 status.followers = DEVICE_STAGES;
                 status.available = status.access.writes();
@@ -156,7 +176,7 @@ impl Hazards {
         for (mut status, mut spans) in std::mem::take(&mut self.groups) {
             change(&mut status, &spans);
             let harmless = match status.access.writes() {
-                true => status.visible == [true; 5],
+                true => status.visible == [true; 6],
                 false => status.followers.contains(Stages::TRANSFER | Stages::COMPUTE_SHADER),
             };
             if !harmless && !spans.is_empty() {

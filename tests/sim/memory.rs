@@ -4,6 +4,7 @@
 //! buffer reaches them. Non-coherent memory is mapped as a separate cache, which meets the real
 //! bytes only in a flush or an invalidate. Device writes stay *unseen* until a barrier shows them
 //! to the host: an invalidate skips them, and in coherent system memory they read as [`WITHHELD`].
+//! They stay *unreleased* until a barrier lets the host write them, and must not change meanwhile.
 
 use std::collections::BTreeMap;
 use std::ffi::c_void;
@@ -43,6 +44,8 @@ struct Allocation {
     /// What `vkMapMemory` gives: `real`, or the start of `cache`.
     host: Mapping,
     cache: Vec<Line>,
+    /// What the device left in the unreleased bytes. It is empty until there are some.
+    left: Vec<u8>,
 }
 
 struct Buffer {
@@ -64,6 +67,7 @@ pub(super) struct Memory {
     unseen: RangeSet<u64>,
     /// The true contents of the unseen bytes of coherent memory.
     withheld: Vec<(Span, Vec<u8>)>,
+    unreleased: RangeSet<u64>,
 }
 
 impl Memory {
@@ -77,6 +81,7 @@ impl Memory {
             out_of_addresses: false,
             unseen: RangeSet::new(),
             withheld: Vec::new(),
+            unreleased: RangeSet::new(),
         }
     }
 
@@ -123,8 +128,43 @@ impl Memory {
     pub fn device_wrote(&mut self, span: &Span) {
         let flags = self.find(span).map_or(Flags::empty(), |found| found.flags);
         let direct = flags.contains(Flags::DEVICE_LOCAL | Flags::HOST_COHERENT);
-        if flags.contains(Flags::HOST_VISIBLE) && !direct {
-            self.unseen.insert(span.clone());
+        if flags.contains(Flags::HOST_VISIBLE) {
+            self.unreleased.insert(span.clone());
+            if !direct {
+                self.unseen.insert(span.clone());
+            }
+        }
+    }
+
+    pub fn release(&mut self, span: &Span) {
+        self.unreleased.remove(span.clone());
+    }
+
+    fn unreleased_in(&self, span: &Span) -> Vec<Span> {
+        let clip = |part: &Span| part.start.max(span.start)..part.end.min(span.end);
+        self.unreleased.overlapping(span).map(clip).collect()
+    }
+
+    /// The real bytes of `span`, which is host-visible, and what the device left in them.
+    fn now_and_left(&mut self, span: &Span) -> (&[u8], &mut [u8]) {
+        let (_, allocation) = self.allocations.range_mut(..=span.start).next_back().unwrap();
+        let Span { start, end } = allocation.span;
+        if allocation.left.is_empty() {
+            allocation.left = vec![0; (end - start) as usize];
+        }
+        // SAFETY: as in `bytes`.
+        let now = unsafe {
+            let (_, real, length) = allocation.locate(span);
+            std::slice::from_raw_parts(real, length)
+        };
+        (now, &mut allocation.left[(span.start - start) as usize..][..now.len()])
+    }
+
+    /// Notes what the device has left in the unreleased bytes among `changes`.
+    pub fn remember(&mut self, changes: &RangeSet<u64>) {
+        for span in Vec::from_iter(changes.iter().flat_map(|span| self.unreleased_in(span))) {
+            let (now, left) = self.now_and_left(&span);
+            left.copy_from_slice(now);
         }
     }
 
@@ -199,7 +239,8 @@ pub(super) unsafe extern "system" fn allocate(
         memory.next_address = (span.end + 1).next_multiple_of(1 << 32);
         memory.heap_usage[heap] += size;
         memory.starts.insert(handle, span.start);
-        let allocation = Allocation { handle, span, flags, heap, real, host, cache };
+        let allocation =
+            Allocation { handle, span, flags, heap, real, host, cache, left: Vec::new() };
         memory.allocations.insert(allocation.span.start, allocation);
         state.objects.insert(Object::of(handle));
         *out = handle;
@@ -216,9 +257,11 @@ pub(super) unsafe extern "system" fn free(
         state.require_idle(Object::of(handle), "vkFreeMemory");
         state.objects.remove(&Object::of(handle));
         if let Some(start) = state.memory.starts.remove(&handle) {
+            state.check_host_writes(&state.memory.allocations[&start].span.clone());
             let Allocation { span, heap, .. } = state.memory.allocations.remove(&start).unwrap();
             state.memory.heap_usage[heap] -= span.end - span.start;
             state.memory.show(&span);
+            state.memory.release(&span);
             state.queue.hazards.forget(&span);
         }
         real.free_memory(handle, None);
@@ -226,6 +269,27 @@ pub(super) unsafe extern "system" fn free(
 }
 
 impl State {
+    /// Reports the unreleased bytes in `span` that the host has changed, while none are withheld.
+    pub fn check_unreleased(&mut self, span: &Span) {
+        for part in self.memory.unreleased_in(span) {
+            let (now, left) = self.memory.now_and_left(&part);
+            if now != left {
+                self.memory.release(&part);
+                let detail = format!("{part:x?} was written with no barrier to HOST_WRITE");
+                self.report(Check::HostOverwrite, detail);
+            }
+        }
+    }
+
+    /// As `check_unreleased`, between submits.
+    pub fn check_host_writes(&mut self, span: &Span) {
+        if self.memory.unreleased.overlaps(span) {
+            self.memory.restore();
+            self.check_unreleased(span);
+            self.memory.withhold();
+        }
+    }
+
     fn allocation(&self, handle: vk::DeviceMemory) -> &Allocation {
         &self.memory.allocations[&self.memory.starts[&handle]]
     }

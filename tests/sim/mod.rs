@@ -16,9 +16,12 @@ mod entry;
 mod hazards;
 mod memory;
 mod objects;
+mod order;
+mod pause;
 mod profile;
 mod queue;
 mod state;
+mod submits;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -26,8 +29,22 @@ use std::sync::Arc;
 use ash::vk;
 use vkbuf::{Device, DeviceOptions, RawDevice, RawFeatures};
 
+pub use pause::Pause;
 pub use profile::Profile;
 use state::Shared;
+
+/// A queue family, as its index. Each has one queue.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Family {
+    #[default]
+    Main = 0,
+    /// It exists with [`Profile::transfer_queue`].
+    Transfer = 1,
+}
+
+impl Family {
+    pub const BOTH: [Self; 2] = [Self::Main, Self::Transfer];
+}
 
 /// What a [`Finding`] is about.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,15 +53,19 @@ pub enum Check {
     HostRead,
     /// The host changed bytes that an unfinished submit uses.
     HostWrite,
+    /// The host changed bytes that the device wrote, with no barrier to `HOST_WRITE` since.
+    HostOverwrite,
     /// One copy or scatter writes a byte twice, or both reads and writes it.
     Overlap,
-    /// Two commands conflict with no barrier between them.
+    /// Two commands conflict with no barrier between them or, on two queues, no wait.
     Hazard,
+    /// A command buffer or an `EXCLUSIVE` buffer was used on a family that is not its own.
+    Family,
     /// An object was destroyed, reset or changed while work needs it.
     InUse,
     /// A call broke one of the profile's limits.
     Limit,
-    /// Two threads were in the queue at once.
+    /// Two threads were in one queue at once.
     QueueRace,
     /// An object was never destroyed.
     Leak,
@@ -89,13 +110,14 @@ impl Drop for Attachment {
     }
 }
 
-/// Keeps the device from running any work while it lives.
+/// Keeps queues from running any work while it lives.
 #[must_use]
-pub struct Stall(Sim);
+pub struct Stall(Sim, Vec<Family>);
 
 impl Drop for Stall {
     fn drop(&mut self) {
-        self.0.shared().lock().queue.stalls -= 1;
+        let mut state = self.0.shared().lock();
+        self.1.iter().for_each(|&family| state.queue.stalls[family as usize] -= 1);
         self.0.shared().changed.notify_all();
     }
 }
@@ -119,6 +141,11 @@ impl Sim {
             let device = ash::Device::load(instance.fp_v1_0(), driver.device.handle());
             (instance, driver.physical_device, device, driver.queue)
         }
+    }
+
+    /// The queue of [`Family::Transfer`], if the profile has one.
+    pub fn transfer_queue(&self) -> Option<vk::Queue> {
+        self.shared().lock().profile.transfer_queue.then(|| self.shared().driver.transfer_queue())
     }
 
     /// The simulated device for vkbuf, which keeps it alive.
@@ -215,9 +242,35 @@ impl Sim {
         self.shared().lock().recordings.barrier_stages
     }
 
+    /// Stalls every queue.
     pub fn stall(&self) -> Stall {
-        self.shared().lock().queue.stalls += 1;
-        Stall(self.clone())
+        self.stall_all(Family::BOTH.to_vec())
+    }
+
+    pub fn stall_queue(&self, family: Family) -> Stall {
+        self.stall_all(vec![family])
+    }
+
+    fn stall_all(&self, families: Vec<Family>) -> Stall {
+        let mut state = self.shared().lock();
+        families.iter().for_each(|&family| state.queue.stalls[family as usize] += 1);
+        Stall(self.clone(), families)
+    }
+
+    /// Holds the next call of the Vulkan command `name` still, before it takes effect. Other threads'
+    /// calls go on, those of the same command included.
+    pub fn pause(&self, name: &'static str) -> Pause {
+        let text = std::ffi::CString::new(name).unwrap();
+        // SAFETY: the name is a C string.
+        assert!(unsafe { entry::stand_in(text.as_ptr()) }.is_some(), "{name} is not simulated");
+        let pause = Pause(Arc::default());
+        self.shared().lock().pauses.push((name, pause.0.clone()));
+        pause
+    }
+
+    /// How many submits a queue has accepted and not run.
+    pub fn in_flight(&self, family: Family) -> usize {
+        self.shared().lock().queue.held.iter().filter(|submit| submit.family == family).count()
     }
 
     /// How many threads are blocked in a Vulkan wait.

@@ -2,15 +2,15 @@
 
 use ash::vk;
 
-use super::Check;
 use super::commands::{Recording, Set};
 use super::state::{Object, Shared, State, array, call, try_call};
+use super::{Check, Family};
 
 type Callbacks<'a> = *const vk::AllocationCallbacks<'a>;
 
-/// Defines the stand-in for a `vkCreate` command. `$check` sees the new object and its description.
+/// Defines the stand-in for a `vkCreate` command.
 macro_rules! create {
-    ($function:ident, $name:literal, $info:ident, $handle:ident $(, $check:expr)?) => {
+    ($function:ident, $name:literal, $info:ident, $handle:ident) => {
         pub(super) unsafe extern "system" fn $function(
             device: vk::Device,
             info: *const vk::$info<'_>,
@@ -20,7 +20,6 @@ macro_rules! create {
             try_call(device, $name, |state, real| {
                 *out = real.$function(&*info, None)?;
                 state.objects.insert(Object::of(*out));
-                $($check(state, *out, &*info);)?
                 Ok(())
             })
         }
@@ -38,6 +37,7 @@ macro_rules! destroy {
             call(device, $name, |state, real| {
                 state.require_idle(Object::of(handle), $name);
                 state.objects.remove(&Object::of(handle));
+                state.queue.order.forget(Object::of(handle));
                 $($forget(state, handle);)?
                 real.$function(handle, None);
             });
@@ -45,10 +45,8 @@ macro_rules! destroy {
     };
 }
 
-create! { create_buffer, "vkCreateBuffer", BufferCreateInfo, Buffer, check_buffer }
 create! { create_semaphore, "vkCreateSemaphore", SemaphoreCreateInfo, Semaphore }
 create! { create_fence, "vkCreateFence", FenceCreateInfo, Fence }
-create! { create_command_pool, "vkCreateCommandPool", CommandPoolCreateInfo, CommandPool }
 create! { create_pipeline_layout, "vkCreatePipelineLayout", PipelineLayoutCreateInfo, PipelineLayout }
 create! { create_shader_module, "vkCreateShaderModule", ShaderModuleCreateInfo, ShaderModule }
 create! { create_descriptor_pool, "vkCreateDescriptorPool", DescriptorPoolCreateInfo, DescriptorPool }
@@ -67,16 +65,59 @@ destroy! { destroy_descriptor_pool, "vkDestroyDescriptorPool", DescriptorPool, f
 destroy! { destroy_descriptor_set_layout, "vkDestroyDescriptorSetLayout", DescriptorSetLayout }
 destroy! { destroy_pipeline, "vkDestroyPipeline", Pipeline }
 
-fn check_buffer(state: &mut State, buffer: vk::Buffer, info: &vk::BufferCreateInfo<'_>) {
-    state.check_limit("a buffer's size", info.size, state.profile.max_allocation());
-    state.memory.add_buffer(buffer, info.size);
+/// The driver has no transfer family, so to it every buffer is `EXCLUSIVE`.
+pub(super) unsafe extern "system" fn create_buffer(
+    device: vk::Device,
+    info: *const vk::BufferCreateInfo<'_>,
+    _: Callbacks<'_>,
+    out: *mut vk::Buffer,
+) -> vk::Result {
+    try_call(device, "vkCreateBuffer", |state, real| {
+        let (mut info, two_families) = (*info, state.profile.transfer_queue);
+        let exclusive = info.sharing_mode == vk::SharingMode::EXCLUSIVE;
+        if two_families && !exclusive {
+            let families = array(info.p_queue_family_indices, info.queue_family_index_count);
+            if families != [0, 1] && families != [1, 0] {
+                state.report(Check::Family, format!("a buffer is CONCURRENT on {families:?}"));
+            }
+            info = info.sharing_mode(vk::SharingMode::EXCLUSIVE);
+        }
+        *out = real.create_buffer(&info, None)?;
+        state.objects.insert(Object::of(*out));
+        if two_families && exclusive {
+            state.exclusive.insert(Object::of(*out), None);
+        }
+        state.check_limit("a buffer's size", info.size, state.profile.max_allocation());
+        state.memory.add_buffer(*out, info.size);
+        Ok(())
+    })
+}
+
+pub(super) unsafe extern "system" fn create_command_pool(
+    device: vk::Device,
+    info: *const vk::CommandPoolCreateInfo<'_>,
+    _: Callbacks<'_>,
+    out: *mut vk::CommandPool,
+) -> vk::Result {
+    try_call(device, "vkCreateCommandPool", |state, real| {
+        let (family, info) = match (*info).queue_family_index {
+            1 if state.profile.transfer_queue => (Family::Transfer, (*info).queue_family_index(0)),
+            _ => (Family::Main, *info),
+        };
+        *out = real.create_command_pool(&info, None)?;
+        state.objects.insert(Object::of(*out));
+        state.recordings.families.insert(*out, family);
+        Ok(())
+    })
 }
 
 fn forget_buffer(state: &mut State, buffer: vk::Buffer) {
+    state.exclusive.remove(&Object::of(buffer));
     state.memory.remove_buffer(buffer);
 }
 
 fn forget_recordings(state: &mut State, pool: vk::CommandPool) {
+    state.recordings.families.remove(&pool);
     for buffer in state.recordings.pools.remove(&pool).unwrap_or_default() {
         state.recordings.buffers.remove(&buffer);
     }

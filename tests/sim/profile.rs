@@ -26,6 +26,8 @@ pub struct Profile {
     /// Each memory type's flags and heap.
     pub types: &'static [(Flags, usize)],
     pub compute: bool,
+    /// Whether there is a second family, with one queue that can only transfer.
+    pub transfer_queue: bool,
     /// Whether every limit is the worst that Vulkan allows.
     pub lowest_limits: bool,
     /// Whether this is an NVIDIA card, whose long fills must start at a multiple of 16.
@@ -49,6 +51,7 @@ impl Profile {
         heaps: &[8 * GIB, 8 * GIB],
         types: &[(Flags::empty(), 1), (LOCAL, 0), (UNCACHED, 1), (CACHED, 1)],
         compute: true,
+        transfer_queue: false,
         lowest_limits: false,
         nvidia: false,
         budgets: None,
@@ -89,8 +92,10 @@ impl Profile {
     };
     pub const FEW_ALLOCATIONS: Self =
         Self { name: "few-allocations", max_allocations: Some(96), ..Self::SMALL_BAR };
+    pub const TRANSFER_QUEUE: Self =
+        Self { name: "transfer-queue", transfer_queue: true, ..Self::FULL_BAR };
 
-    pub const ALL: [Self; 10] = [
+    pub const ALL: [Self; 11] = [
         Self::UNIFIED,
         Self::NO_BAR,
         Self::SMALL_BAR,
@@ -101,6 +106,7 @@ impl Profile {
         Self::LOWEST_LIMITS,
         Self::APU,
         Self::FEW_ALLOCATIONS,
+        Self::TRANSFER_QUEUE,
     ];
 
     /// The profile that `VKBUF_TEST_PROFILE` names. Unset or `plain` means no simulation.

@@ -10,8 +10,9 @@ use ash::vk::{self, Handle};
 use super::commands::Recordings;
 use super::driver::Driver;
 use super::memory::Memory;
+use super::pause::Turnstile;
 use super::queue::Queue;
-use super::{Check, Fault, Finding, Profile};
+use super::{Check, Family, Fault, Finding, Profile};
 
 /// Enough findings to see a pattern.
 const MAX_FINDINGS: usize = 8;
@@ -24,8 +25,8 @@ pub(super) struct Shared {
     state: Mutex<State>,
     /// Notified whenever a blocked wait may be able to go on.
     pub changed: Condvar,
-    /// The threads now inside a call that needs the queue to itself.
-    pub queue_users: AtomicUsize,
+    /// The threads now inside a call that needs a queue to itself, by family.
+    pub queue_users: [AtomicUsize; 2],
 }
 
 /// Any Vulkan object.
@@ -44,6 +45,8 @@ pub(super) struct State {
     pub limits: vk::PhysicalDeviceLimits,
     /// Those created and not yet destroyed. What a pool owns is not listed.
     pub objects: BTreeSet<Object>,
+    /// The `EXCLUSIVE` buffers of a device with two families, and the family that first used each.
+    pub exclusive: BTreeMap<Object, Option<Family>>,
     pub memory: Memory,
     pub recordings: Recordings,
     pub queue: Queue,
@@ -52,6 +55,8 @@ pub(super) struct State {
     /// The fault to inject, and the value of `fallible_calls` at which it starts.
     pub fault: Option<(u64, Fault)>,
     pub failed_call: Option<&'static str>,
+    /// The calls to hold still, oldest first.
+    pub pauses: Vec<(&'static str, Arc<Turnstile>)>,
     findings: Vec<Finding>,
 }
 
@@ -69,6 +74,7 @@ impl Shared {
                 profile,
                 limits: properties.limits,
                 objects: BTreeSet::new(),
+                exclusive: BTreeMap::new(),
                 memory: Memory::new(&profile),
                 recordings: Recordings::default(),
                 queue: Queue::default(),
@@ -76,14 +82,16 @@ impl Shared {
                 fallible_calls: 0,
                 fault: None,
                 failed_call: None,
+                pauses: Vec::new(),
                 findings: Vec::new(),
             }),
             changed: Condvar::new(),
-            queue_users: AtomicUsize::new(0),
+            queue_users: Default::default(),
         });
         shared.adopt(driver.physical_device);
         shared.adopt(driver.device.handle());
         shared.adopt(driver.queue);
+        shared.adopt(driver.transfer_queue());
         shared
     }
 
@@ -114,6 +122,13 @@ pub(super) fn call<R>(
 ) -> R {
     let shared = Shared::of(handle);
     let mut state = shared.lock();
+    state.pauses.retain(|(_, turnstile)| !turnstile.is_released());
+    if let Some(index) = state.pauses.iter().position(|&(paused, _)| paused == name) {
+        let (_, turnstile) = state.pauses.remove(index);
+        drop(state);
+        turnstile.enter();
+        state = shared.lock();
+    }
     *state.calls.entry(name).or_default() += 1;
     let result = body(&mut state, &shared.driver.device);
     if state.queue.waiters > 0 {
@@ -195,6 +210,7 @@ impl State {
     }
 
     pub fn take_findings(&mut self) -> Vec<Finding> {
+        self.check_host_writes(&(0..u64::MAX));
         for message in std::mem::take(&mut *self.driver.messages.lock().unwrap()) {
             self.report(Check::Layer, message);
         }
