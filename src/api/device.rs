@@ -41,6 +41,7 @@ impl Device {
         Self::open("Device::new", options, |options, messages| {
             vulkan::open(
                 options.adapter.as_deref(),
+                options.transfer_queue,
                 options.vulkan_validation.then(|| Arc::clone(messages)),
             )
         })
@@ -59,7 +60,8 @@ impl Device {
     ///
     /// - The handles are valid and belong together, and the version and the features are true.
     /// - They stay valid until [`destroy`](Self::destroy) has returned `Ok` or the owner is dropped.
-    /// - Every other use of the queue, and `vkDeviceWaitIdle`, happens under `raw.lock`.
+    /// - Every other use of the queue, and `vkDeviceWaitIdle`, happens under `raw.lock`. The same goes
+    ///   for a transfer queue and its lock.
     pub unsafe fn from_raw(raw: RawDevice, options: DeviceOptions) -> Result<Self> {
         Self::open("Device::from_raw", options, |_, _| Ok(raw))
     }
@@ -280,6 +282,7 @@ impl Device {
             max_buffer_size: self.engine.max_buffer_size(),
             max_mapped_at_creation: MAX_MAPPED_AT_CREATION,
             staging_budget: self.engine.staging_budget(),
+            transfer_queue_family: self.engine.gpu().transfer_queue.as_ref().map(|it| it.family),
         }
     }
 

@@ -36,6 +36,13 @@ impl DeviceOptions {
         Self(Settings { vulkan_validation, ..self.0 })
     }
 
+    /// Asks for a second queue, for uploaders (off by default). A device that has no other family to
+    /// spare opens without one: see [`Limits::transfer_queue_family`]. `from_raw` ignores it, and takes
+    /// [`RawDevice::transfer_queue`](crate::RawDevice::transfer_queue()).
+    pub fn transfer_queue(self, transfer_queue: bool) -> Self {
+        Self(Settings { transfer_queue, ..self.0 })
+    }
+
     /// Lets a write to an idle, unshared buffer in host-visible memory be a plain memcpy
     /// (`VKBUF_DIRECT_WRITES`; on by default). Off, every write is staged.
     pub fn direct_writes(self, direct_writes: bool) -> Self {
@@ -90,7 +97,7 @@ impl DeviceOptions {
     }
 }
 
-/// A device's limits, in bytes.
+/// A device's limits. Sizes are in bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Limits {
@@ -100,4 +107,6 @@ pub struct Limits {
     pub max_mapped_at_creation: u64,
     /// The most staging memory that the device holds: the option, rounded down to whole blocks.
     pub staging_budget: u64,
+    /// The family of the queue that uploaders have to themselves. With `None`, they use the main queue.
+    pub transfer_queue_family: Option<u32>,
 }

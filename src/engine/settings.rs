@@ -15,6 +15,7 @@ const MAX_COPY_THREADS: usize = 64;
 pub(crate) struct Settings {
     pub(crate) adapter: Option<String>,
     pub(crate) vulkan_validation: bool,
+    pub(crate) transfer_queue: bool,
     pub(crate) direct_writes: bool,
     pub(crate) slabs: bool,
     pub(crate) deterministic: bool,
@@ -31,6 +32,7 @@ impl Default for Settings {
         Self {
             adapter: None,
             vulkan_validation: false,
+            transfer_queue: false,
             direct_writes: true,
             slabs: true,
             deterministic: false,

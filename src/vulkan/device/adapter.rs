@@ -40,6 +40,7 @@ impl AdapterInfo {
     }
 }
 
+#[derive(Clone)]
 pub(super) struct Adapter {
     pub(super) info: AdapterInfo,
     pub(super) queue_families: Vec<vk::QueueFlags>,

@@ -30,6 +30,7 @@ pub(crate) struct Gpu {
     /// An offset that is a multiple of this suits every kind of descriptor.
     pub(crate) binding_alignment: u64,
     pub(crate) main_queue: RawQueue,
+    pub(crate) transfer_queue: Option<RawQueue>,
     pub(crate) milestones: Milestones,
     pub(super) life: Life,
 }
@@ -47,6 +48,10 @@ impl Gpu {
             ("physical_device", raw.physical_device == vk::PhysicalDevice::null()),
             ("device", raw.device == vk::Device::null()),
             ("queue", raw.queue == vk::Queue::null()),
+            (
+                "transfer_queue",
+                raw.transfer_queue.as_ref().is_some_and(|t| t.0 == vk::Queue::null()),
+            ),
         ];
         if let Some((name, _)) = handles.iter().find(|(_, null)| *null) {
             return Err(Reason::unsupported(format!("RawDevice::{name} is null")));
@@ -71,6 +76,12 @@ impl Gpu {
         let version = raw.api_version.min(adapter.info.api_version);
         // SAFETY: as above.
         let (device, features) = unsafe { functions::load(&instance, &raw, version) }?;
+        let queue = |(handle, family, lock)| RawQueue {
+            handle,
+            family,
+            flags: adapter.queue_families[family as usize],
+            lock,
+        };
         Ok(Self {
             debug: (features.contains(RawFeatures::DEBUG_UTILS))
                 .then(|| debug_utils::Device::new(&instance, &device)),
@@ -81,12 +92,8 @@ impl Gpu {
             max_allocations: (adapter.max_allocations - adapter.max_allocations / 8).into(),
             heaps: adapter.heaps,
             milestones: Milestones::default(),
-            main_queue: RawQueue {
-                handle: raw.queue,
-                family: raw.queue_family,
-                flags: adapter.queue_families[raw.queue_family as usize],
-                lock: raw.lock.clone(),
-            },
+            main_queue: queue((raw.queue, raw.queue_family, raw.lock.clone())),
+            transfer_queue: raw.transfer_queue.clone().map(queue),
             life: Life::default(),
             info: adapter.info,
             memory_types: adapter.memory_types,
@@ -158,8 +165,16 @@ pub(super) fn needs_vulkan_1_2(who: &str, version: u32) -> Outcome {
 }
 
 fn check_families(raw: &RawDevice, adapter: &Adapter) -> Outcome<Vec<u32>> {
-    let mut families = raw.other_queue_families.clone();
-    families.push(raw.queue_family);
+    let transfer = raw.transfer_queue.as_ref();
+    if transfer.is_some_and(|(queue, ..)| *queue == raw.queue) {
+        return Err(Reason::unsupported(
+            "RawDevice::transfer_queue is the main queue: leave it out, and uploaders use that",
+        ));
+    }
+    let own = Vec::from_iter(
+        transfer.map(|(_, family, _)| *family).into_iter().chain([raw.queue_family]),
+    );
+    let mut families = [&raw.other_queue_families[..], &own].concat();
     families.sort_unstable();
     families.dedup();
     let count = adapter.queue_families.len();
@@ -168,8 +183,9 @@ fn check_families(raw: &RawDevice, adapter: &Adapter) -> Outcome<Vec<u32>> {
             "there is no queue family {family}: the device has {count}"
         )));
     }
-    if !can_transfer(adapter.queue_families[raw.queue_family as usize]) {
-        let family = raw.queue_family;
+    if let Some(family) =
+        own.iter().find(|&&own| !can_transfer(adapter.queue_families[own as usize]))
+    {
         return Err(Reason::unsupported(format!(
             "queue family {family} supports no transfer commands"
         )));

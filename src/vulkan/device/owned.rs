@@ -8,7 +8,7 @@ use ash::{ext, khr, vk};
 
 use super::adapter::{Adapter, can_transfer, offers};
 use super::gpu::needs_vulkan_1_2;
-use super::{AdapterInfo, Messages, RawDevice, RawFeatures};
+use super::{AdapterInfo, Messages, QueueLock, RawDevice, RawFeatures};
 use crate::error::{Outcome, Reason};
 use crate::util::Mutex;
 use crate::vulkan::failed;
@@ -24,11 +24,15 @@ pub(crate) fn adapters() -> Outcome<Vec<AdapterInfo>> {
 
 /// The adapter that `open` would take.
 pub(crate) fn choose_adapter(wanted: Option<&str>) -> Outcome<AdapterInfo> {
-    Ok(Owned::new(None)?.choose(wanted)?.2)
+    Ok(Owned::new(None)?.choose(wanted)?.2.info)
 }
 
 /// Opens the best device, or the one that `wanted` names. With `messages`, the layer is on.
-pub(crate) fn open(wanted: Option<&str>, messages: Option<Arc<Messages>>) -> Outcome<RawDevice> {
+pub(crate) fn open(
+    wanted: Option<&str>,
+    with_transfer_queue: bool,
+    messages: Option<Arc<Messages>>,
+) -> Outcome<RawDevice> {
     let mut owned = Owned::new(messages)?;
     let (physical, family, adapter) = owned.choose(wanted)?;
     // SAFETY: the physical device is this instance's.
@@ -37,8 +41,10 @@ pub(crate) fn open(wanted: Option<&str>, messages: Option<Arc<Messages>>) -> Out
     // A device that offers the portability subset (MoltenVK) must have it enabled.
     let subset = khr::portability_subset::NAME;
     let extensions = Vec::from_iter(offers(&offered, subset).then_some(subset.as_ptr()));
-    let queues =
-        [vk::DeviceQueueCreateInfo::default().queue_family_index(family).queue_priorities(&[1.0])];
+    let transfer = transfer_family(&adapter, family).filter(|_| with_transfer_queue);
+    let queues = Vec::from_iter([family].into_iter().chain(transfer).map(|family| {
+        vk::DeviceQueueCreateInfo::default().queue_family_index(family).queue_priorities(&[1.0])
+    }));
     let mut timeline =
         vk::PhysicalDeviceTimelineSemaphoreFeatures::default().timeline_semaphore(true);
     let mut info = vk::DeviceCreateInfo::default()
@@ -48,28 +54,36 @@ pub(crate) fn open(wanted: Option<&str>, messages: Option<Arc<Messages>>) -> Out
     let mut features = RawFeatures::TIMELINE_SEMAPHORE;
     let mut synchronization2 =
         vk::PhysicalDeviceSynchronization2Features::default().synchronization2(true);
-    if adapter.api_version >= vk::API_VERSION_1_3 {
+    if adapter.info.api_version >= vk::API_VERSION_1_3 {
         info = info.push_next(&mut synchronization2);
         features |= RawFeatures::SYNCHRONIZATION_2;
     }
     // SAFETY: `choose` checked the family and timeline semaphores, and every 1.3 device has the rest.
     let device = unsafe { owned.instance.create_device(physical, &info, None) }
         .map_err(failed("vkCreateDevice"))?;
-    // SAFETY: the device was created with this queue.
-    let queue = unsafe { device.get_device_queue(family, 0) };
+    // SAFETY: the device was created with one queue of each family that this is called with.
+    let queue = |family| unsafe { device.get_device_queue(family, 0) };
     features.set(RawFeatures::DEBUG_UTILS, owned.debug_utils);
     let loader = entry()?.static_fn().get_instance_proc_addr;
-    let raw = RawDevice::new(
+    let mut raw = RawDevice::new(
         loader,
         owned.instance.handle(),
         physical,
         device.handle(),
         API_VERSION,
-        queue,
+        queue(family),
         family,
     );
+    raw.transfer_queue = transfer.map(|family| (queue(family), family, QueueLock::new()));
     owned.device = Some(device);
     Ok(raw.features(features).owner(owned))
+}
+
+/// The family beside `main` that can do least but transfer, which is the one with the DMA engines.
+fn transfer_family(adapter: &Adapter, main: u32) -> Option<u32> {
+    let others = (0..).zip(&adapter.queue_families).filter(|&(family, _)| family != main);
+    let capable = others.filter(|(_, flags)| can_transfer(**flags));
+    capable.min_by_key(|(_, flags)| flags.as_raw().count_ones()).map(|(family, _)| family)
 }
 
 /// The loader stays loaded for good.
@@ -161,7 +175,7 @@ impl Owned {
         Ok(all.into_iter().map(query).collect())
     }
 
-    fn choose(&self, wanted: Option<&str>) -> Outcome<(vk::PhysicalDevice, u32, AdapterInfo)> {
+    fn choose(&self, wanted: Option<&str>) -> Outcome<(vk::PhysicalDevice, u32, Adapter)> {
         let all = self.adapters()?;
         let is_wanted = |index: usize, name: &str| match wanted
             .map(|wanted| (wanted, wanted.parse::<usize>()))
@@ -182,7 +196,7 @@ impl Owned {
         let mut refusals = Vec::new();
         for (_, (physical, adapter)) in candidates {
             match self.queue_family(*physical, adapter) {
-                Ok(family) => return Ok((*physical, family, adapter.info.clone())),
+                Ok(family) => return Ok((*physical, family, adapter.clone())),
                 Err(reason) => refusals.push(reason.to_string()),
             }
         }

@@ -51,6 +51,8 @@ pub struct RawDevice {
     pub other_queue_families: Vec<u32>,
     /// Held round every use of `queue`.
     pub lock: QueueLock,
+    /// The queue that uploaders submit to, with its family and the lock held round every use of it.
+    pub transfer_queue: Option<(vk::Queue, u32, QueueLock)>,
     pub(crate) owner: Option<Owner>,
 }
 
@@ -76,6 +78,7 @@ impl RawDevice {
             features: RawFeatures::empty(),
             other_queue_families: Vec::new(),
             lock: QueueLock::new(),
+            transfer_queue: None,
             owner: None,
         }
     }
@@ -97,6 +100,13 @@ impl RawDevice {
     #[must_use]
     pub fn queue_lock(self, lock: QueueLock) -> Self {
         Self { lock, ..self }
+    }
+
+    /// Lends uploaders a second queue, of `family`. The engine holds `lock` round its own use of that
+    /// queue. vkbuf's buffers are then `CONCURRENT` if the families differ, and still share slabs.
+    #[must_use]
+    pub fn transfer_queue(self, queue: vk::Queue, family: u32, lock: QueueLock) -> Self {
+        Self { transfer_queue: Some((queue, family, lock)), ..self }
     }
 
     /// Gives vkbuf a value to drop after its last Vulkan call, such as the `Arc` that keeps the
