@@ -2,13 +2,14 @@
 //!
 //! A workload is a `script` of steps, which a `player` carries out on one of the `sides` and checks
 //! against a `model`. Each side runs in a `worker`: this same program, started by `measure`.
-//! The scenarios of `engine` run in such a `process` too.
+//! The scenarios of `engine` and the sweep of `crossovers` run in such a `process` too.
 
 mod adapter;
 mod bare;
 mod baseline;
 mod chart;
 mod compute;
+mod crossovers;
 mod engine;
 mod measure;
 mod memory;
@@ -43,6 +44,7 @@ fn main() -> ExitCode {
     let options = Options::parse();
     let result = match &options.worker {
         Some(task) => process::work(task).map(|()| ExitCode::SUCCESS),
+        None if options.crossovers => sweep(&options).map(|()| ExitCode::SUCCESS),
         None => run(&options),
     };
     result.unwrap_or_else(|error| {
@@ -81,7 +83,13 @@ fn run(options: &Options) -> Result<ExitCode> {
     baseline.map_or(Ok(ExitCode::SUCCESS), |baseline| gate(&baseline, &report, options.tolerance))
 }
 
-fn measure_all(options: &Options) -> Result<Report> {
+fn sweep(options: &Options) -> Result<()> {
+    let tables = measure::measure_crossovers(&choose_adapter(options)?, options)?;
+    io::stdout().write_all(tables.as_bytes()).context("cannot print the table")
+}
+
+/// It also warns of whatever would make a run misleading.
+fn choose_adapter(options: &Options) -> Result<Adapter> {
     if cfg!(debug_assertions) && !options.quick {
         eprintln!("warning: this is a debug build, so its times mean nothing; use --release");
     }
@@ -90,9 +98,14 @@ fn measure_all(options: &Options) -> Result<Report> {
             eprintln!("warning: {} is ignored: each side sets its own options", variable.display());
         }
     }
-    let (start, adapter) = (Instant::now(), Adapter::choose()?);
-    let (workloads, scenarios) = (options.workloads(), options.scenarios());
+    let adapter = Adapter::choose()?;
     eprintln!("Running on {}", adapter.name);
+    Ok(adapter)
+}
+
+fn measure_all(options: &Options) -> Result<Report> {
+    let (start, adapter) = (Instant::now(), choose_adapter(options)?);
+    let (workloads, scenarios) = (options.workloads(), options.scenarios());
     let (mut started, total) = (0, workloads.len() + scenarios.len());
     let mut announce = |name| {
         started += 1;

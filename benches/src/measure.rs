@@ -1,4 +1,4 @@
-//! Measures one workload or one scenario. Each run of a workload starts a worker for each side, and
+//! Measures a workload, a scenario or the crossovers. Each run of a workload starts a worker for each side, and
 //! gives them turns in rotation.
 
 use std::collections::BTreeMap;
@@ -8,18 +8,21 @@ use anyhow::Result;
 
 use crate::adapter::Adapter;
 use crate::engine::{self, Outcome, Scenario, Timing};
-use crate::name;
 use crate::options::Options;
 use crate::process::{Process, Task};
 use crate::report::{Counters, Memory, Row};
 use crate::sides::Entrant;
 use crate::worker::{Findings, Job, Request};
 use crate::workloads::Workload;
+use crate::{crossovers, name};
 
 /// A scenario's turn is this many times a workload's. By default a side then draws over 1,000 long
 /// frames, which a 99th percentile needs.
 const SCENARIO_TURN: u32 = 6;
-/// What a scenario on a GPU may take, besides four times the length of its turns.
+/// The sweep times each way at each of its points for a fifth of a turn, and has fewer than 300 of those.
+const POINTS_IN_A_TURN: u32 = 5;
+const SWEEP_POINTS: u32 = 300;
+/// What a task on a GPU may take, besides four times its timed parts.
 const SETUP_LIMIT: Duration = Duration::from_secs(15);
 
 /// What an entrant's runs have found.
@@ -113,13 +116,22 @@ pub(crate) fn measure_scenario(
 ) -> Outcome {
     let length = Duration::from_millis(options.turn_ms.into()) * SCENARIO_TURN;
     let timing = (!options.quick).then_some(Timing { turns: options.turns, length });
-    let is_slow = adapter.is_cpu || cfg!(debug_assertions);
-    let limit = if is_slow { 20 * SETUP_LIMIT } else { SETUP_LIMIT };
-    let limit = limit.saturating_add(length.saturating_mul(options.turns).saturating_mul(8));
+    let limit = limit(adapter, length.saturating_mul(options.turns).saturating_mul(2));
     let task = Task::Scenario(engine::Job { scenario, adapter: adapter.clone(), timing });
-    let answer = Process::start(name(scenario), &task).and_then(|mut process| {
-        process.receive_within::<Result<Outcome, String>>(limit)?.map_err(anyhow::Error::msg)
-    });
     let failed = |error| Outcome { error: Some(format!("{error:#}")), ..Outcome::new(scenario) };
-    answer.unwrap_or_else(failed)
+    Process::run(name(scenario), &task, limit).unwrap_or_else(failed)
+}
+
+/// Sweeps the crossovers in a process of its own, and gives the tables.
+pub(crate) fn measure_crossovers(adapter: &Adapter, options: &Options) -> Result<String> {
+    let length = Duration::from_millis(options.turn_ms.into()) / POINTS_IN_A_TURN;
+    let task = Task::Crossovers(crossovers::Job { adapter: adapter.clone(), length });
+    Process::run("the sweep".into(), &task, limit(adapter, length * SWEEP_POINTS))
+}
+
+/// The time after which a task counts as hung, if it plans to time things for `planned`.
+fn limit(adapter: &Adapter, planned: Duration) -> Duration {
+    let is_slow = adapter.is_cpu || cfg!(debug_assertions);
+    let setup = if is_slow { 20 * SETUP_LIMIT } else { SETUP_LIMIT };
+    setup.saturating_add(planned.saturating_mul(4))
 }

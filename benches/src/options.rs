@@ -23,6 +23,11 @@ pub(crate) struct Options {
     #[arg(long, value_name = "SCENARIOS", value_delimiter = ',', num_args = 0..=1)]
     scenarios: Option<Vec<Scenario>>,
 
+    /// Instead, find where each of vkbuf's paths is the fastest, and print that beside vkbuf's choices
+    #[arg(long, conflicts_with_all = ["workloads", "sides", "scenarios", "quick", "runs", "turns", "alone"])]
+    #[arg(conflicts_with_all = ["from", "json", "svg", "frames_svg", "baseline"])]
+    pub(crate) crossovers: bool,
+
     /// Check bytes and take counters, but time nothing
     #[arg(long, conflicts_with_all = ["svg", "frames_svg", "runs", "turns", "turn_ms", "tolerance"])]
     pub(crate) quick: bool,

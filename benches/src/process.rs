@@ -12,7 +12,7 @@ use anyhow::{Context, Result, bail};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::{engine, worker};
+use crate::{crossovers, engine, worker};
 
 /// Starts each answer. Drivers and layers print to standard output too.
 const ANSWER: &str = "vkbuf-bench answers: ";
@@ -20,16 +20,22 @@ const ANSWER: &str = "vkbuf-bench answers: ";
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Task {
     Workload(worker::Job),
-    /// The one answer is the outcome, or an error's text.
+    /// Each of these has one answer, which [`Process::run`] takes.
     Scenario(engine::Job),
+    Crossovers(crossovers::Job),
 }
 
 /// What a worker does, given its `Task` as JSON.
 pub(crate) fn work(task: &str) -> Result<()> {
     match serde_json::from_str(task)? {
         Task::Workload(job) => worker::run(job),
-        Task::Scenario(job) => answer(&engine::play(&job).map_err(|error| format!("{error:#}"))),
+        Task::Scenario(job) => answer_once(engine::play(&job)),
+        Task::Crossovers(job) => answer_once(crossovers::sweep(&job)),
     }
+}
+
+fn answer_once(result: Result<impl Serialize>) -> Result<()> {
+    answer(&result.map_err(|error| format!("{error:#}")))
 }
 
 pub(crate) fn answer(value: &impl Serialize) -> Result<()> {
@@ -61,6 +67,16 @@ impl Process {
         Self::spawn(title, &mut command)
     }
 
+    /// Carries out a task that has one answer.
+    pub(crate) fn run<T: DeserializeOwned>(
+        title: String,
+        task: &Task,
+        limit: Duration,
+    ) -> Result<T> {
+        let answer: Result<T, String> = Self::start(title, task)?.receive_within(limit)?;
+        answer.map_err(anyhow::Error::msg)
+    }
+
     fn spawn(title: String, command: &mut Command) -> Result<Self> {
         let child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn();
         let mut child = child.with_context(|| format!("cannot start {title}"))?;
@@ -80,7 +96,7 @@ impl Process {
     }
 
     /// Ends the worker if its answer takes longer than `limit`.
-    pub(crate) fn receive_within<T: DeserializeOwned>(&mut self, limit: Duration) -> Result<T> {
+    fn receive_within<T: DeserializeOwned>(&mut self, limit: Duration) -> Result<T> {
         let (sender, receiver) = mpsc::channel();
         let answer = thread::scope(|scope| {
             let answers = &mut self.answers;

@@ -14,7 +14,7 @@ use crate::player::Player;
 use crate::process::answer;
 use crate::report::{Counters, Memory, counters, quantile};
 use crate::script::{Pool, Script};
-use crate::sides::{Backend, Batched, Entrant, Plain, Session, Side, Vkbuf, Wgpu};
+use crate::sides::{Backend, Batched, Entrant, Plain, Side, Vkbuf, Wgpu, WgpuDevice};
 use crate::workloads::Workload;
 
 /// Pools and pipelines have settled after this many rounds.
@@ -62,11 +62,12 @@ pub(crate) fn run(Job { workload, entrant, adapter, counts, frugal }: Job) -> Re
             (memory, counts.then(|| count(&device, options, script, pool)).transpose()?)
         }
         Side::WgpuQueue | Side::WgpuBelt => {
-            let backend = Wgpu::new(Session::new(&adapter, hints)?, script, side == Side::WgpuBelt);
+            let backend =
+                Wgpu::new(WgpuDevice::new(&adapter, hints)?, script, side == Side::WgpuBelt);
             (serve(backend, script, pool)?, None)
         }
         Side::Batched => {
-            let backend = Batched::new(Session::new(&adapter, hints)?, script, variant)?;
+            let backend = Batched::new(WgpuDevice::new(&adapter, hints)?, script, variant)?;
             (serve(backend, script, pool)?, None)
         }
         Side::Vulkan => (serve(Plain::new(&adapter, script)?, script, pool)?, None),

@@ -146,6 +146,29 @@ fn a_failed_scenario_fails_the_program_and_keeps_the_other_results() {
 }
 
 #[test]
+fn the_sweep_gives_each_crossover_beside_vkbufs_own() {
+    let text = Folder::new("crossovers").run("--crossovers --turn-ms 0", 0);
+    let cells = |setting: &str| {
+        let row = text.lines().find(|line| line.ends_with(&format!(" {setting} |")));
+        Vec::from_iter(row.unwrap_or_else(|| panic!("{text}")).split('|').map(str::trim))
+    };
+    for (setting, way, words) in [
+        ("scatter_min_uploads", "shader", "from "),
+        ("scatter_min_copies", "shader", "from "),
+        ("scatter_max", "shader", "up to "),
+        ("update_max", "updates", "up to "),
+    ] {
+        let [_, _, found_way, fastest, taken, ..] = cells(setting)[..] else { panic!("{text}") };
+        assert!(found_way == way && taken.starts_with(words), "{setting}: {text}");
+        assert!(
+            ["always", "never", words].iter().any(|start| fastest.starts_with(start)),
+            "{text}"
+        );
+    }
+    assert_says(&text, "| 512 × 65536 B |");
+}
+
+#[test]
 fn a_mistake_is_named_before_anything_runs() {
     let folder = Folder::new("mistakes");
     folder.write("table.txt", "| workload |");
@@ -161,6 +184,7 @@ fn a_mistake_is_named_before_anything_runs() {
         ("--scenarios stream_16", "stream_16m"),
         ("--from table.txt", "cannot use table.txt as a run's results"),
         ("--from table.txt frame", "cannot be used with"),
+        ("--crossovers --json a.json", "cannot be used with"),
         ("--turns 0", "0 is not in 1.."),
         ("write_scatered", "write_scattered"),
     ] {

@@ -12,7 +12,7 @@ use crate::svg::{MARGIN, WIDTH, close, open, text};
 const COLUMNS: usize = 3;
 const TOP: f64 = 68.0;
 const PANEL_WIDTH: f64 = (WIDTH - MARGIN) / COLUMNS as f64;
-const PANEL_HEIGHT: f64 = 230.0;
+const PANEL_HEIGHT: f64 = 256.0;
 /// The plot's place in its panel, and its size.
 const PLOT_LEFT: f64 = 52.0;
 const PLOT_TOP: f64 = 50.0;
@@ -63,8 +63,8 @@ fn panel(svg: &mut Vec<String>, outcome: &Outcome, times: [&Times; 2], left: f64
         let points = Vec::from_iter(times[side].percentiles.iter().map(point)).join(" ");
         let (class, key_left) = (CLASSES[side], left + 8.0 + 84.0 * side as f64);
         svg.push(format!(r#"<polyline class="{class}" points="{points}"/>"#));
-        svg.push(format!(r#"<path class="{class}" d="M{key_left} {}h21"/>"#, bottom - 11.0));
-        svg.push(text("note", "start", key_left + 26.0, bottom - 7.0, label));
+        svg.push(format!(r#"<path class="{class}" d="M{key_left} {}h21"/>"#, bottom + 31.0));
+        svg.push(text("note", "start", key_left + 26.0, bottom + 35.0, label));
     }
 }
 

@@ -8,7 +8,7 @@ mod batched;
 mod ours;
 mod peer;
 mod plain;
-mod session;
+mod wgpu_device;
 
 use std::collections::VecDeque;
 use std::sync::LazyLock;
@@ -22,7 +22,7 @@ pub(crate) use batched::{Batched, Variant};
 pub(crate) use ours::{Vkbuf, create_buffer};
 pub(crate) use peer::Wgpu;
 pub(crate) use plain::Plain;
-pub(crate) use session::Session;
+pub(crate) use wgpu_device::WgpuDevice;
 
 use crate::script::{Script, Span, THREADS, Transfer};
 

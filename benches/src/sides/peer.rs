@@ -6,12 +6,12 @@ use anyhow::Result;
 use wgpu::util::StagingBelt;
 use wgpu::{Buffer, BufferSize, CommandBuffer, CommandEncoder};
 
-use super::session::{STORAGE, Session};
+use super::wgpu_device::{STORAGE, WgpuDevice};
 use super::{Backend, on_threads};
 use crate::script::{Script, Span, THREADS, Transfer};
 
 pub(crate) struct Wgpu {
-    session: Session,
+    gpu: WgpuDevice,
     buffers: Vec<Buffer>,
     /// One for each thread, of which the first is the main thread's too. With none, writes go
     /// through the queue.
@@ -21,22 +21,22 @@ pub(crate) struct Wgpu {
 }
 
 impl Wgpu {
-    pub(crate) fn new(session: Session, script: &Script, with_belt: bool) -> Self {
+    pub(crate) fn new(gpu: WgpuDevice, script: &Script, with_belt: bool) -> Self {
         // The belt's documentation asks for the largest chunk that is within one submit's data.
         let chunk_size = script.bytes_per_submit();
-        let belt = |_| Mutex::new(StagingBelt::new(session.device.clone(), chunk_size));
+        let belt = |_| Mutex::new(StagingBelt::new(gpu.device.clone(), chunk_size));
         Self {
-            buffers: script.sizes.iter().map(|&n| session.create(n.into(), STORAGE)).collect(),
+            buffers: script.sizes.iter().map(|&n| gpu.create(n.into(), STORAGE)).collect(),
             belts: (0..THREADS).filter(|_| with_belt).map(belt).collect(),
             recorded: Vec::new(),
-            session,
+            gpu,
         }
     }
 
     fn write_to_queue(&self, writes: &[Transfer], data: &[u8]) {
         for write in writes {
             let buffer = &self.buffers[write.to.buffer];
-            self.session.queue.write_buffer(buffer, write.to.offset.into(), write.bytes(data));
+            self.gpu.queue.write_buffer(buffer, write.to.offset.into(), write.bytes(data));
         }
     }
 }
@@ -60,7 +60,7 @@ fn write_to_belt(
 impl Backend for Wgpu {
     fn write(&mut self, writes: &[Transfer], data: &[u8]) -> Result<()> {
         match self.belts.first() {
-            Some(belt) => write_to_belt(belt, self.session.encoder(), &self.buffers, writes, data),
+            Some(belt) => write_to_belt(belt, self.gpu.encoder(), &self.buffers, writes, data),
             None => self.write_to_queue(writes, data),
         }
         Ok(())
@@ -72,7 +72,7 @@ impl Backend for Wgpu {
         } else {
             // Most of an encoder's cost is in `finish`, so that runs on the threads too.
             self.recorded = on_threads(|thread| {
-                let mut encoder = self.session.device.create_command_encoder(&Default::default());
+                let mut encoder = self.gpu.device.create_command_encoder(&Default::default());
                 write_to_belt(
                     &self.belts[thread],
                     &mut encoder,
@@ -87,7 +87,7 @@ impl Backend for Wgpu {
     }
 
     fn copy(&mut self, source: usize, copies: &[Transfer]) -> Result<()> {
-        let encoder = self.session.encoder();
+        let encoder = self.gpu.encoder();
         for &Transfer { from, to: Span { buffer, offset, len } } in copies {
             let (source, target) = (&self.buffers[source], &self.buffers[buffer]);
             encoder.copy_buffer_to_buffer(
@@ -102,7 +102,7 @@ impl Backend for Wgpu {
     }
 
     fn clear(&mut self, spans: &[Span]) -> Result<()> {
-        let encoder = self.session.encoder();
+        let encoder = self.gpu.encoder();
         for &Span { buffer, offset, len } in spans {
             encoder.clear_buffer(&self.buffers[buffer], offset.into(), Some(len.into()));
         }
@@ -111,22 +111,22 @@ impl Backend for Wgpu {
 
     fn renew(&mut self, buffer: usize) -> Result<()> {
         let size = self.buffers.remove(buffer).size();
-        self.buffers.insert(buffer, self.session.create(size, STORAGE));
+        self.buffers.insert(buffer, self.gpu.create(size, STORAGE));
         Ok(())
     }
 
     fn create_and_drop(&mut self, count: usize) -> Result<()> {
-        self.session.create_and_drop(count);
+        self.gpu.create_and_drop(count);
         Ok(())
     }
 
     fn submit(&mut self) -> Result<()> {
-        self.session.submit(self.recorded.drain(..));
+        self.gpu.submit(self.recorded.drain(..));
         Ok(())
     }
 
     fn wait(&mut self) -> Result<()> {
-        self.session.wait()
+        self.gpu.wait()
     }
 
     fn read(&mut self, span: Span, output: &mut [u8]) -> Result<()> {
@@ -138,19 +138,15 @@ impl Backend for Wgpu {
         if !self.recorded.is_empty() {
             self.submit()?;
         }
-        self.session.submit_and_read(
-            &self.buffers[span.buffer],
-            span.offset.into(),
-            span.len.into(),
-        );
+        self.gpu.submit_and_read(&self.buffers[span.buffer], span.offset.into(), span.len.into());
         Ok(())
     }
 
     fn collect(&mut self, output: &mut [u8]) -> Result<()> {
-        self.session.collect(|bytes| output.copy_from_slice(bytes))
+        self.gpu.collect(|bytes| output.copy_from_slice(bytes))
     }
 
     fn device_bytes(&self) -> u64 {
-        self.session.device_bytes()
+        self.gpu.device_bytes()
     }
 }

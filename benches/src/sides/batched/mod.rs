@@ -22,7 +22,7 @@ use serde::{Deserialize, Serialize};
 use wgpu::util::StagingBelt;
 use wgpu::{Buffer, BufferSize, BufferViewMut, WriteOnly};
 
-use super::session::{STORAGE, Session};
+use super::wgpu_device::{STORAGE, WgpuDevice};
 use super::{Backend, read_in_chunks};
 use crate::script::{Script, Span, THREADS, Transfer};
 use layout::{Layout, Place, Run};
@@ -70,7 +70,7 @@ impl Record {
 }
 
 pub(crate) struct Batched {
-    session: Session,
+    gpu: WgpuDevice,
     layout: Layout,
     banks: Vec<Buffer>,
     belt: StagingBelt,
@@ -86,12 +86,12 @@ pub(crate) struct Batched {
 
 impl Batched {
     pub(crate) fn new(
-        mut session: Session,
+        mut gpu: WgpuDevice,
         script: &Script,
         variant: Option<Variant>,
     ) -> Result<Self> {
         // Like vkbuf, it leaves a CPU driver the core that a spin would take.
-        session.spin = if session.is_cpu { Duration::ZERO } else { SPIN };
+        gpu.spin = if gpu.is_cpu { Duration::ZERO } else { SPIN };
         let layout = Layout::new(script);
         let mirrored = layout.scattered(script).filter(|_| variant == Some(Variant::Gather));
         let mirror = mirrored.map(|(bank, range)| Mirror::new(bank, range));
@@ -100,13 +100,13 @@ impl Batched {
         let extra = mirror.as_ref().map_or(TABLE_ROOM, |mirror| mirror.bytes.len());
         let threads = thread::available_parallelism()?.get().min(COPY_THREADS);
         Ok(Self {
-            banks: layout.bank_sizes.iter().map(|&n| session.create(n.into(), STORAGE)).collect(),
-            belt: StagingBelt::new(session.device.clone(), (written + extra) as u64),
+            banks: layout.bank_sizes.iter().map(|&n| gpu.create(n.into(), STORAGE)).collect(),
+            belt: StagingBelt::new(gpu.device.clone(), (written + extra) as u64),
             threads: ThreadPoolBuilder::new().num_threads(threads).use_current_thread().build()?,
             records: Vec::new(),
             writer: None,
             copier: None,
-            session,
+            gpu,
             layout,
             mirror,
         })
@@ -116,7 +116,7 @@ impl Batched {
     fn stage(&mut self, place: Place, len: u32) -> BufferViewMut {
         let size = BufferSize::new(len.into()).expect("no write is empty");
         let bank = &self.banks[place.bank as usize];
-        self.belt.write_buffer(self.session.encoder(), bank, place.offset.into(), size)
+        self.belt.write_buffer(self.gpu.encoder(), bank, place.offset.into(), size)
     }
 
     fn write_lists<'a>(&mut self, lists: impl IntoIterator<Item = &'a [Transfer]>, data: &[u8]) {
@@ -165,25 +165,23 @@ impl Batched {
 
     /// Empties `records`.
     fn write_records(&mut self, bank: u32, records: &mut Vec<Record>, data: &[u8]) {
-        let (session, target) = (&mut self.session, &self.banks[bank as usize]);
+        let (gpu, target) = (&mut self.gpu, &self.banks[bank as usize]);
         match &mut self.mirror {
             _ if records.is_empty() => {}
             Some(mirror) => {
                 let (offset, dirty) = mirror.gather(records, data);
                 let size = BufferSize::new(dirty.len() as u64).expect("there are records");
-                let mut staged =
-                    self.belt.write_buffer(session.encoder(), target, offset.into(), size);
+                let mut staged = self.belt.write_buffer(gpu.encoder(), target, offset.into(), size);
                 copy(&self.threads, dirty, staged.slice(..));
             }
             None if records.len() >= MIN_BATCH => {
-                let writer =
-                    self.writer.get_or_insert_with(|| Scatter::new(session, "from_scratch"));
-                writer.run(session, &mut self.belt, target, records, Some(data));
+                let writer = self.writer.get_or_insert_with(|| Scatter::new(gpu, "from_scratch"));
+                writer.run(gpu, &mut self.belt, target, records, Some(data));
             }
             // The queue's writes run before the encoder's commands. With none, it is the quicker way.
-            None if session.encoder.is_none() => {
+            None if gpu.encoder.is_none() => {
                 for record in &*records {
-                    session.queue.write_buffer(target, record.to.into(), record.bytes(data));
+                    gpu.queue.write_buffer(target, record.to.into(), record.bytes(data));
                 }
             }
             None => {
@@ -197,7 +195,7 @@ impl Batched {
     }
 
     fn close_belt(&mut self) {
-        if let Some(encoder) = &self.session.encoder {
+        if let Some(encoder) = &self.gpu.encoder {
             self.belt.finish_and_recall_on_submit(encoder);
         }
     }
@@ -227,7 +225,7 @@ impl Backend for Batched {
 
     fn copy(&mut self, source: usize, copies: &[Transfer]) -> Result<()> {
         let source = self.layout.at(Span::new(source, 0, 0));
-        let (session, bank) = (&mut self.session, &self.banks[source.bank as usize]);
+        let (gpu, bank) = (&mut self.gpu, &self.banks[source.bank as usize]);
         for copy in copies {
             let (from, to, len) = (source.offset + copy.from, self.layout.at(copy.to), copy.to.len);
             if to.bank == source.bank {
@@ -236,7 +234,7 @@ impl Backend for Batched {
                 self.records.push(Record { from, to: to.offset });
             } else {
                 let (target, offset) = (&self.banks[to.bank as usize], to.offset.into());
-                session.encoder().copy_buffer_to_buffer(
+                gpu.encoder().copy_buffer_to_buffer(
                     bank,
                     from.into(),
                     target,
@@ -246,15 +244,15 @@ impl Backend for Batched {
             }
         }
         if !self.records.is_empty() {
-            let copier = self.copier.get_or_insert_with(|| Scatter::new(session, "within_bank"));
-            copier.run(session, &mut self.belt, bank, &self.records, None);
+            let copier = self.copier.get_or_insert_with(|| Scatter::new(gpu, "within_bank"));
+            copier.run(gpu, &mut self.belt, bank, &self.records, None);
             self.records.clear();
         }
         Ok(())
     }
 
     fn clear(&mut self, spans: &[Span]) -> Result<()> {
-        let encoder = self.session.encoder();
+        let encoder = self.gpu.encoder();
         for &span in spans {
             let place = self.layout.at(span);
             let bank = &self.banks[place.bank as usize];
@@ -275,7 +273,7 @@ impl Backend for Batched {
         }
         self.writer.iter_mut().chain(&mut self.copier).for_each(Scatter::unbind);
         let size = self.banks.remove(place.bank as usize).size();
-        self.banks.insert(place.bank as usize, self.session.create(size, STORAGE));
+        self.banks.insert(place.bank as usize, self.gpu.create(size, STORAGE));
         if let Some(mirror) = &mut self.mirror {
             mirror.zero(place, whole.len);
         }
@@ -283,18 +281,18 @@ impl Backend for Batched {
     }
 
     fn create_and_drop(&mut self, count: usize) -> Result<()> {
-        self.session.create_and_drop(count);
+        self.gpu.create_and_drop(count);
         Ok(())
     }
 
     fn submit(&mut self) -> Result<()> {
         self.close_belt();
-        self.session.submit([]);
+        self.gpu.submit([]);
         Ok(())
     }
 
     fn wait(&mut self) -> Result<()> {
-        self.session.wait()
+        self.gpu.wait()
     }
 
     fn read(&mut self, span: Span, output: &mut [u8]) -> Result<()> {
@@ -305,15 +303,15 @@ impl Backend for Batched {
         self.close_belt();
         let place = self.layout.at(span);
         let bank = &self.banks[place.bank as usize];
-        self.session.submit_and_read(bank, place.offset.into(), span.len.into());
+        self.gpu.submit_and_read(bank, place.offset.into(), span.len.into());
         Ok(())
     }
 
     fn collect(&mut self, output: &mut [u8]) -> Result<()> {
-        self.session.collect(|bytes| copy(&self.threads, bytes, output.into()))
+        self.gpu.collect(|bytes| copy(&self.threads, bytes, output.into()))
     }
 
     fn device_bytes(&self) -> u64 {
-        self.session.device_bytes()
+        self.gpu.device_bytes()
     }
 }

@@ -11,7 +11,7 @@ use wgpu::{
 };
 
 use super::{RECORD, Record};
-use crate::sides::session::{STORAGE, Session};
+use crate::sides::wgpu_device::{STORAGE, WgpuDevice};
 
 /// The entries that one workgroup takes, as in the shader.
 const GROUP: usize = 64;
@@ -27,10 +27,10 @@ pub(super) struct Scatter {
 }
 
 impl Scatter {
-    pub(super) fn new(session: &Session, entry_point: &str) -> Self {
-        let device = &session.device;
+    pub(super) fn new(gpu: &WgpuDevice, entry_point: &str) -> Self {
+        let device = &gpu.device;
         // A GPU wants neighbouring invocations on neighbouring bytes. lavapipe pays for each one.
-        let width = if session.is_cpu { 1.0 } else { 4.0 };
+        let width = if gpu.is_cpu { 1.0 } else { 4.0 };
         let pipeline = device.create_compute_pipeline(&ComputePipelineDescriptor {
             label: None,
             layout: None,
@@ -42,7 +42,7 @@ impl Scatter {
             },
             cache: None,
         });
-        Self { pipeline, scratch: session.create(0, STORAGE), bound: None }
+        Self { pipeline, scratch: gpu.create(0, STORAGE), bound: None }
     }
 
     /// Lets go of a bank that is about to be dropped.
@@ -54,7 +54,7 @@ impl Scatter {
     /// must be the one for that.
     pub(super) fn run(
         &mut self,
-        session: &mut Session,
+        gpu: &mut WgpuDevice,
         belt: &mut StagingBelt,
         bank: &Buffer,
         records: &[Record],
@@ -63,10 +63,10 @@ impl Scatter {
         let entries = records.len().next_multiple_of(GROUP);
         let len = (entries * ENTRY + data.map_or(0, |_| records.len() * RECORD)) as u64;
         if self.scratch.size() < len {
-            (self.scratch, self.bound) = (session.create(len, STORAGE), None);
+            (self.scratch, self.bound) = (gpu.create(len, STORAGE), None);
         }
         let size = BufferSize::new(len).expect("there are records");
-        let mut staged = belt.write_buffer(session.encoder(), &self.scratch, 0, size);
+        let mut staged = belt.write_buffer(gpu.encoder(), &self.scratch, 0, size);
         let (table, packed) = staged.slice(..).split_at(entries * ENTRY);
         table.into_chunks::<ENTRY>().0.write_iter((0..entries).map(|index| {
             let index = index.min(records.len() - 1);
@@ -87,7 +87,7 @@ impl Scatter {
                 resource: Buffer::as_entire_binding(buffer),
             };
             let entries = [entry(0, &self.scratch), entry(2, bank), entry(1, &self.scratch)];
-            let group = session.device.create_bind_group(&BindGroupDescriptor {
+            let group = gpu.device.create_bind_group(&BindGroupDescriptor {
                 label: None,
                 layout: &self.pipeline.get_bind_group_layout(0),
                 // A copy reads no records from the scratch buffer, so its layout lacks that binding.
@@ -95,7 +95,7 @@ impl Scatter {
             });
             (bank.clone(), group)
         });
-        let mut pass = session.encoder().begin_compute_pass(&Default::default());
+        let mut pass = gpu.encoder().begin_compute_pass(&Default::default());
         pass.set_pipeline(&self.pipeline);
         pass.set_bind_group(0, &*group, &[]);
         pass.dispatch_workgroups((entries / GROUP) as u32, 1, 1);

@@ -19,7 +19,7 @@ use crate::script::TRANSIENT_SIZE;
 pub(super) const STORAGE: BufferUsages =
     BufferUsages::STORAGE.union(BufferUsages::COPY_SRC).union(BufferUsages::COPY_DST);
 
-pub(crate) struct Session {
+pub(crate) struct WgpuDevice {
     pub(super) device: Device,
     pub(super) queue: Queue,
     pub(super) is_cpu: bool,
@@ -35,7 +35,7 @@ pub(crate) struct Session {
     idle_readbacks: Vec<Buffer>,
 }
 
-impl Session {
+impl WgpuDevice {
     pub(crate) fn new(adapter: &Adapter, memory_hints: MemoryHints) -> Result<Self> {
         let instance = Instance::new(InstanceDescriptor {
             backends: Backends::VULKAN,
