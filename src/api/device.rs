@@ -7,7 +7,7 @@ use bytemuck::NoUninit;
 
 use super::{
     Arena, ArenaOptions, Buffer, BufferDescriptor, BufferOptions, CommandEncoder, DeviceOptions,
-    ImportOptions, Limits, Pending, Queue,
+    ImportOptions, Limits, Pending, Queue, Uploader, UploaderOptions,
 };
 use crate::engine::{self, Engine, Notice, Settings};
 use crate::error::{Error, LostReason, Outcome, Result};
@@ -264,6 +264,17 @@ impl Device {
         let label = options.0.label.clone();
         let arena = engine::Arena::new(&self.engine, options.0);
         arena.map(Arena).map_err(|reason| self.engine.fail("create_arena", label.as_ref(), reason))
+    }
+
+    /// Creates an [`Uploader`]. It allocates nothing until its first write.
+    ///
+    /// # Errors
+    ///
+    /// `Validation`: an option is not valid.
+    pub fn create_uploader(&self, options: UploaderOptions) -> Result<Uploader> {
+        let label = options.0.label.clone();
+        let uploader = engine::Uploader::new(&self.engine, options.0).map(Uploader);
+        uploader.map_err(|reason| self.engine.fail("create_uploader", label.as_ref(), reason))
     }
 
     /// Starts recording commands. The label names them in errors and debuggers.

@@ -11,6 +11,7 @@ mod options;
 mod pending;
 mod queue;
 mod shared;
+mod uploader;
 mod view;
 mod write_view;
 
@@ -24,5 +25,6 @@ pub use options::{DeviceOptions, Limits};
 pub use pending::{Pending, Submission};
 pub use queue::{Queue, SubmitOptions};
 pub use shared::{ShareOptions, SharedBuffer};
+pub use uploader::{Uploader, UploaderOptions};
 pub use view::{BufferView, BufferViewMut, ReadBytes};
 pub use write_view::WriteView;

@@ -111,10 +111,11 @@ impl<T> fmt::Debug for Pending<T> {
     }
 }
 
-/// All work on the queue up to one submit. It is awaited like a [`Pending`], or may be dropped.
+/// All work on a queue up to one submit. It is awaited like a [`Pending`], or may be dropped.
 ///
-/// Submissions complete in order, and after the maps that were requested before them, but for a
-/// map that waits for the semaphore of a [`release_after`](crate::SharedBuffer::release_after).
+/// Submissions complete in order on each queue. The main queue's complete after the maps that were
+/// requested before them, but for a map that waits for the semaphore of a
+/// [`release_after`](crate::SharedBuffer::release_after).
 #[derive(Debug)]
 pub struct Submission(Pending<()>);
 

@@ -129,8 +129,12 @@ impl Queue {
     /// As for `write_buffer`.
     pub fn write_buffer_with(&self, buffer: &Buffer, offset: u64, size: u64) -> Result<WriteView> {
         let span = validate::write(buffer.0.argument(&self.engine), offset, size, Unit::Word);
-        let bytes =
-            self.engine.gpu().check().and(span).and_then(|span| StagedBytes::new(&buffer.0, span));
+        let bytes = self
+            .engine
+            .gpu()
+            .check()
+            .and(span)
+            .and_then(|span| StagedBytes::for_queue(&buffer.0, span));
         let fail = |reason| self.engine.fail("write_buffer_with", buffer.0.label(), reason);
         bytes.map(|bytes| WriteView(Some(bytes))).map_err(fail)
     }

@@ -6,8 +6,9 @@ use std::thread;
 use crate::engine::StagedBytes;
 use crate::error::Result;
 
-/// The bytes of a write from [`Queue::write_buffer_with`](crate::Queue::write_buffer_with). It derefs to
-/// `[u8]`, which starts as zeros, in cached memory, at a multiple of 16.
+/// The bytes of a write from [`Queue::write_buffer_with`](crate::Queue::write_buffer_with) or
+/// [`Uploader::write_buffer_with`](crate::Uploader::write_buffer_with). It derefs to `[u8]`, which starts
+/// as zeros, in cached memory, at a multiple of 16.
 ///
 /// The write takes its place in order at [`finish`](Self::finish). Dropping the view does the same, but
 /// can only log an error, and in a panic it discards the write. While a view lives,
@@ -17,7 +18,8 @@ use crate::error::Result;
 pub struct WriteView(pub(super) Option<StagedBytes>);
 
 impl WriteView {
-    /// Makes the write, after all earlier submits and before all later ones.
+    /// Makes the write, after all earlier submits and before all later ones. An uploader's view joins
+    /// that uploader's batch instead, if the uploader is still alive.
     ///
     /// # Errors
     ///

@@ -3,7 +3,7 @@
 //! Three components each guard their own state and know nothing of one another: `queue`, `buffers`
 //! and `staging`. Only `ops` and `teardown` combine them.
 //!
-//! Locks are taken in this order: a queue's submit lock, the lanes by index, a staging pool, the
+//! Locks are taken in this order: one queue's submit lock, the lanes by index, a staging pool, the
 //! store. The engine's queue lock is taken inside the submit lock or under none, and every other lock
 //! is a leaf. No wait for the GPU holds one, but for the queue lock in a last-resort `vkQueueWaitIdle`.
 
@@ -23,14 +23,15 @@ use ash::vk;
 
 pub(crate) use ops::{
     Arena, ArenaSettings, Buffer, BufferInner, BufferSettings, Commands, DeclaredUse, Description,
-    EngineUse, Frame, Notice, Readback, Share, StagedBytes, View, Work,
+    EngineUse, Frame, Notice, Readback, Share, StagedBytes, Uploader, UploaderSettings, View, Work,
 };
 pub(crate) use settings::Settings;
 
 use crate::error::{Error, Outcome, Reason, Refusal};
+use crate::plan::Tuning;
 use crate::stats::{Heap, MemoryReport, Stats};
 use crate::util::{Copier, Mutex, QuickLock};
-use crate::vulkan::{Gpu, MemorySettings, Messages, Owner, RawDevice, Store};
+use crate::vulkan::{Gpu, MemorySettings, Messages, Owner, RawDevice, RawQueue, Store};
 use buffers::Lanes;
 use ops::{LaneExtra, Lists, Pace};
 use queue::Queue;
@@ -40,6 +41,8 @@ pub(crate) struct Engine {
     gpu: Arc<Gpu>,
     settings: Settings,
     queue: Queue,
+    /// The queue that uploaders have to themselves.
+    transfer: Option<Queue>,
     lanes: Lanes<LaneExtra>,
     staging: Arc<Pool>,
     store: Arc<Store>,
@@ -57,6 +60,14 @@ pub(crate) struct Engine {
     messages: Arc<Messages>,
     /// Teardown destroys the device's objects under this lock, and then takes the owner.
     owner: Mutex<Option<Owner>>,
+}
+
+/// Which queue some work goes to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Route {
+    Main,
+    /// The transfer queue if there is one, and otherwise the main queue.
+    Transfer,
 }
 
 // A panic under its locks can only come from a logger or the queue lock, and is undone like an error.
@@ -83,9 +94,18 @@ impl Engine {
             MemorySettings { direct_writes, memory_budget, kept_memory },
         );
         let tuning = gpu.tuning();
-        let raw_queue = gpu.main_queue.clone();
+        let open = |raw: &RawQueue, tuning| {
+            Queue::new(&gpu, raw.clone(), Arc::clone(&store), tuning, settings.deterministic)
+        };
+        let queue = open(&gpu.main_queue, tuning)?;
+        let without_shader = Tuning { scatter_max: 0, ..tuning };
+        let transfer =
+            (gpu.transfer_queue.as_ref().map(|raw| open(raw, without_shader)).transpose())
+                // SAFETY: nothing has used the main queue, or has it.
+                .inspect_err(|_| unsafe { queue.close(&gpu) })?;
         let engine = Arc::new(Self {
-            queue: Queue::new(&gpu, raw_queue, Arc::clone(&store), tuning, settings.deterministic)?,
+            queue,
+            transfer,
             lanes: Lanes::default(),
             staging: Pool::new(
                 settings.staging_share(settings.staging_budget),
@@ -180,6 +200,19 @@ impl Engine {
 
     /// Completes the pending results whose time is known to have come. Must run under no lock.
     fn notify(&self) {
-        self.queue.progress().notify();
+        self.queues().for_each(|queue| queue.progress().notify());
+    }
+
+    fn queues(&self) -> impl Iterator<Item = &Queue> {
+        [&self.queue].into_iter().chain(&self.transfer)
+    }
+
+    fn queue_of(&self, route: Route) -> &Queue {
+        self.transfer.as_ref().filter(|_| route == Route::Transfer).unwrap_or(&self.queue)
+    }
+
+    /// Refuses a call that may need a queue while this thread is inside the lock of either.
+    fn check_queues_unlocked(&self) -> Outcome {
+        if self.queues().any(Queue::is_locked_here) { Err(Reason::QueueLockHeld) } else { Ok(()) }
     }
 }

@@ -6,13 +6,11 @@ use std::time::Duration;
 
 use super::buffers::Released;
 use super::{Engine, Work};
-use crate::error::{ErrorKind, LostReason, Reason, Refusal};
+use crate::error::{ErrorKind, LostReason, Refusal};
 
 impl Engine {
     pub(crate) fn destroy(&self) -> Result<(), Refusal> {
-        if self.queue.is_locked_here() {
-            return Err(Reason::QueueLockHeld.into());
-        }
+        self.check_queues_unlocked()?;
         // After the flush, the timeline covers the engine's work on shared buffers and arenas too.
         if self.arenas.load(Relaxed) > 0 {
             self.after_the_engines_work();
@@ -25,6 +23,7 @@ impl Engine {
         self.gpu.lose(LostReason::Destroyed);
         // Taking each lock outwaits the calls that began before the loss.
         let mut engine_may_be_busy = self.queue.turn().unsent().neighbours.includes_engine();
+        self.transfer.iter().for_each(|transfer| drop(transfer.turn()));
         let mut unviewed = Ok(());
         for mut lane in self.lanes.each() {
             let mut released = Vec::new();
@@ -45,6 +44,7 @@ impl Engine {
         self.gpu.check_unheld()?;
 
         self.queue.finish(&self.gpu, engine_may_be_busy)?;
+        self.transfer.iter().try_for_each(|transfer| transfer.finish(&self.gpu, false))?;
         while let Some(milestone) = self.gpu.milestones.unreached() {
             match self.queue.progress().wait_for(&milestone, Duration::MAX, || false) {
                 Err(reason) if reason.kind() == ErrorKind::DeviceLost => break,
@@ -56,7 +56,7 @@ impl Engine {
         let mut owner = self.owner.lock();
         // SAFETY: the device is closed, and the GPU has finished.
         let importers = unsafe {
-            self.queue.close(&self.gpu);
+            self.queues().for_each(|queue| queue.close(&self.gpu));
             drop(self.staging.close());
             self.store.close()
         };
@@ -70,7 +70,7 @@ impl Engine {
 
     fn stop_threads(&self) {
         self.copier.stop();
-        self.queue.progress().stop();
+        self.queues().for_each(|queue| queue.progress().stop());
     }
 }
 

@@ -11,6 +11,8 @@ pub(crate) struct Batch {
     pub(crate) zeros: Vec<Extent>,
     /// From host memory, in call order.
     pub(crate) writes: Vec<Transfer>,
+    /// Bytes that go to the engine with the submit, which therefore waits for uploads to them.
+    pub(crate) handed_over: Vec<Extent>,
     pub(crate) neighbours: Neighbours,
     /// The engine's use of all shared buffers, whether or not the submit touches them.
     pub(crate) bystanders: Neighbours,
@@ -31,13 +33,15 @@ impl Batch {
     pub(crate) fn append(&mut self, later: &mut Self) {
         self.zeros.extend_from_slice(&later.zeros);
         self.writes.extend_from_slice(&later.writes);
+        self.handed_over.append(&mut later.handed_over);
         self.neighbours |= later.neighbours;
         later.clear();
     }
 
-    /// The bytes that it changes.
-    pub(crate) fn destinations(&self) -> impl Iterator<Item = Extent> + Clone {
-        self.zeros.iter().copied().chain(self.writes.iter().map(|write| write.destination))
+    /// The bytes that it changes or hands over.
+    pub(crate) fn extents(&self) -> impl Iterator<Item = Extent> + Clone {
+        let writes = self.writes.iter().map(|write| write.destination);
+        self.zeros.iter().chain(&self.handed_over).copied().chain(writes)
     }
 
     pub(crate) fn clear(&mut self) {
@@ -47,6 +51,7 @@ impl Batch {
         self.zeros.shrink_to(KEPT);
         self.writes.clear();
         self.writes.shrink_to(KEPT);
+        self.handed_over.clear();
         (self.neighbours, self.bystanders) = Default::default();
     }
 }

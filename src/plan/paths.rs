@@ -59,16 +59,13 @@ impl Tuning {
 
 pub(super) struct Paths {
     tuning: Tuning,
-    in_use_elsewhere: Box<dyn Fn(Extent) -> bool + Send>,
+    may_bind: Box<dyn Fn(Extent) -> bool + Send>,
     scratch: [Vec<Transfer>; 2],
 }
 
 impl Paths {
-    pub(super) fn new(
-        tuning: Tuning,
-        in_use_elsewhere: impl Fn(Extent) -> bool + Send + 'static,
-    ) -> Self {
-        Self { tuning, in_use_elsewhere: Box::new(in_use_elsewhere), scratch: Default::default() }
+    pub(super) fn new(tuning: Tuning, may_bind: impl Fn(Extent) -> bool + Send + 'static) -> Self {
+        Self { tuning, may_bind: Box::new(may_bind), scratch: Default::default() }
     }
 
     pub(super) fn trim(&mut self) {
@@ -84,7 +81,7 @@ impl Paths {
         plan: &mut Plan,
         scatters: &mut Vec<Scatter>,
     ) {
-        let Self { tuning, scratch, in_use_elsewhere } = self;
+        let Self { tuning, scratch, may_bind } = self;
         let scatter_min =
             if uploads { tuning.scatter_min_uploads } else { tuning.scatter_min_copies };
         let scatter_max = tuning.scatter_max;
@@ -97,9 +94,8 @@ impl Paths {
             let may_dispatch = group.len() >= scatter_min && {
                 let mut bound = empty_scatter(group[0], 0);
                 group.iter().for_each(|&transfer| bind(&mut bound, transfer));
-                let may_bind =
-                    |extent: Extent| shaders_can_bind(extent.start) && !in_use_elsewhere(extent);
-                may_bind(bound.source) && may_bind(bound.destination)
+                let allowed = |extent: Extent| shaders_can_bind(extent.start) && may_bind(extent);
+                allowed(bound.source) && allowed(bound.destination)
             };
             if may_dispatch
                 && let Some(scatter) = scatter_whole(group, scatter_max, &mut plan.table)

@@ -43,13 +43,10 @@ pub(crate) struct Planner {
 }
 
 impl Planner {
-    /// No dispatch will bind an extent that is `in_use_elsewhere`.
-    pub(crate) fn new(
-        tuning: Tuning,
-        in_use_elsewhere: impl Fn(Extent) -> bool + Send + 'static,
-    ) -> Self {
+    /// A dispatch binds an extent only if `may_bind` has agreed.
+    pub(crate) fn new(tuning: Tuning, may_bind: impl Fn(Extent) -> bool + Send + 'static) -> Self {
         Self {
-            paths: Paths::new(tuning, in_use_elsewhere),
+            paths: Paths::new(tuning, may_bind),
             hazards: Hazards::default(),
             own_stages: Stages::TRANSFER
                 | if tuning.scatter_max > 0 { Stages::COMPUTE } else { Stages::NONE },

@@ -111,7 +111,7 @@ fn transfers_are_grouped_by_block_however_they_interleave() {
             ),
         };
         let batch = Batch { writes: (0..3000).map(write).collect(), ..Batch::default() };
-        let mut planner = Planner::new(Tuning::GPU, |_| false);
+        let mut planner = Planner::new(Tuning::GPU, |_| true);
         let plan = planner.plan(&batch, [].into_iter());
         let dispatches = plan.steps.iter().filter(|step| matches!(step, Step::Scatter(_))).count();
         assert_eq!((dispatches, plan.table.len()), (3, 3000));
@@ -344,7 +344,7 @@ fn plans_do_what_the_commands_would_do_one_at_a_time() {
     let tuning = Tuning { scatter_min_uploads: 6, update_max: 16, ..Tuning::GPU };
     for mut random in seeds() {
         let (mut planner, mut planned, mut model) =
-            (Planner::new(tuning, |_| false), Machine::default(), Machine::default());
+            (Planner::new(tuning, |_| true), Machine::default(), Machine::default());
         let space = 1 << random.u32(7..13);
         // Blocks 0 and 1 are buffers, and the second straddles two windows. Block 2 is staging.
         let place = |random: &mut Rng, block: usize, unit: u64| {
@@ -402,7 +402,7 @@ fn plans_do_what_the_commands_would_do_one_at_a_time() {
 
 #[test]
 fn a_long_fill_starts_at_a_multiple_of_16_where_the_driver_needs_it() {
-    let mut planner = Planner::new(Tuning { align_long_fills: true, ..Tuning::GPU }, |_| false);
+    let mut planner = Planner::new(Tuning { align_long_fills: true, ..Tuning::GPU }, |_| true);
     let commands = [Command::Fill { destination: Extent::new(4, 4096), value: 1 }];
     let plan = planner.plan(&Batch::default(), [(&commands[..], 0)].into_iter());
     let fill = |start, len| Step::Fill { destination: Extent::new(start, len), value: 1 };
@@ -416,7 +416,7 @@ fn a_dispatch_stays_within_the_least_group_count() {
         destination: Extent::new(index * 8, 4),
     };
     let batch = Batch { writes: (0..300_000).map(write).collect(), ..Batch::default() };
-    let mut planner = Planner::new(Tuning::GPU, |_| false);
+    let mut planner = Planner::new(Tuning::GPU, |_| true);
     let steps = &planner.plan(&batch, [].into_iter()).steps;
     let entries =
         Vec::from_iter(steps.iter().filter_map(|step| {

@@ -107,12 +107,15 @@ pub(crate) fn create_buffer(size: u64, usage: Usages, mapped: bool, limit: u64) 
     Ok(Shape { size, usage })
 }
 
+#[inline]
+pub(crate) fn alive(status: Status) -> Outcome {
+    if status.destroyed { Err(Reason::BufferDestroyed) } else { Ok(()) }
+}
+
 /// The queue may use the buffer now: the rule of every write, read, submit and `share`.
 #[inline]
 pub(crate) fn available(status: Status) -> Outcome {
-    if status.destroyed {
-        return Err(Reason::BufferDestroyed);
-    }
+    alive(status)?;
     match status.map_state {
         MapState::Unmapped => Ok(()),
         state => Err(Reason::NotUnmapped { state }),
@@ -132,6 +135,12 @@ pub(crate) fn write_data(size: u64, unit: Unit) -> Outcome {
 pub(crate) fn write(buffer: Argument, offset: u64, size: u64, unit: Unit) -> Outcome<Span> {
     write_data(size, unit)?;
     destination(buffer, Request::new(offset, Some(size)), unit)
+}
+
+/// A write by an uploader. It is sent later, and by then nothing may have mapped the buffer.
+pub(crate) fn upload(buffer: Argument, offset: u64, size: u64) -> Outcome<Span> {
+    let span = write(buffer, offset, size, Unit::Word)?;
+    if buffer.shape.usage.is_mappable() { Err(Reason::MappableUpload) } else { Ok(span) }
 }
 
 /// What a write, a clear, a fill or a copy changes.
@@ -219,6 +228,16 @@ pub(crate) fn arena(block_size: u64, budget: u64, is_coherent: bool) -> Outcome 
 pub(crate) fn arena_slice(size: u64, alignment: u64, limit: u64) -> Outcome {
     argument("align", alignment, alignment > 0, "the least is 1")?;
     if size > limit { Err(Reason::TooLargeForArena { size, limit }) } else { Ok(()) }
+}
+
+pub(crate) fn uploader(budget: u64) -> Outcome {
+    argument("budget", budget, budget >= 1024, "the least is 1024")
+}
+
+/// The bytes of an uploader's `record_raw`, which are staged whole.
+pub(crate) fn raw_upload(size: u64, alignment: u64, budget: u64) -> Outcome {
+    argument("align", alignment, alignment > 0, "the least is 1")?;
+    if size > budget { Err(Reason::TooLargeToStage { size, budget }) } else { Ok(()) }
 }
 
 /// `family` is the highest that a buffer names, and the device has `count`.

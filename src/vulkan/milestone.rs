@@ -256,6 +256,10 @@ impl LastUse {
         Self { serial, milestones: Vec::new() }
     }
 
+    pub(crate) fn after(milestones: impl IntoIterator<Item = Milestone>) -> Self {
+        Self { serial: Serial::default(), milestones: Vec::from_iter(milestones) }
+    }
+
     /// Makes it no earlier than `other`.
     pub(crate) fn extend(&mut self, other: &Self) {
         self.serial = self.serial.max(other.serial);

@@ -33,13 +33,25 @@ pub(crate) enum Access {
     Overwrite,
 }
 
-/// A copy that some thread is making in a buffer's own memory, under no lock.
-#[derive(Clone, Default)]
-pub(crate) struct HostJob(Arc<OnceLock<()>>);
+/// What some thread is doing to part of a buffer, under no lock.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Task {
+    /// It copies or zeroes in the buffer's own memory.
+    Copy,
+    /// It submits an upload, for which it needs the queues' locks.
+    Submit,
+}
+
+/// A [`Task`] that other threads can wait for.
+#[derive(Clone)]
+pub(crate) struct HostJob {
+    pub(crate) task: Task,
+    ended: Arc<OnceLock<()>>,
+}
 
 impl HostJob {
     pub(crate) fn wait(&self) {
-        self.0.wait();
+        self.ended.wait();
     }
 }
 
@@ -66,6 +78,8 @@ impl Released {
 pub(super) struct Ledger {
     /// The last serial that was sealed. What is added now goes with the one after.
     pub(super) sealed: Serial,
+    /// The latest serial that has ever been sealed. It is past `sealed` while a refused submit is owed.
+    highest_sealed: Serial,
     /// The serial of the last `wait_for`. Until then another queue may be using any buffer.
     last_wait: Serial,
     /// This serial must be submitted, even if there is nothing else to send.
@@ -103,7 +117,7 @@ impl Ledger {
     pub(super) fn seal(&mut self, serial: Serial, batch: &mut Batch) {
         batch.append(&mut self.batch);
         batch.bystanders |= self.shares.engine();
-        self.sealed = serial;
+        (self.sealed, self.highest_sealed) = (serial, serial);
     }
 }
 
@@ -119,8 +133,8 @@ pub(super) struct BufferState {
     mapping: Option<Box<Mapping>>,
     /// Live [`SharedBuffer`](crate::SharedBuffer) guards.
     shares: Shares,
-    /// `record_raw` closures that are using its Vulkan handle.
-    closures: usize,
+    /// `record_raw` closures and unsent uploads, which need its memory even if it is destroyed.
+    keepers: usize,
     /// Each job, with the bytes that it may touch.
     jobs: Vec<(Extent, HostJob)>,
 }
@@ -144,7 +158,7 @@ impl BufferState {
             unzeroed: Unzeroed::new(unzeroed),
             mapping: None,
             shares: Shares::default(),
-            closures: 0,
+            keepers: 0,
             jobs: Vec::new(),
         }
     }
@@ -199,6 +213,16 @@ impl<'a> BufferEntry<'a> {
         let LastUse { serial, milestones } = &self.state.last_use;
         let milestones = if milestones.is_empty() { Vec::new() } else { milestones.clone() };
         LastUse { serial: self.ledger.last_wait.max(*serial), milestones }
+    }
+
+    /// The last submit of the main queue that may use `extent`. A shared buffer has writes pending in most
+    /// frames, so there the next submit counts only if it changes those very bytes.
+    pub(crate) fn last_use_of(&self, extent: Extent) -> Serial {
+        let (ledger, last) = (&*self.ledger, self.state.last_use.serial);
+        let spared = self.is_shared()
+            && last > ledger.highest_sealed
+            && !ledger.batch.extents().any(|pending| pending.overlaps(extent));
+        if spared { ledger.highest_sealed } else { last }.max(ledger.last_wait)
     }
 
     /// Whether the GPU is done with the buffer, given that it has finished `reached`.
@@ -257,6 +281,13 @@ impl<'a> BufferEntry<'a> {
         }
     }
 
+    /// Has the next submit zero a gap that was spared for a write that has not happened.
+    pub(crate) fn zero_after_all(&mut self, gap: Extent) {
+        self.ledger.stats.bytes_zeroed += gap.len();
+        self.ledger.batch.zeros.push(gap);
+        self.note_use(Use::Ordinary);
+    }
+
     /// As [`zero_for`](Self::zero_for), but the caller must zero the result itself.
     #[must_use]
     pub(crate) fn take_gaps(
@@ -311,26 +342,32 @@ impl<'a> BufferEntry<'a> {
         self.release()
     }
 
-    /// Keeps the Vulkan handle valid until [`end_closure`](Self::end_closure).
-    pub(crate) fn begin_closure(&mut self) {
-        self.state.closures += 1;
+    /// Has the next submit wait for whatever has a claim on `extent`, before the engine's later work.
+    pub(crate) fn hand_over(&mut self, extent: Extent) {
+        self.ledger.batch.handed_over.push(extent);
+        self.note_use(Use::Ordinary);
     }
 
-    pub(crate) fn end_closure(&mut self) -> Released {
-        self.state.closures -= 1;
+    /// Keeps the memory and the Vulkan handle valid until [`let_go`](Self::let_go).
+    pub(crate) fn keep(&mut self) {
+        self.state.keepers += 1;
+    }
+
+    pub(crate) fn let_go(&mut self) -> Released {
+        self.state.keepers -= 1;
         self.release()
     }
 
     /// Keeps the memory alive, and every other user away from `extent`, until [`end_job`](Self::end_job).
-    pub(crate) fn begin_job(&mut self, extent: Extent) -> HostJob {
-        let job = HostJob::default();
+    pub(crate) fn begin_job(&mut self, extent: Extent, task: Task) -> HostJob {
+        let job = HostJob { task, ended: Arc::default() };
         self.state.jobs.push((extent, job.clone()));
         job
     }
 
     pub(crate) fn end_job(&mut self, job: HostJob) -> Released {
-        self.state.jobs.retain(|(_, other)| !Arc::ptr_eq(&other.0, &job.0));
-        let _ = job.0.set(());
+        self.state.jobs.retain(|(_, other)| !Arc::ptr_eq(&other.ended, &job.ended));
+        let _ = job.ended.set(());
         self.release()
     }
 
@@ -358,7 +395,7 @@ impl<'a> BufferEntry<'a> {
             return Released::default();
         }
         let mapping = state.mapping.take_if(|mapping| !mapping.has_views());
-        let unused = state.mapping.is_none() && state.shares.is_empty() && state.closures == 0;
+        let unused = state.mapping.is_none() && state.shares.is_empty() && state.keepers == 0;
         let region = state.size.take_if(|_| unused).map(|size| {
             self.ledger.live_buffers -= 1;
             self.ledger.live_bytes -= size;

@@ -5,6 +5,6 @@ mod lane;
 mod mapping;
 mod shares;
 
-pub(super) use entry::{Access, BufferEntry, HostJob, Released, Use};
+pub(super) use entry::{Access, BufferEntry, HostJob, Released, Task, Use};
 pub(super) use lane::{LANES, LaneGuard, Lanes, LiveLane};
 pub(super) use mapping::{MapRequest, MappedBytes, Mapping};

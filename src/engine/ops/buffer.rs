@@ -7,12 +7,12 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::BRIEF;
 use super::create::Traits;
 use crate::engine::Engine;
-use crate::engine::buffers::{BufferEntry, LaneGuard, LiveLane, Released};
+use crate::engine::buffers::{BufferEntry, LaneGuard, LiveLane, Released, Task};
 use crate::engine::staging::Cursor;
 use crate::error::{Error, Outcome, Reason};
 use crate::plan::{Extent, Serial};
 use crate::util::{Counted, Recycle, Spare};
-use crate::validate::{self, Argument, MapState, Shape, Span};
+use crate::validate::{self, Argument, MapState, Shape, Span, Status};
 use crate::vulkan::{HostBytes, Live, Region};
 
 /// Allocations that a lane keeps for later buffers.
@@ -92,12 +92,15 @@ impl BufferInner {
         self.engine.lanes.lock_live(self.lane, &self.engine.gpu)
     }
 
-    /// Locks the lane once no other thread is copying any of `extent`.
+    /// Locks the lane once no other thread has a job on any of `extent`.
     pub(super) fn lock_for(&self, extent: Extent) -> Outcome<LiveLane<'_, LaneExtra>> {
         loop {
             let mut lane = self.lock_live()?;
             let Some(job) = lane.entry(self.slot).job_on(extent) else { return Ok(lane) };
             drop(lane);
+            if job.task == Task::Submit {
+                self.engine.check_queues_unlocked()?;
+            }
             job.wait();
         }
     }
@@ -159,12 +162,44 @@ impl BufferInner {
             return Ok(());
         }
         let pin = self.engine.gpu.pin()?;
-        let job = entry.begin_job(gaps.iter().fold(extent, |hull, &gap| hull.hull(gap)));
+        let job =
+            entry.begin_job(gaps.iter().fold(extent, |hull, &gap| hull.hull(gap)), Task::Copy);
         drop(lane);
         run(pin.live());
         drop(pin);
         self.change(|entry| entry.end_job(job));
         Ok(())
+    }
+}
+
+/// Keeps a buffer's memory and Vulkan handle valid, even if the buffer is destroyed.
+pub(super) struct Kept(Buffer);
+
+impl Kept {
+    /// It fails if the buffer's state breaks `rule`, which must refuse a destroyed buffer.
+    pub(super) fn new(buffer: &Buffer, rule: fn(Status) -> Outcome) -> Outcome<Self> {
+        let mut lane = buffer.lock_live()?;
+        let mut entry = lane.entry(buffer.slot);
+        rule(entry.status())?;
+        entry.keep();
+        Ok(Self(buffer.clone()))
+    }
+
+    pub(super) fn buffer(&self) -> &Buffer {
+        &self.0
+    }
+}
+
+impl Clone for Kept {
+    fn clone(&self) -> Self {
+        self.0.lock().entry(self.0.slot).keep();
+        Self(self.0.clone())
+    }
+}
+
+impl Drop for Kept {
+    fn drop(&mut self) {
+        self.0.change(|entry| entry.let_go());
     }
 }
 

@@ -1,4 +1,4 @@
-//! What an encoder or a read has collected, from its first command until the submit. Each command is
+//! What an encoder, a read or an uploader has collected, from its first command until the submit. Each command is
 //! validated and kept as plain data: the barriers and the zeroing are known only at the submit.
 
 use std::collections::HashMap;
@@ -6,9 +6,10 @@ use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::Arc;
 
 use super::Buffer;
+use super::buffer::Kept;
 use super::read::ListedRead;
-use crate::engine::Engine;
 use crate::engine::buffers::{Access, Use};
+use crate::engine::{Engine, Route};
 use crate::error::{Outcome, Reason, Refusal, shorten};
 use crate::plan::{Command, Extent, Marker, Serial, Transfer};
 use crate::stats::Stats;
@@ -42,6 +43,9 @@ pub(crate) struct Commands {
     /// What `record_raw` closures have recorded into.
     pub(super) raw_lists: Vec<CommandList>,
     pub(super) reads: Vec<ListedRead>,
+    /// An uploader's buffers, which were checked as they were added and are not checked again.
+    pub(super) kept: Vec<Kept>,
+    pub(super) route: Route,
     /// The submit that carries the commands; 0 until that is sealed.
     serial: Serial,
     pub(super) stats: Stats,
@@ -82,6 +86,8 @@ impl Commands {
             held: None,
             raw_lists: Vec::new(),
             reads: Vec::new(),
+            kept: Vec::new(),
+            route: Route::Main,
             serial: Serial::default(),
             stats: Stats::default(),
             engine: Arc::clone(engine),
@@ -167,6 +173,20 @@ impl Commands {
         self.stats.bytes_written += size;
         self.stats.bytes_staged += size;
         Ok(())
+    }
+
+    /// Adds a write that is not empty, from host memory that the caller keeps alive. Commands that have
+    /// such writes have no data of their own.
+    pub(super) fn write_from(&mut self, buffer: &Kept, write: Transfer) {
+        if self.kept.last().is_none_or(|last| last.buffer() != buffer.buffer()) {
+            self.kept.push(buffer.clone());
+        } else if let (Some(Command::Write(last)), Some(touch)) =
+            (self.list.last_mut(), self.touches.last_mut())
+            && last.absorb(write)
+        {
+            return touch.extent = last.destination;
+        }
+        self.overwrite(buffer.buffer(), write.destination, Command::Write(write));
     }
 
     pub(crate) fn push_group(&mut self, label: &str) {

@@ -6,7 +6,7 @@ use std::{fmt, ptr};
 use super::buffer::{BufferInner, LaneExtra};
 use super::{Buffer, Notice, Work};
 use crate::engine::Engine;
-use crate::engine::buffers::{Access, LaneGuard, MapRequest, MappedBytes, Mapping, Use};
+use crate::engine::buffers::{Access, LaneGuard, MapRequest, MappedBytes, Mapping, Task, Use};
 use crate::engine::queue::{Awaited, Ticket};
 use crate::error::{Outcome, Reason};
 use crate::plan::{Extent, Transfer};
@@ -104,7 +104,7 @@ impl BufferInner {
         }
 
         let pin = engine.gpu.pin()?;
-        let job = entry.begin_job(region);
+        let job = entry.begin_job(region, Task::Copy);
         drop(lane);
         let written = bytes.lock().write_back(&engine.copier, pin.live());
         drop(pin);

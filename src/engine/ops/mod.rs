@@ -15,6 +15,9 @@ mod reclaim;
 mod record_raw;
 mod share;
 mod submit;
+mod transfer;
+mod upload_memory;
+mod uploader;
 mod write;
 mod write_view;
 
@@ -28,6 +31,7 @@ pub(crate) use read::Readback;
 pub(crate) use record_raw::DeclaredUse;
 pub(crate) use share::{EngineUse, Share};
 pub(crate) use submit::Work;
+pub(crate) use uploader::{Uploader, UploaderSettings};
 pub(crate) use write_view::StagedBytes;
 
 pub(super) use buffer::LaneExtra;

@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
-use crate::engine::Engine;
 use crate::engine::queue::{Awaited, Progress, Ticket};
+use crate::engine::{Engine, Route};
 use crate::error::{Outcome, Reason};
 use crate::plan::Serial;
 use crate::vulkan::{LastUse, Milestone, Point};
@@ -14,19 +14,25 @@ use crate::vulkan::{LastUse, Milestone, Point};
 pub(crate) struct Notice {
     ticket: Arc<Ticket>,
     engine: Arc<Engine>,
+    /// The queue that the ticket's serial belongs to.
+    route: Route,
 }
 
 impl Notice {
     /// The ticket's serial, if it has one yet, is submitted.
     pub(super) fn new(engine: &Arc<Engine>, ticket: Arc<Ticket>) -> Self {
-        let notice = Self { ticket, engine: Arc::clone(engine) };
+        Self::on(engine, Route::Main, ticket)
+    }
+
+    fn on(engine: &Arc<Engine>, route: Route, ticket: Arc<Ticket>) -> Self {
+        let notice = Self { ticket, engine: Arc::clone(engine), route };
         notice.progress().enqueue(&notice.ticket);
         notice
     }
 
     /// Completes with the submit `serial`, which has been made.
-    pub(super) fn of_submit(engine: &Arc<Engine>, serial: Serial) -> Self {
-        Self::new(engine, Ticket::new(Awaited::Work, LastUse::at(serial)))
+    pub(super) fn of_submit(engine: &Arc<Engine>, route: Route, serial: Serial) -> Self {
+        Self::on(engine, route, Ticket::new(Awaited::Work, LastUse::at(serial)))
     }
 
     /// Completes when the device is lost or destroyed.
@@ -36,7 +42,7 @@ impl Notice {
 
     /// Another notice of the same submit.
     pub(crate) fn again(&self) -> Self {
-        Self::of_submit(&self.engine, Serial::from_value(self.point().1))
+        Self::of_submit(&self.engine, self.route, Serial::from_value(self.point().1))
     }
 
     pub(crate) fn engine(&self) -> &Engine {
@@ -44,7 +50,7 @@ impl Notice {
     }
 
     fn progress(&self) -> &Arc<Progress> {
-        self.engine.queue.progress()
+        self.engine.queue_of(self.route).progress()
     }
 
     /// The timeline semaphore and the value of a submit.

@@ -1,10 +1,11 @@
-//! How far the host may run ahead of the main queue. All of it must run under no lock.
+//! How far the host may run ahead of the queues. All of it must run under no lock.
 
 use std::collections::VecDeque;
 use std::time::Duration;
 
 use super::Work;
 use crate::engine::Engine;
+use crate::engine::queue::Queue;
 use crate::error::{Outcome, Refusal};
 use crate::plan::Serial;
 use crate::util::ThreadKey;
@@ -86,7 +87,7 @@ impl Engine {
                 self.wait(&overdue)?;
             }
         } else {
-            self.queue.progress().refresh();
+            self.queues().for_each(|queue| queue.progress().refresh());
             let overdue = submitted.before(MAX_IN_FLIGHT - 1);
             if overdue > self.queue.progress().reusable() {
                 self.stall(overdue)?;
@@ -94,6 +95,12 @@ impl Engine {
             self.reclaim();
         }
         Ok(())
+    }
+
+    /// As [`limit_in_flight`](Self::limit_in_flight), for the transfer queue.
+    pub(super) fn limit_transfers(&self, transfer: &Queue) -> Outcome {
+        let lag = if self.settings.deterministic { DETERMINISTIC_LAG } else { MAX_IN_FLIGHT - 1 };
+        transfer.outwait(transfer.progress().submitted().before(lag)).map(|()| self.catch_up())
     }
 
     /// A write that may not wait has found no room. In deterministic mode, a program that does nothing but

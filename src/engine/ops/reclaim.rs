@@ -31,7 +31,7 @@ impl Engine {
 
     /// Asks how far the GPU has got. Unless it is a loss, a failure only means no news.
     pub(super) fn refresh(&self) {
-        self.queue.progress().refresh();
+        self.queues().for_each(|queue| queue.progress().refresh());
         let _ = self.gpu.milestones.refresh(&self.gpu);
     }
 
@@ -43,6 +43,7 @@ impl Engine {
 
     /// Frees what the GPU is known to have finished with.
     pub(super) fn reclaim(&self) {
+        self.transfer.iter().for_each(|transfer| _ = transfer.reclaim());
         let reached = self.queue.reclaim();
         self.staging.reclaim(reached);
         self.store.reclaim(reached);
@@ -52,7 +53,9 @@ impl Engine {
     pub(crate) fn trim(&self) {
         drop(self.staging.trim());
         self.store.trim();
-        self.gpu.pin().iter().for_each(|pin| self.queue.trim(pin.live()));
+        if let Ok(pin) = self.gpu.pin() {
+            self.queues().for_each(|queue| queue.trim(pin.live()));
+        }
         *self.spare_lists.lock() = Default::default();
         for mut lane in self.lanes.each() {
             lane.trim();
@@ -114,11 +117,14 @@ impl Engine {
 
     /// Waits for a use whose serial is submitted, and frees what that allows.
     pub(super) fn wait(&self, last_use: &LastUse) -> Outcome {
-        let progress = self.queue.progress();
-        progress.wait(last_use.serial, Duration::MAX, || false)?;
-        progress.observe(last_use.serial);
+        self.queue.outwait(last_use.serial)?;
         for milestone in &last_use.milestones {
-            progress.wait_for(milestone, Duration::MAX, || false)?;
+            for queue in self.queues() {
+                queue
+                    .serial_at(milestone.point())
+                    .map_or(Ok(()), |serial| queue.outwait(serial))?;
+            }
+            self.queue.progress().wait_for(milestone, Duration::MAX, || false)?;
             milestone.observe();
         }
         self.reclaim();

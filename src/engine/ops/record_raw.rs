@@ -2,6 +2,7 @@
 
 use ash::vk::{self, Handle};
 
+use super::buffer::Kept;
 use super::commands::blame;
 use super::{Buffer, Commands};
 use crate::engine::buffers::{Access, Use};
@@ -38,8 +39,10 @@ impl Commands {
 
         self.make_room(2 * uses.len())?;
         let hold = self.engine.gpu.hold(Reason::StillRecording.into())?;
-        let handles = ValidHandles::of(uses.iter().map(|(used, _)| used.buffer))?;
-        let list = self.engine.queue.begin_list(self.shown_groups(), hold.live())?;
+        let keep = |buffer| Kept::new(buffer, validate::alive).map_err(blame(buffer));
+        let handles =
+            uses.iter().map(|(used, _)| keep(used.buffer)).collect::<Result<Vec<_>, _>>()?;
+        let list = self.engine.queue_of(self.route).begin_list(self.shown_groups(), hold.live())?;
         let value = record(&self.engine.gpu.device, list.handle());
         // SAFETY: the closure has left the list recording, and has closed what it opened.
         unsafe { list.end(self.shown_groups().len(), hold.live()) }?;
@@ -70,30 +73,5 @@ impl Commands {
         self.list.push(Command::Raw(Box::new(raw)));
         self.raw_lists.push(list);
         Ok(value)
-    }
-}
-
-/// Keeps some buffers' Vulkan handles valid while a closure records with them.
-struct ValidHandles<'a>(Vec<&'a Buffer>);
-
-impl<'a> ValidHandles<'a> {
-    fn of(buffers: impl Iterator<Item = &'a Buffer>) -> Result<Self, Refusal> {
-        let mut handles = Self(Vec::new());
-        for buffer in buffers {
-            let mut lane = buffer.lock_live().map_err(blame(buffer))?;
-            let mut entry = lane.entry(buffer.slot);
-            if entry.status().destroyed {
-                return Err(blame(buffer)(Reason::BufferDestroyed));
-            }
-            entry.begin_closure();
-            handles.0.push(buffer);
-        }
-        Ok(handles)
-    }
-}
-
-impl Drop for ValidHandles<'_> {
-    fn drop(&mut self) {
-        self.0.iter().for_each(|buffer| buffer.change(|entry| entry.end_closure()));
     }
 }

@@ -7,7 +7,7 @@ use super::Buffer;
 use crate::engine::Engine;
 use crate::engine::buffers::Access;
 use crate::error::Outcome;
-use crate::plan::{Neighbours, Serial, Stages};
+use crate::plan::{Neighbours, Stages};
 use crate::validate::{self, Request};
 use crate::vulkan::{LastUse, Milestone, Point};
 
@@ -44,6 +44,13 @@ impl Share {
             }
         }
         entry.zero_for(Access::Read, region, drop);
+        let is_upload = |milestone: &Milestone| {
+            buffer.engine.transfer.iter().any(|queue| queue.serial_at(milestone.point()).is_some())
+                && !milestone.has_passed()
+        };
+        if !entry.is_shared() && entry.busy_until().milestones.iter().any(is_upload) {
+            entry.hand_over(region);
+        }
         entry.begin_share(engine, buffer.engine.queue.progress().reusable());
         Ok(Self { buffer: buffer.clone(), engine: Some(engine) })
     }
@@ -66,7 +73,7 @@ impl Share {
         let Some(last_use) = (unsafe { buffer.engine.last_use_at(point) }) else { return };
         let Some(engine) = self.engine.take() else { return };
         let claim = last_use.milestones.first().cloned();
-        let claim = claim.or_else(|| buffer.engine.unfinished(last_use.serial));
+        let claim = claim.or_else(|| buffer.engine.queue.milestone(last_use.serial));
         buffer.change(|entry| {
             claim.inspect(|claim| buffer.engine.queue.claims().add([region], claim));
             entry.end_share(engine, Some(&last_use))
@@ -90,21 +97,21 @@ impl Engine {
     ///
     /// The semaphore is a timeline semaphore of this device. It lives until it has reached the value
     /// and a later submit has begun, or until the device is destroyed.
-    pub(super) unsafe fn last_use_at(&self, point @ (semaphore, value): Point) -> Option<LastUse> {
-        let (progress, value) = (self.queue.progress(), Serial::from_value(value));
+    pub(super) unsafe fn last_use_at(&self, point: Point) -> Option<LastUse> {
+        let progress = self.queue.progress();
         self.gpu.check().ok()?;
-        if semaphore == progress.timeline().semaphore() {
-            return (value <= progress.submitted()).then(|| LastUse::at(value));
+        if let Some(serial) = self.queue.serial_at(point) {
+            return (serial <= progress.submitted()).then(|| LastUse::at(serial));
+        }
+        if let Some(transfer) = &self.transfer
+            && let Some(serial) = transfer.serial_at(point)
+        {
+            return (serial <= transfer.progress().submitted())
+                .then(|| LastUse::after(transfer.milestone(serial)));
         }
         let named_at = self.settings.deterministic.then(|| progress.submitted());
         // SAFETY: every submit begins by refreshing the milestones.
         let milestone = unsafe { self.gpu.milestones.engines(point, named_at) };
-        Some(LastUse { milestones: vec![milestone], ..LastUse::default() })
-    }
-
-    /// A submit of the main queue as a milestone, unless it has finished.
-    fn unfinished(&self, serial: Serial) -> Option<Milestone> {
-        let progress = self.queue.progress();
-        (serial > progress.reusable()).then(|| self.gpu.milestones.own(progress.timeline(), serial))
+        Some(LastUse::after([milestone]))
     }
 }

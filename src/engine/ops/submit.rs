@@ -6,9 +6,9 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::commands::blame;
 use super::{Commands, LaneExtra, Notice};
-use crate::engine::Engine;
 use crate::engine::buffers::{HostJob, LANES, LaneGuard};
 use crate::engine::queue::{Sealed, Turn};
+use crate::engine::{Engine, Route};
 use crate::error::{Outcome, Reason, Refusal};
 use crate::plan::{Home, Serial};
 use crate::validate;
@@ -103,7 +103,7 @@ impl Engine {
         let serial = self.submit(work)?;
         self.pace.lock().note_submitter(serial);
         self.notify();
-        Ok(Notice::of_submit(self, serial))
+        Ok(Notice::of_submit(self, Route::Main, serial))
     }
 
     /// Returns the last serial submitted. Must run under no lock.
@@ -133,12 +133,20 @@ impl Engine {
         }
     }
 
+    /// Makes sure that `serial` has been submitted. Unlike [`submit`](Self::submit) it waits for no GPU
+    /// work and frees nothing, so the caller may have jobs that other threads wait for.
+    pub(super) fn submit_at_once(&self, serial: Serial) -> Outcome {
+        while self.queue.progress().submitted() < serial {
+            self.gpu.milestones.refresh(&self.gpu)?;
+            self.attempt(&mut Work::through(serial), false)?;
+        }
+        Ok(())
+    }
+
     /// The part that may wait, and so holds no lock.
     fn prepare(&self, work: &mut Work<'_>, submitted: Serial) -> Outcome {
         self.gpu.check()?;
-        if self.queue.is_locked_here() {
-            return Err(Reason::QueueLockHeld);
-        }
+        self.check_queues_unlocked()?;
         // Once a flush has finished, the engine may destroy the semaphores that were reached before it.
         self.gpu.milestones.refresh(&self.gpu)?;
         self.limit_in_flight(submitted)?;
@@ -170,7 +178,7 @@ impl Engine {
         work.commands.iter_mut().for_each(|commands| commands.use_until(serial));
         let mut signals = work.signals.cloned().unwrap_or_default();
         let touches = work.commands.iter().flat_map(|commands| &commands.touches);
-        let extents = sealed.batch().destinations().chain(touches.map(|touch| touch.extent));
+        let extents = sealed.batch().extents().chain(touches.map(|touch| touch.extent));
         signals.waits.extend(self.queue.claims().waits(extents));
         let _span = tracing::debug_span!("submit", serial = serial.value(), writes).entered();
         let mut missing_table = None;
@@ -237,7 +245,9 @@ fn check_buffers(all: &[Commands], lanes: &mut Lanes<'_>) -> Result<Option<HostJ
         let mut any_jobs = false;
         for (buffer, _) in &commands.buffers {
             let entry = lanes[buffer.lane].entry(buffer.slot);
-            validate::available(entry.status()).map_err(blame(buffer))?;
+            if commands.kept.is_empty() {
+                validate::available(entry.status()).map_err(blame(buffer))?;
+            }
             any_jobs |= entry.has_jobs();
         }
         for touch in commands.touches.iter().filter(|_| any_jobs) {

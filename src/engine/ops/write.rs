@@ -106,7 +106,7 @@ impl BufferInner {
             if rest.is_empty() {
                 return Ok(());
             }
-            if path == Path::Direct || fits && engine.queue.is_locked_here() {
+            if path == Path::Direct || fits && engine.check_queues_unlocked().is_err() {
                 continue;
             }
             match engine.submit_piece(Work::pending_writes()).map_err(Reason::from) {

@@ -3,6 +3,8 @@
 use std::fmt;
 
 use super::Buffer;
+use super::buffer::Kept;
+use super::uploader::Inbox;
 use crate::engine::buffers::{Access, MappedBytes};
 use crate::error::{Outcome, Reason, Refusal};
 use crate::plan::Transfer;
@@ -16,6 +18,8 @@ pub(crate) struct StagedBytes {
     span: Span,
     hold: Hold,
     buffer: Buffer,
+    /// The batch that the write joins, if that is an uploader's.
+    inbox: Option<Inbox>,
 }
 
 // SAFETY: it stands for a `Box<[u8]>`, which is both `Send` and `Sync`.
@@ -25,7 +29,11 @@ unsafe impl Sync for StagedBytes {}
 
 impl StagedBytes {
     /// Zeros, for a write to `span`. The commit checks the buffer's state again.
-    pub(crate) fn new(buffer: &Buffer, span: Span) -> Outcome<Self> {
+    pub(crate) fn for_queue(buffer: &Buffer, span: Span) -> Outcome<Self> {
+        Self::new(buffer, span, None)
+    }
+
+    pub(super) fn new(buffer: &Buffer, span: Span, inbox: Option<Inbox>) -> Outcome<Self> {
         let engine = &buffer.engine;
         validate::available(buffer.lock_live()?.entry(buffer.slot).status())?;
         engine.flush_garbage()?;
@@ -34,7 +42,7 @@ impl StagedBytes {
         let refusal = Refusal::of(buffer.label(), Reason::StillWriting { what: "a WriteView" });
         let hold = engine.gpu.hold(refusal)?;
         let start = bytes.show_zeros(&engine.held, hold.live())?;
-        Ok(Self { start, bytes, span, hold, buffer: buffer.clone() })
+        Ok(Self { start, bytes, span, hold, buffer: buffer.clone(), inbox })
     }
 
     pub(crate) fn buffer(&self) -> &Buffer {
@@ -52,7 +60,7 @@ impl StagedBytes {
     }
 
     /// Makes the bytes available to the device, and gives the write that takes them to the buffer.
-    pub(super) fn into_write(mut self) -> Outcome<(Buffer, Transfer, Lease)> {
+    fn into_write(mut self) -> Outcome<(Buffer, Transfer, Lease)> {
         self.bytes.write_back(&self.buffer.engine.copier, self.hold.live())?;
         let lease = self.bytes.take_upload().expect("the bytes are an upload");
         let write =
@@ -60,9 +68,17 @@ impl StagedBytes {
         Ok((self.buffer.clone(), write, lease))
     }
 
-    /// Gives the write its place among the queue's.
-    pub(crate) fn commit(self) -> Outcome {
+    /// Gives the write its place among its uploader's, or else among the queue's.
+    pub(crate) fn commit(mut self) -> Outcome {
+        let inbox = self.inbox.take();
         let (buffer, write, mut lease) = self.into_write()?;
+        if let Some(inbox) = inbox {
+            let kept = Kept::new(&buffer, validate::available)?;
+            if let Some(views) = &mut *inbox.lock() {
+                views.push((kept, write, lease));
+                return Ok(());
+            }
+        }
         let mut lane = buffer.lock_available(write.destination)?;
         let sealed = lane.sealed();
         let mut entry = lane.entry(buffer.slot);

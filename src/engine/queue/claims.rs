@@ -1,6 +1,8 @@
 //! Bytes that are in use elsewhere until some milestone: by an upload on the transfer queue, or by
 //! the engine after `release_after`. A submit that touches them waits for that semaphore, and one that
 //! does not goes ahead.
+//!
+//! A dispatch binds more bytes than it touches, so it must not run beside an upload to any of them.
 
 use std::collections::HashMap;
 use std::sync::atomic::AtomicBool;
@@ -9,7 +11,7 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 use ash::vk;
 use rangemap::RangeMap;
 
-use crate::plan::Extent;
+use crate::plan::{Extent, Serial, block_of};
 use crate::util::Mutex;
 use crate::vulkan::{Milestone, MilestoneQueue, Point};
 
@@ -26,11 +28,21 @@ struct State {
     latest: HashMap<vk::Semaphore, RangeMap<u64, Milestone>>,
     /// The claims as they were made, for forgetting them.
     expiring: MilestoneQueue<Extent>,
+    /// By block number.
+    bindings: HashMap<usize, Bindings>,
+}
+
+#[derive(Default)]
+struct Bindings {
+    /// The last submit with a dispatch that binds part of the block.
+    last: Serial,
+    /// Uploads to the block that are being submitted, and have no claim yet.
+    announced: usize,
 }
 
 impl Claims {
     pub(crate) fn add(&self, extents: impl IntoIterator<Item = Extent>, milestone: &Milestone) {
-        let State { latest, expiring } = &mut *self.state.lock();
+        let State { latest, expiring, .. } = &mut *self.state.lock();
         for extent in extents.into_iter().filter(|extent| !extent.is_empty()) {
             let (map, range) = (latest.entry(milestone.point().0).or_default(), extent.range());
             let later = map.overlapping(&range).filter(|(_, other)| !milestone.implies(other));
@@ -48,7 +60,7 @@ impl Claims {
         if !self.any.load(Acquire) {
             return;
         }
-        let State { latest, expiring } = &mut *self.state.lock();
+        let State { latest, expiring, .. } = &mut *self.state.lock();
         for (milestone, extent) in expiring.drain(Milestone::has_passed) {
             let Some(map) = latest.get_mut(&milestone.point().0) else { continue };
             let passed = map.overlapping(extent.range()).filter(|(_, other)| other.has_passed());
@@ -60,9 +72,30 @@ impl Claims {
         self.any.store(!expiring.is_empty(), Release);
     }
 
-    pub(super) fn overlap(&self, extent: Extent) -> bool {
-        self.any.load(Acquire)
-            && self.state.lock().latest.values().any(|map| map.overlaps(&extent.range()))
+    /// Notes that a dispatch of the submit `serial` binds `extent`, unless that is in use elsewhere.
+    pub(super) fn bind(&self, extent: Extent, serial: Serial) -> bool {
+        let State { latest, bindings, .. } = &mut *self.state.lock();
+        let block = bindings.entry(block_of(extent.start)).or_default();
+        let free =
+            block.announced == 0 && !latest.values().any(|map| map.overlaps(&extent.range()));
+        if free {
+            block.last = serial;
+        }
+        free
+    }
+
+    /// Keeps dispatches off the block of `extent` until [`withdraw`](Self::withdraw), and returns the
+    /// last submit that has one there.
+    pub(crate) fn announce(&self, extent: Extent) -> Serial {
+        let bindings = &mut self.state.lock().bindings;
+        let block = bindings.entry(block_of(extent.start)).or_default();
+        block.announced += 1;
+        block.last
+    }
+
+    pub(crate) fn withdraw(&self, extent: Extent) {
+        let bindings = &mut self.state.lock().bindings;
+        bindings.entry(block_of(extent.start)).and_modify(|block| block.announced -= 1);
     }
 
     /// What a submit that touches `extents` must wait for.

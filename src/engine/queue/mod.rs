@@ -16,7 +16,9 @@ pub(super) use ticket::{Awaited, Ticket};
 use crate::error::{ErrorKind, Outcome};
 use crate::plan::{Planner, Serial, Tuning};
 use crate::util::Mutex;
-use crate::vulkan::{CommandList, CommandPools, Encoder, Gpu, Live, RawQueue, Store, Timeline};
+use crate::vulkan::{
+    CommandList, CommandPools, Encoder, Gpu, Live, Milestone, Point, RawQueue, Store, Timeline,
+};
 use claims::Claims;
 use submitter::Submitter;
 
@@ -43,20 +45,38 @@ impl Queue {
             // SAFETY: nothing has used the semaphore.
             .inspect_err(|_| unsafe { timeline.destroy(gpu) })?;
         let claims = Arc::<Claims>::default();
-        let claimed = Arc::clone(&claims);
-        let planner = Planner::new(tuning, move |extent| claimed.overlap(extent));
+        let progress = Arc::new(Progress::new(Arc::clone(gpu), timeline, deterministic));
+        let (claimed, planned) = (Arc::clone(&claims), Arc::clone(&progress));
+        let planner =
+            Planner::new(tuning, move |extent| claimed.bind(extent, planned.submitted().next()));
         Ok(Self {
             claims,
             raw,
             pools,
             submitter: Mutex::new(Submitter::new(encoder, planner)),
-            progress: Arc::new(Progress::new(Arc::clone(gpu), timeline, deterministic)),
+            progress,
         })
     }
 
     #[inline]
     pub(super) fn progress(&self) -> &Arc<Progress> {
         &self.progress
+    }
+
+    pub(super) fn family(&self) -> u32 {
+        self.raw.family
+    }
+
+    /// A submit of this queue as a milestone, unless it has finished.
+    pub(super) fn milestone(&self, serial: Serial) -> Option<Milestone> {
+        let Progress { gpu, .. } = &*self.progress;
+        (serial > self.progress.reusable())
+            .then(|| gpu.milestones.own(self.progress.timeline(), serial))
+    }
+
+    /// The serial at `point`, if that is on this queue's timeline.
+    pub(super) fn serial_at(&self, (semaphore, value): Point) -> Option<Serial> {
+        (semaphore == self.progress.timeline().semaphore()).then(|| Serial::from_value(value))
     }
 
     pub(super) fn claims(&self) -> &Claims {
@@ -76,6 +96,11 @@ impl Queue {
     /// A command buffer for this queue that has begun, inside the debug groups `groups`.
     pub(super) fn begin_list(&self, groups: &[Arc<str>], live: Live<'_>) -> Outcome<CommandList> {
         self.pools.begin(groups, live)
+    }
+
+    /// Blocks until `serial`, which is submitted, has finished and counts as finished.
+    pub(super) fn outwait(&self, serial: Serial) -> Outcome {
+        self.progress.wait(serial, Duration::MAX, || false).map(|()| self.progress.observe(serial))
     }
 
     /// Lets go of what the GPU has finished with, and returns how far it has got.
@@ -115,7 +140,7 @@ impl Queue {
     ///
     /// # Safety
     ///
-    /// The device is closed, and [`finish`](Self::finish) has succeeded.
+    /// Nothing uses the queue any more, and nothing that was submitted can be running.
     pub(super) unsafe fn close(&self, gpu: &Gpu) {
         if let Some(encoder) = self.submitter.lock().take_encoder() {
             // SAFETY: by the contract above, and the encoder is taken only once.
