@@ -35,6 +35,7 @@ pub(crate) enum Scenario {
     #[serde(rename = "stream_256m")]
     Stream256m,
     StreamStaged,
+    StreamUploader,
 }
 
 impl Scenario {

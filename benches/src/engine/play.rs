@@ -114,19 +114,25 @@ impl Stage {
         shrink: usize,
         turn: Duration,
     ) -> Result<Self> {
-        let (items, staged) = (scenario.items(), scenario == Scenario::StreamStaged);
-        let options = if staged { options.direct_writes(false) } else { options };
-        let device = Device::new(options)?;
-        let loader = |size| Loader::new(&device, size / shrink, ALIVE / shrink);
+        let device = Device::new(match scenario {
+            Scenario::StreamStaged => options.direct_writes(false),
+            Scenario::StreamUploader => options.direct_writes(false).transfer_queue(true),
+            _ => options,
+        })?;
+        let (items, has_pool) = (scenario.items(), scenario == Scenario::StreamUploader);
+        let new_loader = if has_pool { Loader::of_pool } else { Loader::of_buffers };
+        let loader = |size| new_loader(&device, size / shrink, ALIVE / shrink);
         let loader = scenario.asset_size().map(loader).transpose()?;
-        // SAFETY: there are no assets for the frames to read.
-        let mut renderer = unsafe { Renderer::new(&device, Data::new(vec![0; items]), None) }?;
+        let (assets, words) = loader.as_ref().and_then(|it| it.read_by_frames(items)).unzip();
+        let data = Data::new(words.unwrap_or(vec![0; items]));
+        // SAFETY: the loader keeps its pool shared for as long as the stage draws.
+        let mut renderer = unsafe { Renderer::new(&device, data, assets) }?;
 
         let target = scenario.frame_time();
-        let (feed, ring, setup): (Box<dyn Feed>, _, _) = if loader.is_some() {
+        let (feed, ring, setup): (Box<dyn Feed>, _, _) = if let Some(loader) = &loader {
             let mut feed = Writes::new(&device, &renderer, items)?;
             calibrate(&mut renderer, &mut feed, target, turn)?;
-            (Box::new(feed), None, None)
+            (Box::new(feed), None, loader.setup())
         } else {
             let (ring, location) = best_ring(scenario, &mut renderer, turn)?;
             let feed: Box<dyn Feed> = match scenario {

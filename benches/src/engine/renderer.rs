@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use ash::vk::{self, AccessFlags as Access, MemoryPropertyFlags, PipelineStageFlags as Stage};
-use vkbuf::{Device, RawBuffer, RawDevice, Submission};
+use vkbuf::{Device, RawDevice, Submission};
 
 use super::data::{DISPATCHES, Data, Item};
 use crate::compute::{Pipeline, barrier};
@@ -65,7 +65,7 @@ pub(super) struct Renderer {
     slots: Vec<Slot>,
     frames: usize,
     data: Data,
-    assets: Option<RawBuffer>,
+    assets: Option<vk::DescriptorBufferInfo>,
     state: Block,
     readback: Block,
 }
@@ -86,7 +86,7 @@ impl Renderer {
     pub(super) unsafe fn new(
         buffers: &Device,
         data: Data,
-        assets: Option<RawBuffer>,
+        assets: Option<vk::DescriptorBufferInfo>,
     ) -> Result<Self> {
         std::mem::forget(buffers.clone());
         let (device, raw) = (buffers.ash_device().clone(), buffers.raw());
@@ -136,7 +136,7 @@ impl Renderer {
     ///
     /// It is a valid storage binding.
     pub(super) unsafe fn bind(&self, data: vk::DescriptorBufferInfo) -> Result<vk::DescriptorSet> {
-        let assets = self.assets.map_or(data, |assets| assets.descriptor());
+        let assets = self.assets.unwrap_or(data);
         // SAFETY: the caller's contract, and that of `new`.
         unsafe { self.pipeline.bind([data, assets, self.state.descriptor()]) }
     }
