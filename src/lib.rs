@@ -43,9 +43,9 @@ pub use bytemuck;
 
 pub use api::{
     Arena, ArenaFrame, ArenaOptions, ArenaSlice, Buffer, BufferDescriptor, BufferOptions,
-    BufferUse, BufferView, BufferViewMut, CommandBuffer, CommandEncoder, Device, DeviceOptions,
-    ImportOptions, Limits, Pending, Queue, RawBuffer, RawRecorder, ReadBytes, ShareOptions,
-    SharedBuffer, Submission, SubmitOptions, Uploader, UploaderOptions, WriteView,
+    BufferUse, BufferView, BufferViewMut, BufferWriter, CommandBuffer, CommandEncoder, Device,
+    DeviceOptions, ImportOptions, Limits, Pending, Queue, RawBuffer, RawRecorder, ReadBytes,
+    ShareOptions, SharedBuffer, Submission, SubmitOptions, Uploader, UploaderOptions, WriteView,
 };
 pub use error::{Error, ErrorKind, LostReason, Reason, Result};
 pub use flags::{BufferUsages, Location, MapMode, MapState};

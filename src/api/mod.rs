@@ -14,6 +14,7 @@ mod shared;
 mod uploader;
 mod view;
 mod write_view;
+mod writer;
 
 pub use arena::{Arena, ArenaFrame, ArenaOptions, ArenaSlice};
 pub use buffer::{Buffer, RawBuffer};
@@ -28,3 +29,4 @@ pub use shared::{ShareOptions, SharedBuffer};
 pub use uploader::{Uploader, UploaderOptions};
 pub use view::{BufferView, BufferViewMut, ReadBytes};
 pub use write_view::WriteView;
+pub use writer::BufferWriter;

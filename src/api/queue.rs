@@ -7,8 +7,8 @@ use std::sync::Arc;
 use ash::vk;
 use bytemuck::NoUninit;
 
-use super::{Buffer, CommandBuffer, Pending, ReadBytes, Submission, WriteView};
-use crate::engine::{BufferInner, Engine, StagedBytes, Work};
+use super::{Buffer, BufferWriter, CommandBuffer, Pending, ReadBytes, Submission, WriteView};
+use crate::engine::{BufferInner, Engine, StagedBytes, Work, Writer};
 use crate::error::{Outcome, Reason, Result};
 use crate::util::out_of_line;
 use crate::validate::{self, Request, Span, Unit};
@@ -137,6 +137,35 @@ impl Queue {
             .and_then(|span| StagedBytes::for_queue(&buffer.0, span));
         let fail = |reason| self.engine.fail("write_buffer_with", buffer.0.label(), reason);
         bytes.map(|bytes| WriteView(Some(bytes))).map_err(fail)
+    }
+
+    /// Collects many writes to one buffer, at less cost for each than
+    /// [`write_buffer`](Self::write_buffer). The call may submit, to get memory back.
+    ///
+    /// ```
+    /// # use vkbuf::*;
+    /// # let device = Device::new(DeviceOptions::default())?;
+    /// # let usage = BufferUsages::COPY_SRC | BufferUsages::COPY_DST;
+    /// # let (queue, objects) = (device.queue(), device.create_buffer_init(None, usage, &[0u8; 64_000])?);
+    /// let mut writer = queue.writer(&objects)?;
+    /// for moved in (0..1000).step_by(3) {
+    ///     writer.write(moved * 64, &[7u8; 64])?;
+    /// }
+    /// writer.finish()?;
+    /// assert_eq!(*queue.read_buffer(&objects, 63..65)?.wait()?, [7, 0]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// - `Validation`: the buffer lacks `COPY_DST`, is mapped, has a map pending, is destroyed or is
+    ///   another device's.
+    /// - `OutOfMemory`.
+    pub fn writer(&self, buffer: &Buffer) -> Result<BufferWriter> {
+        let argument = buffer.0.argument(&self.engine);
+        let writer = self.engine.gpu().check().and_then(|()| Writer::new(&buffer.0, argument));
+        let fail = |reason| self.engine.fail("writer", buffer.0.label(), reason);
+        writer.map(|writer| BufferWriter(Some(writer))).map_err(fail)
     }
 
     /// Not generic, so that the whole hot path is compiled here as one function.

@@ -24,6 +24,7 @@ use ash::vk;
 pub(crate) use ops::{
     Arena, ArenaSettings, Buffer, BufferInner, BufferSettings, Commands, DeclaredUse, Description,
     EngineUse, Frame, Notice, Readback, Share, StagedBytes, Uploader, UploaderSettings, View, Work,
+    Writer,
 };
 pub(crate) use settings::Settings;
 

@@ -4,6 +4,13 @@ use std::sync::Arc;
 
 use super::{Extent, Neighbours, Stages, Transfer};
 
+/// The longest list of records that is kept for reuse. Each lane has its own, and each may have held all
+/// the records at some time.
+pub(crate) const KEPT_RECORDS: usize = 1 << 15;
+
+/// A shorter list is copied, so that its owner keeps the room that it has.
+const WORTH_SWAPPING: usize = 256;
+
 /// What the queue must do ahead of the next command buffer.
 #[derive(Debug, Default)]
 pub(crate) struct Batch {
@@ -32,10 +39,19 @@ impl Batch {
     /// Moves all of `later` to the end of this batch.
     pub(crate) fn append(&mut self, later: &mut Self) {
         self.zeros.extend_from_slice(&later.zeros);
-        self.writes.extend_from_slice(&later.writes);
+        self.take_writes(&mut later.writes);
         self.handed_over.append(&mut later.handed_over);
         self.neighbours |= later.neighbours;
         later.clear();
+    }
+
+    /// Moves `later` to the end of the writes. The first list that comes is taken whole, and not copied.
+    pub(crate) fn take_writes(&mut self, later: &mut Vec<Transfer>) {
+        if self.writes.is_empty() && later.len() >= WORTH_SWAPPING {
+            std::mem::swap(&mut self.writes, later);
+        } else {
+            self.writes.append(later);
+        }
     }
 
     /// The bytes that it changes or hands over.
@@ -45,12 +61,10 @@ impl Batch {
     }
 
     pub(crate) fn clear(&mut self) {
-        // Each lane has a batch, and each may have held all the records at some time.
-        const KEPT: usize = 1 << 15;
         self.zeros.clear();
-        self.zeros.shrink_to(KEPT);
+        self.zeros.shrink_to(KEPT_RECORDS);
         self.writes.clear();
-        self.writes.shrink_to(KEPT);
+        self.writes.shrink_to(KEPT_RECORDS);
         self.handed_over.clear();
         (self.neighbours, self.bystanders) = Default::default();
     }

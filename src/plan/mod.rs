@@ -27,7 +27,7 @@ mod writes;
 mod tests;
 
 pub(crate) use barrier::{Barrier, Neighbours, Stages};
-pub(crate) use batch::{Batch, Command, Marker, RawCommands};
+pub(crate) use batch::{Batch, Command, KEPT_RECORDS, Marker, RawCommands};
 pub(crate) use chunks::{Chunks, Cut, KEPT_SUBMITS, Kind};
 pub(crate) use extent::{ALIGNMENT, Extent, MAX_BLOCK_SIZE, Transfer, block_of, offset_of};
 pub(crate) use free_ranges::FreeRanges;

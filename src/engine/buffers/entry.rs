@@ -268,6 +268,13 @@ impl<'a> BufferEntry<'a> {
         self.note_use(Use::Ordinary)
     }
 
+    /// As [`stage`](Self::stage) for each of `writes`, which it empties. `bytes` is their total length.
+    pub(crate) fn stage_all(&mut self, writes: &mut Vec<Transfer>, bytes: u64) -> Serial {
+        self.ledger.stats.bytes_staged += bytes;
+        self.ledger.batch.take_writes(writes);
+        self.note_use(Use::Ordinary)
+    }
+
     pub(crate) fn has_gaps(&self) -> bool {
         !self.state.unzeroed.is_empty()
     }

@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::BRIEF;
@@ -10,7 +11,7 @@ use crate::engine::Engine;
 use crate::engine::buffers::{BufferEntry, LaneGuard, LiveLane, Released, Task};
 use crate::engine::staging::Cursor;
 use crate::error::{Error, Outcome, Reason};
-use crate::plan::{Extent, Serial};
+use crate::plan::{Extent, Serial, Transfer};
 use crate::util::{Counted, Recycle, Spare};
 use crate::validate::{self, Argument, MapState, Shape, Span, Status};
 use crate::vulkan::{HostBytes, Live, Region};
@@ -25,6 +26,8 @@ pub(crate) type Buffer = Counted<BufferInner>;
 pub(crate) struct LaneExtra {
     pub(super) cursor: Cursor,
     pub(super) spare_handles: Vec<Spare<BufferInner>>,
+    /// An empty list for the next writer. Growing one afresh costs page faults.
+    pub(super) spare_records: Vec<Transfer>,
 }
 
 pub(crate) struct BufferInner {
@@ -37,6 +40,8 @@ pub(crate) struct BufferInner {
     pub(super) region: Region,
     pub(super) label: Option<Arc<str>>,
     pub(super) traits: Traits,
+    /// How much its last writer wrote, as a hint for the next; 0 if it has had none.
+    pub(super) last_writer_bytes: AtomicU32,
 }
 
 impl BufferInner {

@@ -151,7 +151,16 @@ impl Engine {
         let (engine, label) = (Arc::clone(self), wanted.label.clone());
         Ok(Counted::new(
             spare,
-            BufferInner { engine, lane: index, slot, shape, region, label, traits },
+            BufferInner {
+                engine,
+                lane: index,
+                slot,
+                shape,
+                region,
+                label,
+                traits,
+                last_writer_bytes: 0.into(),
+            },
         ))
     }
 }

@@ -20,6 +20,7 @@ mod upload_memory;
 mod uploader;
 mod write;
 mod write_view;
+mod writer;
 
 pub(crate) use arena::{Arena, ArenaSettings, Frame};
 pub(crate) use buffer::{Buffer, BufferInner};
@@ -33,6 +34,7 @@ pub(crate) use share::{EngineUse, Share};
 pub(crate) use submit::Work;
 pub(crate) use uploader::{Uploader, UploaderSettings};
 pub(crate) use write_view::StagedBytes;
+pub(crate) use writer::Writer;
 
 pub(super) use buffer::LaneExtra;
 pub(super) use commands::Lists;

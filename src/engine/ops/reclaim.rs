@@ -60,6 +60,7 @@ impl Engine {
         for mut lane in self.lanes.each() {
             lane.trim();
             lane.extra().spare_handles = Vec::new();
+            lane.extra().spare_records = Vec::new();
         }
     }
 
