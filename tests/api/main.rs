@@ -12,5 +12,7 @@ mod paths;
 mod pending;
 mod read;
 mod submit;
+mod uploader;
 mod write;
 mod write_view;
+mod writer;

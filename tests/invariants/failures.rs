@@ -171,6 +171,28 @@ impl Run {
         })?;
         expect(3300, sample(9, 8));
 
+        // A writer, and an uploader that runs out of budget, and is dropped with a write unsent.
+        self.attempt(|| {
+            let mut writer = queue.writer(&large)?;
+            writer.write(3400, sample(10, 8))?;
+            writer.finish()
+        })?;
+        expect(3400, sample(10, 8));
+        let mut uploader =
+            self.attempt(|| device.create_uploader(UploaderOptions::new().budget(1024)))?;
+        self.attempt(|| uploader.write_buffer(&large, 40_000, sample(11, 1400)))?;
+        expect(40_000, sample(11, 1400));
+        self.attempt(|| {
+            let mut view = uploader.write_buffer_with(&large, 3500, 8)?;
+            view.copy_from_slice(sample(12, 8));
+            view.finish()
+        })?;
+        expect(3500, sample(12, 8));
+        // SAFETY: it records nothing.
+        self.attempt(|| unsafe { uploader.record_raw(sample(13, 12), 12, |_, _| ()) })?;
+        self.submit(|| uploader.flush())?;
+        self.attempt(|| uploader.write_buffer(&located, 0, &[1u32]))?;
+
         // Every way to read.
         let listed = self.await_result(|| {
             let mut encoder = device.create_command_encoder(None);
@@ -214,11 +236,12 @@ impl Run {
     }
 }
 
-/// By default on the one profile that makes every kind of call.
+/// By default on the one profile that makes every kind of call, with or without a transfer queue.
 fn fail_each_call(fault: Fault, by_drop: bool) {
     // On a GPU a wait spins at first, and then no two runs would make the same calls.
     let device_type = vk::PhysicalDeviceType::CPU;
-    let profile = Profile { device_type, ..Profile::from_env().unwrap_or(Profile::LOWEST_LIMITS) };
+    let usual = Profile { transfer_queue: !by_drop, ..Profile::LOWEST_LIMITS };
+    let profile = Profile { device_type, ..Profile::from_env().unwrap_or(usual) };
     let run = |skip| {
         let (_watchdog, sim) = (Watchdog::start(), Sim::new(profile));
         sim.inject(skip, fault);

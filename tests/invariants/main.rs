@@ -21,5 +21,6 @@ mod random;
 mod support;
 mod threads;
 mod two_queues;
+mod uploads;
 
 use common::sim;

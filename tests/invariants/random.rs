@@ -62,6 +62,7 @@ fn run(
     mut tally: Tally,
 ) -> Tally {
     let options = DeviceOptions::new()
+        .transfer_queue(true)
         .staging_budget(setup.staging_budget)
         .kept_memory(setup.kept_memory)
         .direct_writes(!setup.staged_only)

@@ -21,7 +21,7 @@ fn rounds() -> u64 {
 
 /// Threads wait for each other's staging.
 fn tight() -> DeviceOptions {
-    DeviceOptions::new().staging_budget(16 << 10)
+    DeviceOptions::new().transfer_queue(true).staging_budget(16 << 10)
 }
 
 /// What the threads of one test work on.
@@ -45,8 +45,10 @@ impl<'a> Crowd<'a> {
     fn work(&self, thread: u64, rounds: u64) -> Result<()> {
         let mut rng = Rng::with_seed(setting("VKBUF_TEST_SEED", 0) * THREADS + thread);
         let mut stripe = [0; STRIPE as usize];
+        let mut uploader = self.gpu.create_uploader(UploaderOptions::new().budget(1024))?;
         for _ in 0..rounds {
             self.steps.fetch_add(1, SeqCst);
+            self.batch_to_stripe(&mut rng, &mut uploader, thread * STRIPE, &mut stripe)?;
             self.use_stripe(&mut rng, thread * STRIPE, &mut stripe)?;
             self.use_own_buffers(&mut rng)?;
             if let Err(error) = self.use_victim(&mut rng) {
@@ -65,6 +67,31 @@ impl<'a> Crowd<'a> {
         if !self.gpu.sim.as_ref().is_some_and(|sim| sim.is_lost()) {
             assert_bytes(actual, expected);
         }
+    }
+
+    fn batch_to_stripe(
+        &self,
+        rng: &mut Rng,
+        uploader: &mut Uploader,
+        start: u64,
+        expected: &mut [u8],
+    ) -> Result<()> {
+        let at = rng.u64(..STRIPE) & !3;
+        let data = sample(rng.u64(..), rng.u64(..=STRIPE - at) & !3);
+        match rng.u8(..8) {
+            0 => {
+                uploader.write_buffer(&self.striped, start + at, data)?;
+                uploader.flush()?;
+            }
+            1 => {
+                let mut writer = self.gpu.queue.writer(&self.striped)?;
+                writer.write(start + at, data)?;
+                writer.finish()?;
+            }
+            _ => return Ok(()),
+        }
+        expected[at as usize..][..data.len()].copy_from_slice(data);
+        Ok(())
     }
 
     fn use_stripe(&self, rng: &mut Rng, start: u64, expected: &mut [u8]) -> Result<()> {

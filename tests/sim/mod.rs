@@ -151,7 +151,7 @@ impl Sim {
     /// The simulated device for vkbuf, which keeps it alive.
     pub fn raw(&self) -> RawDevice {
         let driver = self.shared().driver;
-        RawDevice::new(
+        let raw = RawDevice::new(
             entry::get_instance_proc_addr,
             driver.instance.handle(),
             driver.physical_device,
@@ -161,7 +161,11 @@ impl Sim {
             0,
         )
         .features(RawFeatures::all())
-        .owner(self.clone())
+        .owner(self.clone());
+        match self.transfer_queue() {
+            Some(queue) => raw.transfer_queue(queue, Family::Transfer as u32, Default::default()),
+            None => raw,
+        }
     }
 
     pub fn open(&self, options: DeviceOptions) -> vkbuf::Result<Device> {

@@ -30,6 +30,10 @@ pub(super) struct Frames {
 }
 
 impl Model<'_> {
+    pub(super) fn is_shared(&self, id: usize) -> bool {
+        self.guards.iter().any(|guard| guard.id == id)
+    }
+
     pub(super) fn share(&mut self) {
         let Some(Handle { id, buffer }) = self.own(Shadow::available) else { return };
         let (read, write) = (Access::TRANSFER_READ, Access::TRANSFER_WRITE);

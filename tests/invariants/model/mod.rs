@@ -6,6 +6,7 @@
 //! only if it succeeds.
 
 mod arguments;
+mod batches;
 mod buffers;
 mod encoders;
 mod frames;
@@ -29,7 +30,7 @@ const ENCODERS: usize = 3;
 type Action = fn(&mut Model<'_>);
 
 /// What a step can do, and how often.
-const ACTIONS: [(u32, Action); 29] = [
+const ACTIONS: [(u32, Action); 32] = [
     (50, |model| model.create()),
     (10, |model| model.destroy()),
     (10, |model| model.drop_buffer()),
@@ -54,6 +55,9 @@ const ACTIONS: [(u32, Action); 29] = [
     (10, |model| model.use_host_pointer()),
     (20, |model| model.begin_write_view()),
     (20, |model| model.end_write_view()),
+    (15, |model| model.use_writer()),
+    (20, |model| model.upload_at_once()),
+    (20, |model| model.upload_later()),
     (15, |model| model.flush()),
     (10, |model| model.await_submission()),
     (15, |model| model.housekeep()),
@@ -134,6 +138,7 @@ pub(crate) struct Model<'a> {
     submissions: Vec<Submission>,
     /// Each with its buffer, its offset and what it holds.
     write_views: Vec<(WriteView, usize, u64, Vec<u8>)>,
+    batches: batches::Batches,
     guards: Vec<frames::Guard>,
     frames: Option<frames::Frames>,
     /// The buffers that the engine has used since its last barrier.
@@ -168,6 +173,7 @@ impl<'a> Model<'a> {
             reads: Vec::new(),
             submissions: Vec::new(),
             write_views: Vec::new(),
+            batches: Default::default(),
             guards: Vec::new(),
             frames: None,
             engine_used: Vec::new(),
@@ -195,6 +201,7 @@ impl<'a> Model<'a> {
         while !self.write_views.is_empty() {
             self.end_write_view();
         }
+        self.end_batches();
         while !self.reads.is_empty() {
             self.collect_read();
         }

@@ -1,0 +1,122 @@
+//! What waits for what between the main queue and the transfer queue, with one of them held still.
+
+use vkbuf::*;
+
+use crate::common::*;
+use crate::sim::{Family, Profile, Sim};
+use crate::support::*;
+
+const SIZE: u64 = 256 << 10;
+
+fn open() -> (Gpu, Sim, Uploader) {
+    let (gpu, sim) = Gpu::simulated(Profile::TRANSFER_QUEUE, DeviceOptions::new());
+    assert_eq!(gpu.limits().transfer_queue_family, Some(Family::Transfer as u32));
+    let uploader = gpu.create_uploader(UploaderOptions::new()).unwrap();
+    (gpu, sim, uploader)
+}
+
+fn upload(uploader: &mut Uploader, buffer: &Buffer, offset: u64, data: &[u8]) -> Submission {
+    uploader.write_buffer(buffer, offset, data).unwrap();
+    uploader.flush().unwrap()
+}
+
+#[test]
+fn only_work_on_the_uploaded_bytes_waits_for_the_upload() {
+    let (gpu, sim, mut uploader) = open();
+    let pool = gpu.filled(RW, sample(1, SIZE));
+    let stall = sim.stall_queue(Family::Transfer);
+    let sent = upload(&mut uploader, &pool, 0, sample(2, 4096));
+
+    // These would take a dispatch, which binds the uploaded bytes too.
+    let cost = gpu.cost(|| {
+        (0..300).for_each(|at| gpu.queue.write_buffer(&pool, 4096 + at * 8, &[7u8; 4]).unwrap());
+    });
+    assert_eq!((cost.submits, cost.scatter_dispatches, cost.bytes_direct), (1, 0, 0));
+    assert_eq!(*gpu.queue.read_buffer(&pool, 4096..4100).unwrap().wait().unwrap(), [7; 4]);
+
+    let read = gpu.queue.read_buffer(&pool, ..4096).unwrap();
+    sim.catch_up();
+    assert!(!read.is_ready() && !sent.is_ready());
+    drop(stall);
+    assert_bytes(&read.wait().unwrap(), sample(2, 4096));
+}
+
+#[test]
+fn an_upload_follows_the_main_queues_work_on_its_bytes_and_needs_no_further_call() {
+    let (gpu, sim, mut uploader) = open();
+    let (pool, stall) = (gpu.buffer(SIZE, RW), sim.stall_queue(Family::Main));
+    let shared = pool.share().unwrap();
+    let sent = upload(&mut uploader, &pool, 4, sample(1, 8));
+    sim.catch_up();
+    assert_eq!(Family::BOTH.map(|family| sim.in_flight(family)), [1, 1]);
+    drop(stall);
+    sim.catch_up();
+    assert!(sent.is_ready());
+    assert_bytes(&gpu.read(shared.buffer())[..16], &[&[0; 4], sample(1, 8), &[0; 4]].concat());
+}
+
+#[test]
+fn an_upload_to_a_shared_pool_leaves_the_frames_writes_for_the_frames_submit() {
+    let (gpu, _, mut uploader) = open();
+    let pool = gpu.buffer(SIZE, RW);
+    let _shared = pool.share().unwrap();
+    let cost = gpu.cost(|| {
+        gpu.queue.write_buffer(&pool, 0, &[1u32]).unwrap();
+        let before = gpu.stats().submits;
+        upload(&mut uploader, &pool, 4096, sample(1, 4096)).wait().unwrap();
+        assert_eq!(gpu.stats().submits, before + 1);
+    });
+    assert_eq!(cost.submits, 2);
+}
+
+#[test]
+fn a_share_hands_the_engine_a_buffer_only_after_its_upload() {
+    let (gpu, sim, mut uploader) = open();
+    let (mesh, stall) = (gpu.buffer(SIZE, RW), sim.stall_queue(Family::Transfer));
+    upload(&mut uploader, &mesh, 0, sample(1, SIZE));
+    let (_shared, frame) = (mesh.share().unwrap(), gpu.queue.flush().unwrap());
+    sim.catch_up();
+    assert!(!frame.is_ready());
+    drop(stall);
+    frame.wait().unwrap();
+}
+
+#[test]
+fn a_dropped_buffer_keeps_its_memory_until_its_upload_has_finished() {
+    let (gpu, sim, mut uploader) = open();
+    let (mesh, stall) = (gpu.buffer(SIZE, RW), sim.stall_queue(Family::Transfer));
+    let sent = upload(&mut uploader, &mesh, 0, sample(1, SIZE));
+    drop(mesh);
+    gpu.finish();
+    gpu.trim();
+    assert_eq!(gpu.memory_report().pending_free_bytes, SIZE);
+    drop(stall);
+    sent.wait().unwrap();
+    gpu.poll().unwrap();
+    assert_eq!(gpu.memory_report().pending_free_bytes, 0);
+}
+
+#[test]
+fn a_frame_goes_on_while_an_upload_is_inside_the_driver() {
+    let (gpu, sim, mut uploader) = open();
+    let pool = gpu.filled(RW, sample(1, SIZE));
+    std::thread::scope(|scope| {
+        let pause = sim.pause("vkQueueSubmit");
+        scope.spawn(|| upload(&mut uploader, &pool, 4096, sample(2, 4096)));
+        pause.wait_until_entered();
+        gpu.queue.write_buffer(&pool, 0, &[7u8; 4]).unwrap();
+        assert_eq!(*gpu.queue.read_buffer(&pool, ..4).unwrap().wait().unwrap(), [7; 4]);
+        drop(pause);
+    });
+    assert_bytes(&gpu.read(&pool)[4096..8192], sample(2, 4096));
+}
+
+#[test]
+fn on_one_queue_an_upload_goes_in_pieces_of_four_mebibytes() {
+    let (gpu, _) = Gpu::simulated(Profile::NO_BAR, DeviceOptions::new().transfer_queue(true));
+    assert_eq!(gpu.limits().transfer_queue_family, None);
+    let (buffer, data) = (gpu.buffer(12 << 20, RW), sample(1, 1 << 20).repeat(12));
+    let mut uploader = gpu.create_uploader(UploaderOptions::new()).unwrap();
+    assert_eq!(gpu.cost(|| drop(upload(&mut uploader, &buffer, 0, &data))).submits, 3);
+    assert_bytes(&gpu.read(&buffer), &data);
+}
