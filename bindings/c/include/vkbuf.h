@@ -3,11 +3,13 @@
 //
 // Results    A call that can fail returns a VkbufStatus, and vkbuf_last_error() says why. Once the
 //            device is lost or destroyed, calls that use it give VKBUF_ERROR_DEVICE_LOST.
+//            Ignoring a VKBUF_MUST_CHECK result gives a warning, unless you define that as nothing.
 // Pointers   Null is VKBUF_ERROR_INVALID_ARGUMENT, except for labels, user data, arrays of length
 //            0, a release, and where a comment allows it. Any other pointer must be valid until the
 //            call returns. vkbuf keeps none but callbacks and their user data.
 // Handles    A call that gives a handle gives one reference, or null if it fails. Release handles
 //            in any order. Any thread may use any handle, but an encoder takes one call at a time.
+//            A handle with no retain function has one owner: two threads must not use it at once.
 // Structs    Zero a struct and set struct_size to its sizeof, whether vkbuf reads it or fills it.
 // Text       UTF-8, ending in NUL. Other bytes show as U+FFFD.
 // Callbacks  They take user data first, and must return: no exception and no longjmp.
@@ -19,9 +21,26 @@
 #include <stdint.h>
 #include <vulkan/vulkan_core.h>
 
+#ifndef VKBUF_MUST_CHECK
+#if defined(__cplusplus) && __cplusplus >= 201703L
+#define VKBUF_MUST_CHECK [[nodiscard]]
+#elif defined(__GNUC__)
+#define VKBUF_MUST_CHECK __attribute__((warn_unused_result))
+#else
+#define VKBUF_MUST_CHECK
+#endif
+#endif
+
 #define VKBUF_VERSION_MAJOR 0
 #define VKBUF_VERSION_MINOR 1
 #define VKBUF_VERSION_PATCH 0
+
+// Memory for data that lives one frame. The GPU reads it in place, and must not write it, so it
+// costs no lock, submit, barrier or copy. While it lives, vkbuf_device_destroy fails.
+typedef struct VkbufArena VkbufArena;
+
+// All that an arena has handed out for one frame.
+typedef struct VkbufArenaFrame VkbufArenaFrame;
 
 // Zero-initialised bytes on the device.
 typedef struct VkbufBuffer VkbufBuffer;
@@ -44,8 +63,20 @@ typedef struct VkbufQueue VkbufQueue;
 // Lets the engine's own commands use a buffer, and keeps its memory alive.
 typedef struct VkbufSharedBuffer VkbufSharedBuffer;
 
+// A batch of writes with its own staging, so that a loader thread never takes a frame's staging or
+// rides in a frame's submit. It uses the device's transfer queue if there is one. A write takes its
+// place in order when the batch is sent: by a flush, or by a call that finds the budget full.
+//
+// In a shared buffer, the engine's earlier use of the bytes must have finished when they are written.
+// It then leaves them alone until the flush has completed and it has called vkbuf_queue_flush or
+// vkbuf_queue_submit_raw, or else it waits on the flush's semaphore.
+typedef struct VkbufUploader VkbufUploader;
+
 // Keeps mapped bytes valid, even after the buffer or the device is destroyed.
 typedef struct VkbufView VkbufView;
+
+// A write whose bytes are produced in place. Until it is used up, vkbuf_device_destroy fails.
+typedef struct VkbufWriteView VkbufWriteView;
 
 // What a call returns. Errors are negative; a later version may add some.
 typedef int32_t VkbufStatus;
@@ -74,7 +105,22 @@ typedef struct VkbufDeviceOptions {
   VkbufSwitch deterministic;
   // A thread runs vkbuf_pending_on_ready's callbacks. On by default; see vkbuf_device_poll.
   VkbufSwitch completion_thread;
+  // The most VkDeviceMemory that vkbuf holds (VKBUF_MEMORY_BUDGET). 0: no cap.
+  VkDeviceSize memory_budget;
+  // How much freed memory is kept for reuse. 0: 256 MiB, so to keep none give 1.
+  VkDeviceSize kept_memory;
+  // Opens a second queue for uploaders, if the adapter has a family to spare. Off by default.
+  VkbufSwitch transfer_queue;
+  // It must be 0.
+  uint32_t reserved;
 } VkbufDeviceOptions;
+
+// How much a message matters. As a limit, each level includes those before it.
+typedef uint32_t VkbufLogLevel;
+
+// Runs on any thread, on several at once, and perhaps under vkbuf's locks, so it must not call
+// vkbuf. `message` lasts until it returns.
+typedef void (*VkbufLogCallback)(void *user_data, VkbufLogLevel level, const char *message);
 
 // Describes a physical device.
 typedef struct VkbufAdapterInfo {
@@ -99,7 +145,16 @@ typedef struct VkbufLimits {
   // A buffer that is mapped at creation must be within this too.
   VkDeviceSize max_mapped_at_creation;
   VkDeviceSize staging_budget;
+  // Whether uploaders have a queue to themselves. If not, the next field is 0.
+  VkBool32 has_transfer_queue;
+  uint32_t transfer_queue_family;
 } VkbufLimits;
+
+// Whether a device has stopped working, and why.
+typedef uint32_t VkbufLostReason;
+
+// Runs on the calling thread, inside the call. `message` lasts until it returns.
+typedef void (*VkbufMessageCallback)(void *user_data, const char *message);
 
 // Where a device's memory is.
 typedef struct VkbufMemoryReport {
@@ -114,17 +169,36 @@ typedef struct VkbufMemoryReport {
   // Staging blocks, busy or idle.
   VkDeviceSize staging_bytes;
   VkDeviceSize peak_staging_bytes;
-  // Copies behind mappings, read results, and data in encoders that are not yet submitted.
+  // Arenas, write views, copies behind mappings, read results, and data in encoders that are not
+  // yet submitted.
   VkDeviceSize held_bytes;
   // Memory that will be freed once the GPU has finished with it.
   VkDeviceSize pending_free_bytes;
+  // The part of allocated_bytes that is kept for reuse, or reserved and not in use.
+  VkDeviceSize kept_bytes;
 } VkbufMemoryReport;
 
-// Whether a device has stopped working, and why.
-typedef uint32_t VkbufLostReason;
+// One of the device's memory heaps.
+typedef struct VkbufHeap {
+  size_t struct_size;
+  VkDeviceSize size;
+  // The VkDeviceMemory that vkbuf holds in it.
+  VkDeviceSize allocated_bytes;
+  // Whether it is the GPU's own memory.
+  VkBool32 device_local;
+  // Whether the driver has VK_EXT_memory_budget. Without it, the next two fields are 0.
+  VkBool32 has_driver_budget;
+  // How much the driver lets this process use now.
+  VkDeviceSize driver_budget;
+  // How much the whole process uses.
+  VkDeviceSize driver_usage;
+} VkbufHeap;
 
-// Runs on the calling thread, inside the call. `message` lasts until it returns.
-typedef void (*VkbufMessageCallback)(void *user_data, const char *message);
+// Runs on the calling thread, inside the call. `heap` lasts until it returns.
+typedef void (*VkbufHeapCallback)(void *user_data, const struct VkbufHeap *heap);
+
+// The kind of memory that a buffer or an arena is in.
+typedef uint32_t VkbufLocation;
 
 // What a buffer may be used for: the bits of WebGPU's GPUBufferUsage.
 typedef uint32_t VkbufBufferUsages;
@@ -143,6 +217,12 @@ typedef struct VkbufBufferDescriptor {
   VkBufferUsageFlags extra_usage;
   // Gives the buffer a VkBuffer of its own, in which its offset is 0.
   VkBool32 dedicated;
+  // At HOST or DEVICE_MAPPED the buffer is zeroed at once, and has a host pointer while shared.
+  VkbufLocation location;
+  uint32_t other_queue_family_count;
+  // The family of every other queue that uses this buffer, even if it is vkbuf's own family. It
+  // implies `dedicated`.
+  const uint32_t *other_queue_families;
 } VkbufBufferDescriptor;
 
 // Whether the host or the queue has a buffer.
@@ -156,7 +236,27 @@ typedef struct VkbufBufferInfo {
   VkDeviceSize size;
   VkbufBufferUsages usage;
   VkbufMapState map_state;
+  // Where its memory is, in the order of vkbuf_device_list_heaps, unless it is imported.
+  uint32_t heap;
+  VkBool32 imported;
 } VkbufBufferInfo;
+
+// The field or the function that takes one says on which thread it runs.
+typedef void (*VkbufCallback)(void *user_data);
+
+// The engine's own VkBuffer, from VMA, a host pointer or another process.
+typedef struct VkbufImportOptions {
+  size_t struct_size;
+  VkBuffer handle;
+  // A multiple of 256.
+  VkDeviceSize offset;
+  // The VkBufferUsageFlags that it was created with, or a part of them.
+  VkFlags64 vulkan_usage;
+  void *user_data;
+  // Runs once, after vkbuf's last use of the range, inside a later call on any thread. It must not
+  // destroy the device. It may be null, and never runs if vkbuf_device_import_buffer fails.
+  VkbufCallback release;
+} VkbufImportOptions;
 
 // What a mapping is for: one of the bits of WebGPU's GPUMapMode.
 typedef uint32_t VkbufMapMode;
@@ -191,10 +291,12 @@ typedef struct VkbufRawDevice {
   uint32_t other_queue_family_count;
   // The family of every other queue that uses vkbuf's buffers, even if it is vkbuf's own family.
   const uint32_t *other_queue_families;
+  // A second queue, for uploaders. It may be VK_NULL_HANDLE.
+  VkQueue transfer_queue;
+  uint32_t transfer_queue_family;
+  // It must be 0.
+  uint32_t reserved;
 } VkbufRawDevice;
-
-// The field or the function that takes one says on which thread it runs.
-typedef void (*VkbufCallback)(void *user_data);
 
 // How vkbuf reaches the engine that lends it a device. Each function may be null.
 typedef struct VkbufEngineCallbacks {
@@ -209,22 +311,35 @@ typedef struct VkbufEngineCallbacks {
   // Runs once, after vkbuf's last Vulkan call and its last use of the lock, on the thread that
   // destroys the device or drops its last handle. It never runs if vkbuf_device_from_raw fails.
   VkbufCallback release;
+  // As lock_queue and unlock_queue, for the transfer queue.
+  VkbufCallback lock_transfer_queue;
+  VkbufCallback unlock_transfer_queue;
 } VkbufEngineCallbacks;
 
-// Where a buffer lies. Small buffers share a VkBuffer, so always use the offset and the size.
+// Where a buffer or an arena's bytes lie. A VkBuffer may hold many, so always use the offset and the
+// size.
 typedef struct VkbufRawBuffer {
   size_t struct_size;
-  // It is vkbuf's: never destroy it.
+  // Unless it was imported, it is vkbuf's: never destroy it.
   VkBuffer handle;
-  // A multiple of 256.
+  // For a buffer, a multiple of 256.
   VkDeviceSize offset;
   VkDeviceSize size;
-  // Of the buffer's first byte; 0 without VKBUF_RAW_FEATURE_BUFFER_DEVICE_ADDRESS.
+  // Of the first byte; 0 without VKBUF_RAW_FEATURE_BUFFER_DEVICE_ADDRESS.
   VkDeviceAddress device_address;
 } VkbufRawBuffer;
 
-// Promises about a VkbufBufferUse.
+// Promises about a VkbufBufferUse, or in VkbufShareOptions.
 typedef uint64_t VkbufBufferUseFlags;
+
+// Every stage and access of the engine's on a shared buffer.
+typedef struct VkbufShareOptions {
+  size_t struct_size;
+  // The device needs no synchronization2 for these flags.
+  VkPipelineStageFlags2 stages;
+  VkAccessFlags2 access;
+  VkbufBufferUseFlags flags;
+} VkbufShareOptions;
 
 // One range that the commands of vkbuf_command_encoder_record_raw touch, and how.
 typedef struct VkbufBufferUse {
@@ -262,6 +377,37 @@ typedef struct VkbufSubmitOptions {
   VkFence fence;
 } VkbufSubmitOptions;
 
+// How to set an arena up.
+typedef struct VkbufArenaOptions {
+  size_t struct_size;
+  // Names the arena in errors and debuggers.
+  const char *label;
+  // The size of the first block, and the least size of later ones. 0: 4 MiB.
+  VkDeviceSize block_size;
+  // The most that the blocks take in all. 0: 256 MiB.
+  VkDeviceSize budget;
+  // HOST, the default, or DEVICE_MAPPED for data that the GPU reads many times a frame.
+  VkbufLocation location;
+  // Usage beyond transfer, uniform, storage, index, vertex and indirect. It must be valid on the
+  // device.
+  VkBufferUsageFlags extra_usage;
+} VkbufArenaOptions;
+
+// How to set an uploader up.
+typedef struct VkbufUploaderOptions {
+  size_t struct_size;
+  // Names the uploader in errors and debuggers.
+  const char *label;
+  // The most staging memory, at least 1 KiB. 0: 32 MiB.
+  VkDeviceSize budget;
+} VkbufUploaderOptions;
+
+// As a VkbufRecordCallback, with the place of the staged bytes. It returns VK_TRUE to keep its
+// commands, or VK_FALSE to drop them, in which case it need not close what it has opened.
+typedef VkBool32 (*VkbufUploadCallback)(void *user_data,
+                                        VkCommandBuffer command_buffer,
+                                        const struct VkbufRawBuffer *source);
+
 // The call did what was asked.
 #define VKBUF_SUCCESS 0
 
@@ -283,16 +429,17 @@ typedef struct VkbufSubmitOptions {
 // A mapping at creation has an impossible size.
 #define VKBUF_ERROR_RANGE (-5)
 
-// A view, a mapping, the data to write, a busy encoder or the queue lock is misused.
+// A view, a mapping, the data to write, a busy or used-up handle or the queue lock is misused.
 #define VKBUF_ERROR_OPERATION (-6)
 
-// Unmapping, destruction or device loss came before a map completed.
+// Unmapping, destruction or device loss came before a map completed, a read's commands were
+// never submitted, or an upload's callback dropped its commands.
 #define VKBUF_ERROR_ABORT (-7)
 
 // The device is lost or destroyed.
 #define VKBUF_ERROR_DEVICE_LOST (-8)
 
-// vkbuf_queue_try_write_buffer found no room.
+// vkbuf_queue_try_write_buffer found no room, or an arena's budget is all in unrecycled frames.
 #define VKBUF_ERROR_WOULD_BLOCK (-9)
 
 // The machine, the device, an option or this version of vkbuf rules the call out.
@@ -310,6 +457,21 @@ typedef struct VkbufSubmitOptions {
 // Off.
 #define VKBUF_SWITCH_OFF 2
 
+// Nothing is logged.
+#define VKBUF_LOG_LEVEL_OFF 0
+
+// The Khronos layer's messages, a lost device, and failures that no call could return.
+#define VKBUF_LOG_LEVEL_ERROR 1
+
+// What may be a mistake.
+#define VKBUF_LOG_LEVEL_WARNING 2
+
+// Each device that is opened, with its options.
+#define VKBUF_LOG_LEVEL_INFO 3
+
+// The errors that calls return, other than for their C arguments.
+#define VKBUF_LOG_LEVEL_DEBUG 4
+
 // The device works.
 #define VKBUF_LOST_REASON_NONE 0
 
@@ -318,6 +480,21 @@ typedef struct VkbufSubmitOptions {
 
 // The driver lost it.
 #define VKBUF_LOST_REASON_UNKNOWN 2
+
+// DEVICE for a buffer, and HOST for an arena.
+#define VKBUF_LOCATION_DEFAULT 0
+
+// The GPU's own memory. A buffer that can be mapped goes to the host's instead.
+#define VKBUF_LOCATION_DEVICE 1
+
+// As DEVICE, and the host's memory once that is full.
+#define VKBUF_LOCATION_DEVICE_OR_HOST 2
+
+// The host's memory: coherent, and cached if possible.
+#define VKBUF_LOCATION_HOST 3
+
+// Coherent memory of the GPU's that the host can write, or else HOST. Reading it can be very slow.
+#define VKBUF_LOCATION_DEVICE_MAPPED 4
 
 // Mapping to read. It combines only with COPY_DST.
 #define VKBUF_BUFFER_USAGE_MAP_READ 1
@@ -373,6 +550,9 @@ typedef struct VkbufSubmitOptions {
 // The instance extension VK_EXT_debug_utils. Labels and debug groups reach it.
 #define VKBUF_RAW_FEATURE_DEBUG_UTILS 4
 
+// The synchronization2 feature, for vkbuf_queue_submit_raw2.
+#define VKBUF_RAW_FEATURE_SYNCHRONIZATION_2 8
+
 // The commands write every byte of the range before reading any, so it need not be zeroed first.
 #define VKBUF_BUFFER_USE_OVERWRITES 1
 
@@ -387,7 +567,12 @@ const char *vkbuf_last_error(void);
 // What the driver returned, if this thread's latest error was the driver's; else VK_SUCCESS.
 VkResult vkbuf_last_vk_result(void);
 
+// A status as its constant is spelt, such as "VKBUF_ERROR_VALIDATION", or else "an unknown status".
+// The text lasts as long as the library.
+const char *vkbuf_status_name(VkbufStatus status);
+
 // Loads Vulkan and opens a device. `options` may be null.
+VKBUF_MUST_CHECK
 VkbufStatus vkbuf_device_create(const struct VkbufDeviceOptions *options,
                                 struct VkbufDevice **device);
 
@@ -395,15 +580,16 @@ VkbufStatus vkbuf_device_create(const struct VkbufDeviceOptions *options,
 // submits. It is needed only with completion_thread off.
 VkbufStatus vkbuf_device_poll(struct VkbufDevice *device);
 
-// Gives idle memory back. It never submits or waits for the GPU.
+// Gives idle memory back, reserved memory included. It never submits or waits for the GPU.
 VkbufStatus vkbuf_device_trim(struct VkbufDevice *device);
 
 // Submits what is pending, waits for it, stops vkbuf's threads and frees all its Vulkan objects.
 // After success no handle makes a Vulkan call, so an engine may destroy its VkDevice. Handles must
 // still be released. It may be repeated.
 //
-// With a live view it loses the device and gives VKBUF_ERROR_OPERATION: release the view, and
-// call it again.
+// With a live view, arena or writer it loses the device and gives VKBUF_ERROR_OPERATION: release
+// what the message names, and call it again.
+VKBUF_MUST_CHECK
 VkbufStatus vkbuf_device_destroy(struct VkbufDevice *device);
 
 // Adds a reference.
@@ -412,41 +598,72 @@ VkbufStatus vkbuf_device_retain(struct VkbufDevice *device);
 // Drops a reference. The release of a device's last handle, of any kind, waits for submitted work.
 void vkbuf_device_release(struct VkbufDevice *device);
 
+// Sends every device's messages up to `level` to `callback`, or to stderr if it is null. At the
+// start, errors and warnings go to stderr. Once it returns, the previous callback has stopped
+// running, so a plugin that sets one calls this again before it is unloaded.
+void vkbuf_set_log_callback(VkbufLogLevel level, VkbufLogCallback callback, void *user_data);
+
 // The version of the library, such as "0.1.0". The VKBUF_VERSION_ macros give the header's.
 const char *vkbuf_version(void);
 
 // Calls `callback` for each of the machine's adapters, suitable or not, in order of index.
+VKBUF_MUST_CHECK
 VkbufStatus vkbuf_list_adapters(VkbufAdapterCallback callback, void *user_data);
 
 // Describes the device's adapter. The strings last as long as this handle.
-VkbufStatus vkbuf_device_get_info(struct VkbufDevice *device, struct VkbufAdapterInfo *info);
+VKBUF_MUST_CHECK
+VkbufStatus vkbuf_device_get_info(struct VkbufDevice *device,
+                                  struct VkbufAdapterInfo *info);
 
 // Gives the limits in force.
-VkbufStatus vkbuf_device_get_limits(struct VkbufDevice *device, struct VkbufLimits *limits);
-
-// Says where the memory is now.
-VkbufStatus vkbuf_device_get_memory_report(struct VkbufDevice *device,
-                                           struct VkbufMemoryReport *report);
+VKBUF_MUST_CHECK
+VkbufStatus vkbuf_device_get_limits(struct VkbufDevice *device,
+                                    struct VkbufLimits *limits);
 
 // Gives a counter, such as "submits", "stalls" or "bytes_staged", since the device was created.
 // The names are the fields of Rust's `Stats`; the error for an unknown one lists them.
-VkbufStatus vkbuf_device_get_counter(struct VkbufDevice *device, const char *name, uint64_t *value);
+VKBUF_MUST_CHECK
+VkbufStatus vkbuf_device_get_counter(struct VkbufDevice *device,
+                                     const char *name,
+                                     uint64_t *value);
 
 // Says whether the device is lost.
-VkbufStatus vkbuf_device_get_lost_reason(struct VkbufDevice *device, VkbufLostReason *reason);
+VKBUF_MUST_CHECK
+VkbufStatus vkbuf_device_get_lost_reason(struct VkbufDevice *device,
+                                         VkbufLostReason *reason);
 
 // Hands over what the Khronos layer has said, up to 1,000 messages, if vulkan_validation is on.
-// Nothing else shows them. After vkbuf_device_destroy they include the layer's report of leaks.
+// Each has also been logged. After vkbuf_device_destroy they include the layer's report of leaks.
 VkbufStatus vkbuf_device_take_validation_messages(struct VkbufDevice *device,
                                                   VkbufMessageCallback callback,
                                                   void *user_data);
 
+// Says where the memory is now.
+VKBUF_MUST_CHECK
+VkbufStatus vkbuf_device_get_memory_report(struct VkbufDevice *device,
+                                           struct VkbufMemoryReport *report);
+
+// Calls `callback` for each of the device's heaps, in order of index.
+VKBUF_MUST_CHECK
+VkbufStatus vkbuf_device_list_heaps(struct VkbufDevice *device,
+                                    VkbufHeapCallback callback,
+                                    void *user_data);
+
+// Allocates ahead, so that `bytes` are free for buffers at `location`, and keeps that memory until
+// vkbuf_device_trim. It may submit, to get memory back.
+VKBUF_MUST_CHECK
+VkbufStatus vkbuf_device_reserve(struct VkbufDevice *device,
+                                 VkbufLocation location,
+                                 VkDeviceSize bytes);
+
 // Creates a buffer of zeros. It may submit, to get memory back.
+VKBUF_MUST_CHECK
 VkbufStatus vkbuf_device_create_buffer(struct VkbufDevice *device,
                                        const struct VkbufBufferDescriptor *descriptor,
                                        struct VkbufBuffer **buffer);
 
 // Creates a buffer that holds `data`, of any size and with any usage. It may submit and wait.
+VKBUF_MUST_CHECK
 VkbufStatus vkbuf_device_create_buffer_init(struct VkbufDevice *device,
                                             const char *label,
                                             VkbufBufferUsages usage,
@@ -455,7 +672,9 @@ VkbufStatus vkbuf_device_create_buffer_init(struct VkbufDevice *device,
                                             struct VkbufBuffer **buffer);
 
 // Describes the buffer. It does not ask the GPU.
-VkbufStatus vkbuf_buffer_get_info(struct VkbufBuffer *buffer, struct VkbufBufferInfo *info);
+VKBUF_MUST_CHECK
+VkbufStatus vkbuf_buffer_get_info(struct VkbufBuffer *buffer,
+                                  struct VkbufBufferInfo *info);
 
 // Unmaps the buffer and refuses all further use. It may be repeated, and never blocks. The memory
 // is freed after submitted work, the last view and the last VkbufSharedBuffer.
@@ -467,9 +686,22 @@ VkbufStatus vkbuf_buffer_retain(struct VkbufBuffer *buffer);
 // Drops a reference. Whatever still uses the buffer keeps it alive.
 void vkbuf_buffer_release(struct VkbufBuffer *buffer);
 
+// Adopts `descriptor->size` bytes of a VkBuffer. They count as written, cannot be mapped, and must
+// overlap no other import. The descriptor gives only a label, a size and a usage.
+//
+// The handle must be bound, usable by vkbuf's queue family, and valid until `release` runs: that is,
+// until the buffer has been released and a later flush has finished, or the device is destroyed.
+// Earlier work on the range must have finished, or be ordered before vkbuf's.
+VKBUF_MUST_CHECK
+VkbufStatus vkbuf_device_import_buffer(struct VkbufDevice *device,
+                                       const struct VkbufBufferDescriptor *descriptor,
+                                       const struct VkbufImportOptions *options,
+                                       struct VkbufBuffer **buffer);
+
 // Asks for a range to be mapped once the queue has finished with the buffer. `offset` is a multiple
 // of 8, and `size` a multiple of 4 or VK_WHOLE_SIZE. It may submit. Releasing `pending` does not
 // cancel the map.
+VKBUF_MUST_CHECK
 VkbufStatus vkbuf_buffer_map_async(struct VkbufBuffer *buffer,
                                    VkbufMapMode mode,
                                    VkDeviceSize offset,
@@ -478,6 +710,7 @@ VkbufStatus vkbuf_buffer_map_async(struct VkbufBuffer *buffer,
 
 // Points `data` at mapped bytes, to read until `view` is released. `offset` counts from the start of
 // the buffer, and VK_WHOLE_SIZE runs to the end of the mapping. Such views may overlap each other.
+VKBUF_MUST_CHECK
 VkbufStatus vkbuf_buffer_get_mapped_range(struct VkbufBuffer *buffer,
                                           VkDeviceSize offset,
                                           VkDeviceSize size,
@@ -485,6 +718,7 @@ VkbufStatus vkbuf_buffer_get_mapped_range(struct VkbufBuffer *buffer,
                                           struct VkbufView **view);
 
 // As vkbuf_buffer_get_mapped_range, to read and write. It may overlap no other view.
+VKBUF_MUST_CHECK
 VkbufStatus vkbuf_buffer_get_mapped_range_mut(struct VkbufBuffer *buffer,
                                               VkDeviceSize offset,
                                               VkDeviceSize size,
@@ -493,6 +727,7 @@ VkbufStatus vkbuf_buffer_get_mapped_range_mut(struct VkbufBuffer *buffer,
 
 // Gives the buffer back to the queue, or cancels a pending map. With a live view it gives
 // VKBUF_ERROR_OPERATION and changes nothing.
+VKBUF_MUST_CHECK
 VkbufStatus vkbuf_buffer_unmap(struct VkbufBuffer *buffer);
 
 // Adds a reference.
@@ -502,11 +737,14 @@ VkbufStatus vkbuf_view_retain(struct VkbufView *view);
 void vkbuf_view_release(struct VkbufView *view);
 
 // Gives a new handle to the device's one queue.
-VkbufStatus vkbuf_device_get_queue(struct VkbufDevice *device, struct VkbufQueue **queue);
+VKBUF_MUST_CHECK
+VkbufStatus vkbuf_device_get_queue(struct VkbufDevice *device,
+                                   struct VkbufQueue **queue);
 
 // Writes `data` after all earlier submits and before all later ones. It is copied before the call
 // returns. `offset` and `size` are multiples of 4. When the staging budget is used up, the call
 // submits and waits for room.
+VKBUF_MUST_CHECK
 VkbufStatus vkbuf_queue_write_buffer(struct VkbufQueue *queue,
                                      struct VkbufBuffer *buffer,
                                      VkDeviceSize offset,
@@ -515,6 +753,7 @@ VkbufStatus vkbuf_queue_write_buffer(struct VkbufQueue *queue,
 
 // As vkbuf_queue_write_buffer, but it never submits or waits: with no room it writes nothing and
 // gives VKBUF_ERROR_WOULD_BLOCK, or VKBUF_ERROR_OPERATION if the whole budget is too small.
+VKBUF_MUST_CHECK
 VkbufStatus vkbuf_queue_try_write_buffer(struct VkbufQueue *queue,
                                          struct VkbufBuffer *buffer,
                                          VkDeviceSize offset,
@@ -522,6 +761,7 @@ VkbufStatus vkbuf_queue_try_write_buffer(struct VkbufQueue *queue,
                                          size_t size);
 
 // As vkbuf_queue_write_buffer, at any offset and of any size.
+VKBUF_MUST_CHECK
 VkbufStatus vkbuf_queue_write_bytes(struct VkbufQueue *queue,
                                     struct VkbufBuffer *buffer,
                                     VkDeviceSize offset,
@@ -530,6 +770,7 @@ VkbufStatus vkbuf_queue_write_bytes(struct VkbufQueue *queue,
 
 // Starts reading a range of a COPY_SRC buffer, at any alignment. `size` may be VK_WHOLE_SIZE. It
 // submits, and does not block. vkbuf_pending_get_bytes gives the result.
+VKBUF_MUST_CHECK
 VkbufStatus vkbuf_queue_read_buffer(struct VkbufQueue *queue,
                                     struct VkbufBuffer *buffer,
                                     VkDeviceSize offset,
@@ -537,6 +778,7 @@ VkbufStatus vkbuf_queue_read_buffer(struct VkbufQueue *queue,
                                     struct VkbufPending **pending);
 
 // Fills `data` from a COPY_SRC buffer, at any alignment. It submits, and blocks until it has.
+VKBUF_MUST_CHECK
 VkbufStatus vkbuf_queue_read_buffer_into(struct VkbufQueue *queue,
                                          struct VkbufBuffer *buffer,
                                          VkDeviceSize offset,
@@ -545,14 +787,17 @@ VkbufStatus vkbuf_queue_read_buffer_into(struct VkbufQueue *queue,
 
 // Submits the pending writes, and then the command buffers in order. If it fails, none runs. Unless
 // an argument is invalid they are all used up, and must still be released. `pending` may be null.
+VKBUF_MUST_CHECK
 VkbufStatus vkbuf_queue_submit(struct VkbufQueue *queue,
                                struct VkbufCommandBuffer *const *command_buffers,
                                size_t count,
                                struct VkbufPending **pending);
 
-// Submits the pending writes. Call it before each submit of your own that uses a shared buffer.
+// Submits the pending writes. Call it before each vkQueueSubmit of your own that uses a shared buffer.
 // `pending` may be null; it completes with all work so far, like WebGPU's onSubmittedWorkDone.
-VkbufStatus vkbuf_queue_flush(struct VkbufQueue *queue, struct VkbufPending **pending);
+VKBUF_MUST_CHECK
+VkbufStatus vkbuf_queue_flush(struct VkbufQueue *queue,
+                              struct VkbufPending **pending);
 
 // Adds a reference.
 VkbufStatus vkbuf_queue_retain(struct VkbufQueue *queue);
@@ -560,12 +805,36 @@ VkbufStatus vkbuf_queue_retain(struct VkbufQueue *queue);
 // Drops a reference.
 void vkbuf_queue_release(struct VkbufQueue *queue);
 
+// Points `data` at `size` zeroed, cached bytes that the GPU will copy from, which saves the copy
+// that vkbuf_queue_write_buffer makes. They start at a multiple of 16, and are valid until `view` is
+// used up or released. `offset` and `size` are multiples of 4. It may submit, to get memory back.
+VKBUF_MUST_CHECK
+VkbufStatus vkbuf_queue_write_buffer_with(struct VkbufQueue *queue,
+                                          struct VkbufBuffer *buffer,
+                                          VkDeviceSize offset,
+                                          VkDeviceSize size,
+                                          void **data,
+                                          struct VkbufWriteView **view);
+
+// Makes the write, after all earlier submits and before all later ones, or adds it to its uploader's
+// batch. Even if it fails the view is used up, and must still be released.
+VKBUF_MUST_CHECK
+VkbufStatus vkbuf_write_view_finish(struct VkbufWriteView *view);
+
+// Uses the view up, and writes nothing. It must still be released.
+VkbufStatus vkbuf_write_view_discard(struct VkbufWriteView *view);
+
+// Frees the handle. A view that is not used up is finished first, and a failure is logged.
+void vkbuf_write_view_release(struct VkbufWriteView *view);
+
 // Starts recording commands.
+VKBUF_MUST_CHECK
 VkbufStatus vkbuf_device_create_command_encoder(struct VkbufDevice *device,
                                                 const char *label,
                                                 struct VkbufCommandEncoder **encoder);
 
 // Ends the recording. The encoder takes no further call, and must still be released.
+VKBUF_MUST_CHECK
 VkbufStatus vkbuf_command_encoder_finish(struct VkbufCommandEncoder *encoder,
                                          struct VkbufCommandBuffer **command_buffer);
 
@@ -621,6 +890,16 @@ VkbufStatus vkbuf_command_encoder_write_buffer(struct VkbufCommandEncoder *encod
                                                const void *data,
                                                size_t size);
 
+// Reads a range of a COPY_SRC buffer, at any alignment, as it is at this point among the commands.
+// `size` may be VK_WHOLE_SIZE. Any number of reads share one submit. Until that submit, a blocking
+// wait gives VKBUF_ERROR_OPERATION; if it never comes, the read ends with VKBUF_ERROR_ABORT.
+VKBUF_MUST_CHECK
+VkbufStatus vkbuf_command_encoder_read_buffer(struct VkbufCommandEncoder *encoder,
+                                              struct VkbufBuffer *buffer,
+                                              VkDeviceSize offset,
+                                              VkDeviceSize size,
+                                              struct VkbufPending **pending);
+
 // Opens a group of commands for debuggers. Groups nest, and must be closed before the finish.
 VkbufStatus vkbuf_command_encoder_push_debug_group(struct VkbufCommandEncoder *encoder,
                                                    const char *label);
@@ -634,21 +913,27 @@ VkbufStatus vkbuf_command_encoder_insert_debug_marker(struct VkbufCommandEncoder
 
 // Waits for the result, and gives it, or VKBUF_TIMEOUT. A timeout of 0 only checks, and UINT64_MAX
 // has no end. It may be repeated.
+VKBUF_MUST_CHECK
 VkbufStatus vkbuf_pending_wait(struct VkbufPending *pending, uint64_t timeout_ns);
 
 // Arranges for `callback` to run exactly once, even if `pending` is released first. If this call
 // fails it never runs. A second one on the same handle gives VKBUF_ERROR_OPERATION. Until it has run,
 // it keeps the device alive; vkbuf_device_destroy runs all that are left.
+VKBUF_MUST_CHECK
 VkbufStatus vkbuf_pending_on_ready(struct VkbufPending *pending,
                                    VkbufReadyCallback callback,
                                    void *user_data);
 
 // Waits for a read, and gives its bytes. They start at a multiple of 16, and last as long as this
 // handle, even after the device is destroyed.
-VkbufStatus vkbuf_pending_get_bytes(struct VkbufPending *pending, const void **data, size_t *size);
+VKBUF_MUST_CHECK
+VkbufStatus vkbuf_pending_get_bytes(struct VkbufPending *pending,
+                                    const void **data,
+                                    size_t *size);
 
 // Gives the timeline semaphore, and its value, that mark the end of a submit or a flush, for another
 // queue to wait on. Never signal it, and stop using it before the device is destroyed.
+VKBUF_MUST_CHECK
 VkbufStatus vkbuf_pending_get_semaphore(struct VkbufPending *pending,
                                         VkSemaphore *semaphore,
                                         uint64_t *value);
@@ -660,11 +945,13 @@ VkbufStatus vkbuf_pending_retain(struct VkbufPending *pending);
 void vkbuf_pending_release(struct VkbufPending *pending);
 
 // Adopts an engine's device. vkbuf loads no library, destroys none of these handles, and never calls
-// vkDeviceWaitIdle. `callbacks` and `options` may be null; adapter and vulkan_validation are ignored.
+// vkDeviceWaitIdle. `callbacks` and `options` may be null; adapter, vulkan_validation and
+// transfer_queue are ignored among the options.
 //
 // The handles must belong together, with the version and the features stated, and stay valid until
 // vkbuf_device_destroy has succeeded or `release` has run. A null Vulkan handle, a version below 1.2
 // or a lack of timeline semaphores gives VKBUF_ERROR_UNSUPPORTED.
+VKBUF_MUST_CHECK
 VkbufStatus vkbuf_device_from_raw(const struct VkbufRawDevice *raw,
                                   const struct VkbufEngineCallbacks *callbacks,
                                   const struct VkbufDeviceOptions *options,
@@ -672,7 +959,9 @@ VkbufStatus vkbuf_device_from_raw(const struct VkbufRawDevice *raw,
 
 // Gives any device's handles. Those that vkbuf created last until it is destroyed, so destroy what
 // you make from them first. other_queue_families lasts as long as this handle.
-VkbufStatus vkbuf_device_get_raw(struct VkbufDevice *device, struct VkbufRawDevice *raw);
+VKBUF_MUST_CHECK
+VkbufStatus vkbuf_device_get_raw(struct VkbufDevice *device,
+                                 struct VkbufRawDevice *raw);
 
 // Runs `callback` on this thread with the queue's lock held, for a submit of your own. Inside it, a
 // vkbuf call that would submit gives VKBUF_ERROR_OPERATION.
@@ -680,27 +969,64 @@ VkbufStatus vkbuf_device_with_queue_lock(struct VkbufDevice *device,
                                          VkbufCallback callback,
                                          void *user_data);
 
+// As vkbuf_device_with_queue_lock, for the transfer queue. On a device with none, it takes no lock.
+VkbufStatus vkbuf_device_with_transfer_queue_lock(struct VkbufDevice *device,
+                                                  VkbufCallback callback,
+                                                  void *user_data);
+
 // Gives the buffer's place, for descriptor sets. It is valid until the buffer is destroyed. The GPU
 // may use it only while it is shared, or as declared to vkbuf_command_encoder_record_raw.
-VkbufStatus vkbuf_buffer_get_raw(struct VkbufBuffer *buffer, struct VkbufRawBuffer *raw);
+VKBUF_MUST_CHECK
+VkbufStatus vkbuf_buffer_get_raw(struct VkbufBuffer *buffer,
+                                 struct VkbufRawBuffer *raw);
 
 // Shares an unmapped buffer with the engine's own command buffers on vkbuf's queue. vkbuf zeroes it,
 // puts barriers round its own commands, and makes maps and frees wait for the engine's work.
 //
-// Call vkbuf_queue_flush before each submit of your own, and submit no work on the buffer while it
-// is mapped. Hold `shared` until the last vkQueueSubmit that uses the buffer has returned.
+// Submit with vkbuf_queue_submit_raw, or call vkbuf_queue_flush before each submit of your own.
+// Submit no work on the buffer while it is mapped. Hold `shared` until the last vkQueueSubmit that
+// uses the buffer has returned.
+VKBUF_MUST_CHECK
 VkbufStatus vkbuf_buffer_share(struct VkbufBuffer *buffer,
                                struct VkbufSharedBuffer **shared);
 
+// As vkbuf_buffer_share, but vkbuf's barriers name only the stages in `options`. Those must be valid
+// for vkbuf's queue, and the engine must use the buffer in no other way.
+VKBUF_MUST_CHECK
+VkbufStatus vkbuf_buffer_share_with(struct VkbufBuffer *buffer,
+                                    const struct VkbufShareOptions *options,
+                                    struct VkbufSharedBuffer **shared);
+
 // Gives the buffer's place. It is valid as long as this handle, unless the device is destroyed.
+VKBUF_MUST_CHECK
 VkbufStatus vkbuf_shared_buffer_get_raw(struct VkbufSharedBuffer *shared,
                                         struct VkbufRawBuffer *raw);
+
+// Points `data` at a buffer at VKBUF_LOCATION_HOST or VKBUF_LOCATION_DEVICE_MAPPED, and at null for
+// any other, or on a lost device. The bytes are coherent, and valid as long as this handle, unless
+// the device is destroyed. Keeping the host's accesses apart from the GPU's is up to the engine.
+VKBUF_MUST_CHECK
+VkbufStatus vkbuf_shared_buffer_get_host_pointer(struct VkbufSharedBuffer *shared,
+                                                 void **data);
 
 // Adds a reference.
 VkbufStatus vkbuf_shared_buffer_retain(struct VkbufSharedBuffer *shared);
 
 // Drops a reference. After the last, the engine must submit no more work on the buffer.
 void vkbuf_shared_buffer_release(struct VkbufSharedBuffer *shared);
+
+// Drops the last reference, and ends the share when a timeline semaphore reaches `value`, with no
+// submit. The buffer's maps and its free then wait for that value, and for no later work. If the
+// call fails, as it does while there are other references, the caller keeps its own.
+//
+// The value must be reached with no further vkbuf call, after all the engine's work on the buffer.
+// If that work writes, it must end with a barrier to HOST_READ | HOST_WRITE. A semaphore of the
+// engine's must live until the device is destroyed, or until it has reached `value` and a later
+// flush has finished.
+VKBUF_MUST_CHECK
+VkbufStatus vkbuf_shared_buffer_release_after(struct VkbufSharedBuffer *shared,
+                                              VkSemaphore semaphore,
+                                              uint64_t value);
 
 // Has `callback` record Vulkan commands that run at this point among the encoder's. vkbuf zeroes the
 // declared ranges, puts barriers round them, and makes maps and frees wait for the submit.
@@ -715,19 +1041,158 @@ VkbufStatus vkbuf_command_encoder_record_raw(struct VkbufCommandEncoder *encoder
 
 // As vkbuf_queue_submit, with semaphores and a fence. They must be valid for a vkQueueSubmit, and
 // live until it has finished. Each wait must get signalled with no further vkbuf call.
+VKBUF_MUST_CHECK
 VkbufStatus vkbuf_queue_submit_with(struct VkbufQueue *queue,
                                     struct VkbufCommandBuffer *const *command_buffers,
                                     size_t count,
                                     const struct VkbufSubmitOptions *options,
                                     struct VkbufPending **pending);
 
+// Submits the pending writes and then the engine's `batches`, unchanged, in one vkQueueSubmit under
+// the queue's lock. No flush is needed, and with nothing pending vkbuf adds no command buffer.
+// `pending` and `fence`, either of which may be null, complete when the batches have.
+//
+// The batches must be valid for this queue, and each semaphore that they wait on must get signalled
+// with no further vkbuf call. They use vkbuf's memory only while it is shared, or in an arena's
+// frame that has not been recycled.
+VKBUF_MUST_CHECK
+VkbufStatus vkbuf_queue_submit_raw(struct VkbufQueue *queue,
+                                   const VkSubmitInfo *batches,
+                                   size_t count,
+                                   VkFence fence,
+                                   struct VkbufPending **pending);
+
+// As vkbuf_queue_submit_raw, with vkQueueSubmit2. It needs VKBUF_RAW_FEATURE_SYNCHRONIZATION_2.
+VKBUF_MUST_CHECK
+VkbufStatus vkbuf_queue_submit_raw2(struct VkbufQueue *queue,
+                                    const VkSubmitInfo2 *batches,
+                                    size_t count,
+                                    VkFence fence,
+                                    struct VkbufPending **pending);
+
 // Orders all of vkbuf's later work, maps and frees after `semaphore` reaches `value`: the way to take
 // buffers back from another queue. It submits, and does not block. The semaphore must get signalled
 // with no further vkbuf call, and live until `pending`, which may be null, has completed.
+VKBUF_MUST_CHECK
 VkbufStatus vkbuf_queue_wait_for(struct VkbufQueue *queue,
                                  VkSemaphore semaphore,
                                  uint64_t value,
                                  struct VkbufPending **pending);
+
+// Creates an arena, with its first block. `options` may be null. It may submit, to get memory back.
+VKBUF_MUST_CHECK
+VkbufStatus vkbuf_device_create_arena(struct VkbufDevice *device,
+                                      const struct VkbufArenaOptions *options,
+                                      struct VkbufArena **arena);
+
+// Copies `data` into the open frame, at an offset that suits any kind of binding. It waits and
+// fails as vkbuf_arena_alloc does.
+VKBUF_MUST_CHECK
+VkbufStatus vkbuf_arena_push(struct VkbufArena *arena,
+                             const void *data,
+                             size_t size,
+                             struct VkbufRawBuffer *raw);
+
+// Takes `size` bytes for the open frame, at an offset that is a multiple of `align`, which need not
+// be a power of two. Write them through `data` before the frame ends, and never read them: they may
+// be write-combined. Unwritten bytes are zero, or this arena's earlier ones.
+//
+// At the budget it waits for recycled frames. If they are too few it gives VKBUF_ERROR_WOULD_BLOCK,
+// or VKBUF_ERROR_OPERATION if `size` is past the whole budget.
+VKBUF_MUST_CHECK
+VkbufStatus vkbuf_arena_alloc(struct VkbufArena *arena,
+                              VkDeviceSize size,
+                              VkDeviceSize align,
+                              void **data,
+                              struct VkbufRawBuffer *raw);
+
+// Gives the VkBuffer of the first block, for a descriptor with dynamic offsets. If the budget equals
+// the block size, every allocation lies in it.
+VKBUF_MUST_CHECK
+VkbufStatus vkbuf_arena_get_handle(struct VkbufArena *arena,
+                                   VkBuffer *handle);
+
+// Closes the open frame, and opens the next. Call it before the submit that reads the frame, and
+// keep `frame` until that submit has returned.
+VKBUF_MUST_CHECK
+VkbufStatus vkbuf_arena_end_frame(struct VkbufArena *arena,
+                                  struct VkbufArenaFrame **frame);
+
+// Gives back a frame that the GPU has finished with, such as one whose fence has been waited for.
+// The frame is used up, and must still be released.
+VkbufStatus vkbuf_arena_recycle(struct VkbufArena *arena, struct VkbufArenaFrame *frame);
+
+// As vkbuf_arena_recycle, for a frame that the GPU has finished with once a submit has completed.
+VkbufStatus vkbuf_arena_recycle_with(struct VkbufArena *arena,
+                                     struct VkbufArenaFrame *frame,
+                                     struct VkbufPending *pending);
+
+// As vkbuf_arena_recycle, for a frame that the GPU has finished with once a timeline semaphore has
+// reached `value`. The semaphore is as for vkbuf_shared_buffer_release_after.
+VkbufStatus vkbuf_arena_recycle_after(struct VkbufArena *arena,
+                                      struct VkbufArenaFrame *frame,
+                                      VkSemaphore semaphore,
+                                      uint64_t value);
+
+// Frees the handle. A frame that was not recycled comes back once a later flush has finished.
+void vkbuf_arena_frame_release(struct VkbufArenaFrame *frame);
+
+// Frees the handle. The memory is freed after the arena's frames, and after a later flush.
+void vkbuf_arena_release(struct VkbufArena *arena);
+
+// Creates an uploader. `options` may be null. It allocates nothing until its first write.
+VKBUF_MUST_CHECK
+VkbufStatus vkbuf_device_create_uploader(struct VkbufDevice *device,
+                                         const struct VkbufUploaderOptions *options,
+                                         struct VkbufUploader **uploader);
+
+// As vkbuf_queue_write_buffer, into the batch, for a buffer with no map usage. When the budget is
+// full, it sends the batch and waits for room.
+VKBUF_MUST_CHECK
+VkbufStatus vkbuf_uploader_write_buffer(struct VkbufUploader *uploader,
+                                        struct VkbufBuffer *buffer,
+                                        VkDeviceSize offset,
+                                        const void *data,
+                                        size_t size);
+
+// As vkbuf_queue_write_buffer_with. The write joins the batch when the view is finished.
+VKBUF_MUST_CHECK
+VkbufStatus vkbuf_uploader_write_buffer_with(struct VkbufUploader *uploader,
+                                             struct VkbufBuffer *buffer,
+                                             VkDeviceSize offset,
+                                             VkDeviceSize size,
+                                             void **data,
+                                             struct VkbufWriteView **view);
+
+// Stages `data` at an offset that is a multiple of `align`, and has `callback` record commands that
+// read it: the way to upload an image. If the callback drops them, it gives VKBUF_ERROR_ABORT.
+//
+// The commands must be valid for the uploader's queue family, and touch no vkbuf memory but the staged
+// bytes. Hazards on whatever else they use are the caller's, and it must outlive a later flush.
+VKBUF_MUST_CHECK
+VkbufStatus vkbuf_uploader_record_raw(struct VkbufUploader *uploader,
+                                      const void *data,
+                                      size_t size,
+                                      VkDeviceSize align,
+                                      VkbufUploadCallback callback,
+                                      void *user_data);
+
+// Gives the family of the queue that runs the commands of vkbuf_uploader_record_raw.
+VKBUF_MUST_CHECK
+VkbufStatus vkbuf_uploader_get_queue_family(struct VkbufUploader *uploader,
+                                            uint32_t *family);
+
+// Sends the batch, and may wait to do so. `pending` may be null; it completes when all that this
+// uploader has sent has arrived. If the call fails, what was not sent stays in the batch.
+VKBUF_MUST_CHECK
+VkbufStatus vkbuf_uploader_flush(struct VkbufUploader *uploader,
+                                 struct VkbufPending **pending);
+
+// Uses the uploader up, and drops what it has not sent. It must still be released.
+VkbufStatus vkbuf_uploader_discard(struct VkbufUploader *uploader);
+
+// Frees the handle. What is left in the batch is sent first, and a failure is logged.
+void vkbuf_uploader_release(struct VkbufUploader *uploader);
 
 #ifdef __cplusplus
 }  // extern "C"

@@ -7,7 +7,7 @@ use std::mem::MaybeUninit;
 use std::ops::Bound;
 use std::ptr::NonNull;
 
-use vkbuf::ash::vk::WHOLE_SIZE;
+use vkbuf::ash::vk::{Semaphore, WHOLE_SIZE};
 
 use crate::status::{Failure, Outcome};
 
@@ -51,6 +51,10 @@ pub(crate) unsafe fn text<'a>(pointer: *const c_char) -> Option<Cow<'a, str>> {
     (!pointer.is_null()).then(|| unsafe { CStr::from_ptr(pointer) }.to_string_lossy())
 }
 
+pub(crate) fn not_null(semaphore: Semaphore) -> Outcome<Semaphore> {
+    required((semaphore != Semaphore::null()).then_some(semaphore), "a semaphore")
+}
+
 pub(crate) fn unless_whole(size: u64) -> Option<u64> {
     (size != WHOLE_SIZE).then_some(size)
 }
@@ -60,6 +64,9 @@ pub(crate) fn range(offset: u64, size: u64) -> (Bound<u64>, Bound<u64>) {
     let end = unless_whole(size).map(|size| offset.saturating_add(size));
     (Bound::Included(offset), end.map_or(Bound::Unbounded, Bound::Excluded))
 }
+
+/// The field or the function that takes one says on which thread it runs.
+pub type VkbufCallback = Option<unsafe extern "C" fn(user_data: *mut c_void)>;
 
 /// A callback's user data, which vkbuf only passes back.
 #[derive(Clone, Copy)]

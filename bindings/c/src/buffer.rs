@@ -4,9 +4,10 @@ use std::ffi::{CString, c_char, c_void};
 
 use vkbuf::{Buffer, BufferDescriptor, BufferOptions, BufferUsages, MapState};
 
-use crate::arguments::{borrow, bytes, text};
+use crate::arguments::{array, borrow, bytes, text};
 use crate::device::VkbufDevice;
 use crate::handle;
+use crate::memory::{VKBUF_LOCATION_DEFAULT, VkbufLocation, read_location};
 use crate::status::{VkbufStatus, call};
 use crate::strings::c_string;
 use crate::structs::{self, Growable};
@@ -85,10 +86,39 @@ pub struct VkbufBufferDescriptor {
     pub extra_usage: VkBufferUsageFlags,
     /// Gives the buffer a VkBuffer of its own, in which its offset is 0.
     pub dedicated: VkBool32,
+    /// At HOST or DEVICE_MAPPED the buffer is zeroed at once, and has a host pointer while shared.
+    pub location: VkbufLocation,
+    pub other_queue_family_count: u32,
+    /// The family of every other queue that uses this buffer, even if it is vkbuf's own family. It
+    /// implies `dedicated`.
+    pub other_queue_families: *const u32,
 }
 
-// SAFETY: it is integers and a pointer, with no padding.
-unsafe impl Growable for VkbufBufferDescriptor {}
+// SAFETY: it is integers and pointers, with no padding.
+unsafe impl Growable for VkbufBufferDescriptor {
+    /// cbindgen:ignore
+    const FIRST_SIZE: usize = std::mem::offset_of!(Self, location);
+}
+
+impl VkbufBufferDescriptor {
+    /// WebGPU's fields. `label` is the text of `self.label`.
+    pub(crate) fn convert<'a>(&self, label: Option<&'a str>) -> BufferDescriptor<'a> {
+        BufferDescriptor {
+            label,
+            size: self.size,
+            usage: BufferUsages::from_bits_retain(self.usage),
+            mapped_at_creation: self.mapped_at_creation != 0,
+        }
+    }
+
+    /// Whether any field but WebGPU's is set.
+    pub(crate) fn has_options(&self) -> bool {
+        !self.extra_usage.is_empty()
+            || self.dedicated != 0
+            || self.location != VKBUF_LOCATION_DEFAULT
+            || self.other_queue_family_count != 0
+    }
+}
 
 /// Describes a buffer that exists.
 #[repr(C)]
@@ -99,13 +129,20 @@ pub struct VkbufBufferInfo {
     pub size: VkDeviceSize,
     pub usage: VkbufBufferUsages,
     pub map_state: VkbufMapState,
+    /// Where its memory is, in the order of vkbuf_device_list_heaps, unless it is imported.
+    pub heap: u32,
+    pub imported: VkBool32,
 }
 
 // SAFETY: it is integers and a pointer, with no padding.
-unsafe impl Growable for VkbufBufferInfo {}
+unsafe impl Growable for VkbufBufferInfo {
+    /// cbindgen:ignore
+    const FIRST_SIZE: usize = std::mem::offset_of!(Self, heap);
+}
 
 /// Creates a buffer of zeros. It may submit, to get memory back.
 #[unsafe(no_mangle)]
+#[must_use]
 pub unsafe extern "C" fn vkbuf_device_create_buffer(
     device: *mut VkbufDevice,
     descriptor: *const VkbufBufferDescriptor,
@@ -117,18 +154,18 @@ pub unsafe extern "C" fn vkbuf_device_create_buffer(
             let device = &borrow(device, "device")?.inner;
             let given = structs::read(descriptor, "descriptor")?;
             let label = text(given.label);
-            let descriptor = BufferDescriptor {
-                label: label.as_deref(),
-                size: given.size,
-                usage: BufferUsages::from_bits_retain(given.usage),
-                mapped_at_creation: given.mapped_at_creation != 0,
-            };
+            let descriptor = given.convert(label.as_deref());
             // The two calls differ only in the name that their errors give.
-            if given.extra_usage.is_empty() && given.dedicated == 0 {
+            if !given.has_options() {
                 return Ok(device.create_buffer(&descriptor)?.into());
             }
-            let options =
-                BufferOptions::new().extra_usage(given.extra_usage).dedicated(given.dedicated != 0);
+            let count = given.other_queue_family_count as usize;
+            let families = array(given.other_queue_families, count, "other_queue_families")?;
+            let options = BufferOptions::new()
+                .extra_usage(given.extra_usage)
+                .dedicated(given.dedicated != 0)
+                .location(read_location(given.location)?.unwrap_or_default())
+                .other_queue_families(families);
             Ok(device.create_buffer_with(&descriptor, options)?.into())
         })
     }
@@ -136,6 +173,7 @@ pub unsafe extern "C" fn vkbuf_device_create_buffer(
 
 /// Creates a buffer that holds `data`, of any size and with any usage. It may submit and wait.
 #[unsafe(no_mangle)]
+#[must_use]
 pub unsafe extern "C" fn vkbuf_device_create_buffer_init(
     device: *mut VkbufDevice,
     label: *const c_char,
@@ -156,6 +194,7 @@ pub unsafe extern "C" fn vkbuf_device_create_buffer_init(
 
 /// Describes the buffer. It does not ask the GPU.
 #[unsafe(no_mangle)]
+#[must_use]
 pub unsafe extern "C" fn vkbuf_buffer_get_info(
     buffer: *mut VkbufBuffer,
     info: *mut VkbufBufferInfo,
@@ -173,6 +212,8 @@ pub unsafe extern "C" fn vkbuf_buffer_get_info(
                 MapState::Pending => VKBUF_MAP_STATE_PENDING,
                 MapState::Mapped => VKBUF_MAP_STATE_MAPPED,
             },
+            heap: inner.heap().unwrap_or(0) as u32,
+            imported: inner.heap().is_none().into(),
         };
         structs::write(info, "info", value)
     })

@@ -61,6 +61,7 @@ pub(crate) unsafe fn use_up(
 
 /// Starts recording commands.
 #[unsafe(no_mangle)]
+#[must_use]
 pub unsafe extern "C" fn vkbuf_device_create_command_encoder(
     device: *mut VkbufDevice,
     label: *const c_char,
@@ -78,6 +79,7 @@ pub unsafe extern "C" fn vkbuf_device_create_command_encoder(
 
 /// Ends the recording. The encoder takes no further call, and must still be released.
 #[unsafe(no_mangle)]
+#[must_use]
 pub unsafe extern "C" fn vkbuf_command_encoder_finish(
     encoder: *mut VkbufCommandEncoder,
     command_buffer: *mut *mut VkbufCommandBuffer,

@@ -5,11 +5,11 @@ use std::ffi::c_char;
 use vkbuf::{Device, DeviceOptions, RawDevice};
 
 use crate::arguments::{borrow, text};
-use crate::handle;
 use crate::status::{Failure, Outcome, VkbufStatus, call};
 use crate::strings::AdapterText;
 use crate::structs::{self, Growable};
 use crate::vulkan::VkDeviceSize;
+use crate::{handle, log};
 
 /// A Vulkan device and one of its queues. Every other handle keeps it alive.
 pub struct VkbufDevice {
@@ -56,10 +56,25 @@ pub struct VkbufDeviceOptions {
     pub deterministic: VkbufSwitch,
     /// A thread runs vkbuf_pending_on_ready's callbacks. On by default; see vkbuf_device_poll.
     pub completion_thread: VkbufSwitch,
+    /// The most VkDeviceMemory that vkbuf holds (VKBUF_MEMORY_BUDGET). 0: no cap.
+    pub memory_budget: VkDeviceSize,
+    /// How much freed memory is kept for reuse. 0: 256 MiB, so to keep none give 1.
+    pub kept_memory: VkDeviceSize,
+    /// Opens a second queue for uploaders, if the adapter has a family to spare. Off by default.
+    pub transfer_queue: VkbufSwitch,
+    /// It must be 0.
+    pub reserved: u32,
 }
 
 // SAFETY: it is integers and a pointer, with no padding.
-unsafe impl Growable for VkbufDeviceOptions {}
+unsafe impl Growable for VkbufDeviceOptions {
+    /// cbindgen:ignore
+    const FIRST_SIZE: usize = std::mem::offset_of!(Self, memory_budget);
+
+    fn uses_reserved(&self) -> bool {
+        self.reserved != 0
+    }
+}
 
 /// `options` must obey the pointer rule.
 pub(crate) unsafe fn read_options(options: *const VkbufDeviceOptions) -> Outcome<DeviceOptions> {
@@ -70,21 +85,25 @@ pub(crate) unsafe fn read_options(options: *const VkbufDeviceOptions) -> Outcome
     if let Some(adapter) = unsafe { text(given.adapter) } {
         options = options.adapter(adapter);
     }
-    if given.max_buffer_size != 0 {
-        options = options.max_buffer_size(given.max_buffer_size);
-    }
-    if given.staging_budget != 0 {
-        options = options.staging_budget(given.staging_budget);
+    let sizes: [(_, fn(_, _) -> _); 4] = [
+        (given.max_buffer_size, DeviceOptions::max_buffer_size),
+        (given.staging_budget, DeviceOptions::staging_budget),
+        (given.memory_budget, DeviceOptions::memory_budget),
+        (given.kept_memory, DeviceOptions::kept_memory),
+    ];
+    for (bytes, set) in sizes.into_iter().filter(|(bytes, _)| *bytes != 0) {
+        options = set(options, bytes);
     }
     if given.copy_threads != 0 {
         options = options.copy_threads(given.copy_threads as usize);
     }
-    let switches: [(_, _, fn(_, _) -> _); 5] = [
+    let switches: [(_, _, fn(_, _) -> _); 6] = [
         ("vulkan_validation", given.vulkan_validation, DeviceOptions::vulkan_validation),
         ("direct_writes", given.direct_writes, DeviceOptions::direct_writes),
         ("slabs", given.slabs, DeviceOptions::slabs),
         ("deterministic", given.deterministic, DeviceOptions::deterministic),
         ("completion_thread", given.completion_thread, DeviceOptions::completion_thread),
+        ("transfer_queue", given.transfer_queue, DeviceOptions::transfer_queue),
     ];
     switches.into_iter().try_fold(options, |options, (name, switch, set)| match switch {
         VKBUF_SWITCH_DEFAULT => Ok(options),
@@ -95,12 +114,18 @@ pub(crate) unsafe fn read_options(options: *const VkbufDeviceOptions) -> Outcome
 
 /// Loads Vulkan and opens a device. `options` may be null.
 #[unsafe(no_mangle)]
+#[must_use]
 pub unsafe extern "C" fn vkbuf_device_create(
     options: *const VkbufDeviceOptions,
     device: *mut *mut VkbufDevice,
 ) -> VkbufStatus {
     // SAFETY: the pointer rule.
-    unsafe { handle::create("create", device, || Ok(Device::new(read_options(options)?)?.into())) }
+    unsafe {
+        handle::create("create", device, || {
+            log::install();
+            Ok(Device::new(read_options(options)?)?.into())
+        })
+    }
 }
 
 /// Catches up with the GPU: runs the callbacks that are due, and frees memory. It never blocks or
@@ -111,7 +136,7 @@ pub unsafe extern "C" fn vkbuf_device_poll(device: *mut VkbufDevice) -> VkbufSta
     call("poll", || Ok(unsafe { borrow(device, "device") }?.inner.poll()?))
 }
 
-/// Gives idle memory back. It never submits or waits for the GPU.
+/// Gives idle memory back, reserved memory included. It never submits or waits for the GPU.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn vkbuf_device_trim(device: *mut VkbufDevice) -> VkbufStatus {
     // SAFETY: the pointer rule.
@@ -122,9 +147,10 @@ pub unsafe extern "C" fn vkbuf_device_trim(device: *mut VkbufDevice) -> VkbufSta
 /// After success no handle makes a Vulkan call, so an engine may destroy its VkDevice. Handles must
 /// still be released. It may be repeated.
 ///
-/// With a live view it loses the device and gives VKBUF_ERROR_OPERATION: release the view, and
-/// call it again.
+/// With a live view, arena or writer it loses the device and gives VKBUF_ERROR_OPERATION: release
+/// what the message names, and call it again.
 #[unsafe(no_mangle)]
+#[must_use]
 pub unsafe extern "C" fn vkbuf_device_destroy(device: *mut VkbufDevice) -> VkbufStatus {
     // SAFETY: the pointer rule.
     call("destroy", || Ok(unsafe { borrow(device, "device") }?.inner.destroy()?))

@@ -5,12 +5,12 @@ use std::sync::{Arc, PoisonError, RwLock};
 
 use vkbuf::{Device, QueueLock, RawDevice, RawFeatures};
 
-use crate::arguments::{UserData, array, borrow, required};
+use crate::arguments::{UserData, VkbufCallback, array, borrow, required};
 use crate::device::{VkbufDevice, VkbufDeviceOptions, read_options};
-use crate::handle;
 use crate::status::{Failure, Outcome, VkbufStatus, call};
 use crate::structs::{self, Growable};
 use crate::vulkan::{PFN_vkGetInstanceProcAddr, VkDevice, VkInstance, VkPhysicalDevice, VkQueue};
+use crate::{handle, log};
 
 /// What was enabled when a device and its instance were created.
 pub type VkbufRawFeatures = u32;
@@ -20,11 +20,14 @@ pub const VKBUF_RAW_FEATURE_TIMELINE_SEMAPHORE: VkbufRawFeatures = 0x1;
 pub const VKBUF_RAW_FEATURE_BUFFER_DEVICE_ADDRESS: VkbufRawFeatures = 0x2;
 /// The instance extension VK_EXT_debug_utils. Labels and debug groups reach it.
 pub const VKBUF_RAW_FEATURE_DEBUG_UTILS: VkbufRawFeatures = 0x4;
+/// The synchronization2 feature, for vkbuf_queue_submit_raw2.
+pub const VKBUF_RAW_FEATURE_SYNCHRONIZATION_2: VkbufRawFeatures = 0x8;
 
 const _: () = {
     assert!(VKBUF_RAW_FEATURE_TIMELINE_SEMAPHORE == RawFeatures::TIMELINE_SEMAPHORE.bits());
     assert!(VKBUF_RAW_FEATURE_BUFFER_DEVICE_ADDRESS == RawFeatures::BUFFER_DEVICE_ADDRESS.bits());
     assert!(VKBUF_RAW_FEATURE_DEBUG_UTILS == RawFeatures::DEBUG_UTILS.bits());
+    assert!(VKBUF_RAW_FEATURE_SYNCHRONIZATION_2 == RawFeatures::SYNCHRONIZATION_2.bits());
 };
 
 /// A device as Vulkan's handles.
@@ -45,13 +48,22 @@ pub struct VkbufRawDevice {
     pub other_queue_family_count: u32,
     /// The family of every other queue that uses vkbuf's buffers, even if it is vkbuf's own family.
     pub other_queue_families: *const u32,
+    /// A second queue, for uploaders. It may be VK_NULL_HANDLE.
+    pub transfer_queue: VkQueue,
+    pub transfer_queue_family: u32,
+    /// It must be 0.
+    pub reserved: u32,
 }
 
 // SAFETY: it is integers and pointers that may be null, with no padding.
-unsafe impl Growable for VkbufRawDevice {}
+unsafe impl Growable for VkbufRawDevice {
+    /// cbindgen:ignore
+    const FIRST_SIZE: usize = std::mem::offset_of!(Self, transfer_queue);
 
-/// The field or the function that takes one says on which thread it runs.
-pub type VkbufCallback = Option<unsafe extern "C" fn(user_data: *mut c_void)>;
+    fn uses_reserved(&self) -> bool {
+        self.reserved != 0
+    }
+}
 
 /// How vkbuf reaches the engine that lends it a device. Each function may be null.
 #[repr(C)]
@@ -67,10 +79,16 @@ pub struct VkbufEngineCallbacks {
     /// Runs once, after vkbuf's last Vulkan call and its last use of the lock, on the thread that
     /// destroys the device or drops its last handle. It never runs if vkbuf_device_from_raw fails.
     pub release: VkbufCallback,
+    /// As lock_queue and unlock_queue, for the transfer queue.
+    pub lock_transfer_queue: VkbufCallback,
+    pub unlock_transfer_queue: VkbufCallback,
 }
 
 // SAFETY: it is pointers that may be null, with no padding.
-unsafe impl Growable for VkbufEngineCallbacks {}
+unsafe impl Growable for VkbufEngineCallbacks {
+    /// cbindgen:ignore
+    const FIRST_SIZE: usize = std::mem::offset_of!(Self, lock_transfer_queue);
+}
 
 #[derive(Clone, Copy, PartialEq)]
 enum Loan {
@@ -89,12 +107,17 @@ struct Lender {
 }
 
 impl Lender {
-    fn queue_lock(&self, callbacks: &VkbufEngineCallbacks) -> Outcome<QueueLock> {
-        if callbacks.lock_queue.is_none() && callbacks.unlock_queue.is_none() {
+    fn lock_of(
+        &self,
+        queue: &str,
+        lock: VkbufCallback,
+        unlock: VkbufCallback,
+    ) -> Outcome<QueueLock> {
+        if lock.is_none() && unlock.is_none() {
             return Ok(QueueLock::new());
         }
-        let lock = required(callbacks.lock_queue, "lock_queue")?;
-        let unlock = required(callbacks.unlock_queue, "unlock_queue")?;
+        let lock = required(lock, &format!("lock_{queue}"))?;
+        let unlock = required(unlock, &format!("unlock_{queue}"))?;
         let (user_data, loan) = (self.user_data, Arc::clone(&self.loan));
         let section = move |work: &mut dyn FnMut()| {
             let loan = loan.read().unwrap_or_else(PoisonError::into_inner);
@@ -136,7 +159,7 @@ impl Drop for Unlock {
 }
 
 /// `raw` must obey the pointer rule.
-unsafe fn read_raw(raw: *const VkbufRawDevice) -> Outcome<RawDevice> {
+unsafe fn read_raw(raw: *const VkbufRawDevice, transfer_lock: QueueLock) -> Outcome<RawDevice> {
     // SAFETY: the pointer rule.
     let raw = unsafe { structs::read(raw, "raw") }?;
     let count = raw.other_queue_family_count as usize;
@@ -145,7 +168,7 @@ unsafe fn read_raw(raw: *const VkbufRawDevice) -> Outcome<RawDevice> {
     let features = RawFeatures::from_bits(raw.features).ok_or_else(|| {
         Failure::argument(format!("features {:#x} has unknown bits", raw.features))
     })?;
-    let device = RawDevice::new(
+    let mut device = RawDevice::new(
         required(raw.get_instance_proc_addr, "get_instance_proc_addr")?,
         raw.instance,
         raw.physical_device,
@@ -154,16 +177,22 @@ unsafe fn read_raw(raw: *const VkbufRawDevice) -> Outcome<RawDevice> {
         raw.queue,
         raw.queue_family,
     );
+    if raw.transfer_queue != VkQueue::null() {
+        device =
+            device.transfer_queue(raw.transfer_queue, raw.transfer_queue_family, transfer_lock);
+    }
     Ok(device.features(features).other_queue_families(families))
 }
 
 /// Adopts an engine's device. vkbuf loads no library, destroys none of these handles, and never calls
-/// vkDeviceWaitIdle. `callbacks` and `options` may be null; adapter and vulkan_validation are ignored.
+/// vkDeviceWaitIdle. `callbacks` and `options` may be null; adapter, vulkan_validation and
+/// transfer_queue are ignored among the options.
 ///
 /// The handles must belong together, with the version and the features stated, and stay valid until
 /// vkbuf_device_destroy has succeeded or `release` has run. A null Vulkan handle, a version below 1.2
 /// or a lack of timeline semaphores gives VKBUF_ERROR_UNSUPPORTED.
 #[unsafe(no_mangle)]
+#[must_use]
 pub unsafe extern "C" fn vkbuf_device_from_raw(
     raw: *const VkbufRawDevice,
     callbacks: *const VkbufEngineCallbacks,
@@ -173,6 +202,7 @@ pub unsafe extern "C" fn vkbuf_device_from_raw(
     // SAFETY: the pointer rule; the caller vouches for the handles and the lock.
     unsafe {
         handle::create("from_raw", device, || {
+            log::install();
             let callbacks = structs::read_optional(callbacks, "callbacks")?;
             let loan = Arc::new(RwLock::new(Loan::Offered));
             let lender = Lender {
@@ -180,7 +210,13 @@ pub unsafe extern "C" fn vkbuf_device_from_raw(
                 release: callbacks.release,
                 loan: Arc::clone(&loan),
             };
-            let raw = read_raw(raw)?.queue_lock(lender.queue_lock(&callbacks)?).owner(lender);
+            let lock = lender.lock_of("queue", callbacks.lock_queue, callbacks.unlock_queue)?;
+            let transfer_lock = lender.lock_of(
+                "transfer_queue",
+                callbacks.lock_transfer_queue,
+                callbacks.unlock_transfer_queue,
+            )?;
+            let raw = read_raw(raw, transfer_lock)?.queue_lock(lock).owner(lender);
             let device = Device::from_raw(raw, read_options(options)?)?;
             set(&loan, Loan::Taken);
             Ok(device.into())
@@ -191,6 +227,7 @@ pub unsafe extern "C" fn vkbuf_device_from_raw(
 /// Gives any device's handles. Those that vkbuf created last until it is destroyed, so destroy what
 /// you make from them first. other_queue_families lasts as long as this handle.
 #[unsafe(no_mangle)]
+#[must_use]
 pub unsafe extern "C" fn vkbuf_device_get_raw(
     device: *mut VkbufDevice,
     raw: *mut VkbufRawDevice,
@@ -199,6 +236,8 @@ pub unsafe extern "C" fn vkbuf_device_get_raw(
     call("get_raw", || unsafe {
         let from = &borrow(device, "device")?.raw;
         let families = &from.other_queue_families;
+        let transfer = from.transfer_queue.as_ref().map(|(queue, family, _)| (*queue, *family));
+        let (transfer_queue, transfer_queue_family) = transfer.unwrap_or_default();
         let value = VkbufRawDevice {
             struct_size: 0,
             get_instance_proc_addr: Some(from.get_instance_proc_addr),
@@ -211,6 +250,9 @@ pub unsafe extern "C" fn vkbuf_device_get_raw(
             features: from.features.bits(),
             other_queue_family_count: families.len() as u32,
             other_queue_families: families.first().map_or(std::ptr::null(), |_| families.as_ptr()),
+            transfer_queue,
+            transfer_queue_family,
+            reserved: 0,
         };
         structs::write(raw, "raw", value)
     })
@@ -228,6 +270,24 @@ pub unsafe extern "C" fn vkbuf_device_with_queue_lock(
     call("with_queue_lock", || unsafe {
         let callback = required(callback, "callback")?;
         borrow(device, "device")?.raw.lock.with(|| callback(user_data));
+        Ok(())
+    })
+}
+
+/// As vkbuf_device_with_queue_lock, for the transfer queue. On a device with none, it takes no lock.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn vkbuf_device_with_transfer_queue_lock(
+    device: *mut VkbufDevice,
+    callback: VkbufCallback,
+    user_data: *mut c_void,
+) -> VkbufStatus {
+    // SAFETY: the pointer rule.
+    call("with_transfer_queue_lock", || unsafe {
+        let callback = required(callback, "callback")?;
+        match &borrow(device, "device")?.raw.transfer_queue {
+            Some((.., lock)) => lock.with(|| callback(user_data)),
+            None => callback(user_data),
+        }
         Ok(())
     })
 }

@@ -4,9 +4,11 @@ use std::ffi::{c_char, c_void};
 
 use vkbuf::CommandEncoder;
 
-use crate::arguments::{borrow, bytes, text, unless_whole};
+use crate::arguments::{borrow, bytes, range, text, unless_whole};
 use crate::buffer::VkbufBuffer;
 use crate::commands::VkbufCommandEncoder;
+use crate::handle;
+use crate::pending::VkbufPending;
 use crate::status::{Outcome, VkbufStatus, call};
 use crate::vulkan::VkDeviceSize;
 
@@ -120,6 +122,29 @@ pub unsafe extern "C" fn vkbuf_command_encoder_write_buffer(
                 offset,
                 bytes(data, size)?,
             )?)
+        })
+    }
+}
+
+/// Reads a range of a COPY_SRC buffer, at any alignment, as it is at this point among the commands.
+/// `size` may be VK_WHOLE_SIZE. Any number of reads share one submit. Until that submit, a blocking
+/// wait gives VKBUF_ERROR_OPERATION; if it never comes, the read ends with VKBUF_ERROR_ABORT.
+#[unsafe(no_mangle)]
+#[must_use]
+pub unsafe extern "C" fn vkbuf_command_encoder_read_buffer(
+    encoder: *mut VkbufCommandEncoder,
+    buffer: *mut VkbufBuffer,
+    offset: VkDeviceSize,
+    size: VkDeviceSize,
+    pending: *mut *mut VkbufPending,
+) -> VkbufStatus {
+    // SAFETY: the pointer rule.
+    unsafe {
+        let pending = handle::place(pending);
+        record("read_buffer", encoder, |encoder| {
+            let (pending, buffer) = (pending?, &borrow(buffer, "buffer")?.inner);
+            *pending = handle::new(encoder.read_buffer(buffer, range(offset, size))?.into());
+            Ok(())
         })
     }
 }

@@ -5,10 +5,16 @@ use std::ptr;
 use std::sync::Arc;
 
 use crate::arguments::{borrow, output};
-use crate::status::{Outcome, VkbufStatus, call};
+use crate::status::{Failure, Outcome, VKBUF_ERROR_OPERATION, VkbufStatus, call};
 
 pub(crate) fn new<T: Send + Sync>(value: T) -> *mut T {
     Arc::into_raw(Arc::new(value)).cast_mut()
+}
+
+/// Where a call puts a new handle. It holds null until then.
+pub(crate) unsafe fn place<'a, T>(out: *mut *mut T) -> Outcome<&'a mut *mut T> {
+    // SAFETY: the pointer rule.
+    unsafe { output(out, "the place for the new handle", ptr::null_mut()) }
 }
 
 /// Runs the body of a function that gives a handle in `out`, which is null unless it succeeds.
@@ -19,7 +25,7 @@ pub(crate) unsafe fn create<T: Send + Sync>(
 ) -> VkbufStatus {
     call(operation, || {
         // SAFETY: the pointer rule.
-        let out = unsafe { output(out, "the place for the new handle", ptr::null_mut()) }?;
+        let out = unsafe { place(out) }?;
         *out = new(body()?);
         Ok(())
     })
@@ -46,6 +52,19 @@ pub(crate) unsafe fn share<T>(handle: *const T, name: &str) -> Outcome<Arc<T>> {
         Arc::increment_strong_count(handle);
         Ok(Arc::from_raw(handle))
     }
+}
+
+/// Takes the value out of a handle, and the caller's reference with it, if that is the only one.
+pub(crate) unsafe fn take<T>(handle: *const T, name: &str) -> Outcome<T> {
+    // SAFETY: a handle that is not null came from `new`, and a failure gives its reference back.
+    let handle = unsafe { borrow(handle, name).map(|_| Arc::from_raw(handle)) }?;
+    Arc::try_unwrap(handle).map_err(|handle| {
+        std::mem::forget(handle);
+        Failure::new(
+            VKBUF_ERROR_OPERATION,
+            format!("{name} has other references; release them first"),
+        )
+    })
 }
 
 pub(crate) unsafe fn retain<T>(handle: *const T) -> VkbufStatus {

@@ -7,7 +7,8 @@
 //!
 //! All functions share one contract, *the pointer rule*, stated at the top of the header: a pointer
 //! is null, or valid until the call returns; a handle came from this library and still has a
-//! reference; a struct is as long as its `struct_size`; a callback returns.
+//! reference; a struct is as long as its `struct_size`; a callback returns; no two threads use a
+//! handle that has one owner at once.
 
 #![allow(unreachable_pub, reason = "cbindgen exports only `pub` items")]
 #![allow(clippy::missing_safety_doc, reason = "the pointer rule is every function's contract")]
@@ -15,7 +16,9 @@
 #[cfg(panic = "abort")]
 compile_error!("the C interface turns a panic into a status, so it needs panic = \"unwind\"");
 
+mod abandon;
 mod arguments;
+mod exclusive;
 mod handle;
 #[cfg(target_pointer_width = "64")]
 mod released;
@@ -28,13 +31,21 @@ mod vulkan;
 // In the order of the header. The blank lines keep rustfmt from sorting them.
 mod device;
 
+mod log;
+
 mod reports;
 
+mod memory;
+
 mod buffer;
+
+mod import;
 
 mod mapping;
 
 mod queue;
+
+mod writes;
 
 mod commands;
 
@@ -47,3 +58,7 @@ mod embedding;
 mod sharing;
 
 mod semaphores;
+
+mod arena;
+
+mod uploader;

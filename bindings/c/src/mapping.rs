@@ -28,6 +28,7 @@ pub const VKBUF_MAP_MODE_WRITE: VkbufMapMode = 0x2;
 /// of 8, and `size` a multiple of 4 or VK_WHOLE_SIZE. It may submit. Releasing `pending` does not
 /// cancel the map.
 #[unsafe(no_mangle)]
+#[must_use]
 pub unsafe extern "C" fn vkbuf_buffer_map_async(
     buffer: *mut VkbufBuffer,
     mode: VkbufMapMode,
@@ -51,6 +52,7 @@ pub unsafe extern "C" fn vkbuf_buffer_map_async(
 /// Points `data` at mapped bytes, to read until `view` is released. `offset` counts from the start of
 /// the buffer, and VK_WHOLE_SIZE runs to the end of the mapping. Such views may overlap each other.
 #[unsafe(no_mangle)]
+#[must_use]
 pub unsafe extern "C" fn vkbuf_buffer_get_mapped_range(
     buffer: *mut VkbufBuffer,
     offset: VkDeviceSize,
@@ -71,6 +73,7 @@ pub unsafe extern "C" fn vkbuf_buffer_get_mapped_range(
 
 /// As vkbuf_buffer_get_mapped_range, to read and write. It may overlap no other view.
 #[unsafe(no_mangle)]
+#[must_use]
 pub unsafe extern "C" fn vkbuf_buffer_get_mapped_range_mut(
     buffer: *mut VkbufBuffer,
     offset: VkDeviceSize,
@@ -93,6 +96,7 @@ pub unsafe extern "C" fn vkbuf_buffer_get_mapped_range_mut(
 /// Gives the buffer back to the queue, or cancels a pending map. With a live view it gives
 /// VKBUF_ERROR_OPERATION and changes nothing.
 #[unsafe(no_mangle)]
+#[must_use]
 pub unsafe extern "C" fn vkbuf_buffer_unmap(buffer: *mut VkbufBuffer) -> VkbufStatus {
     // SAFETY: the pointer rule.
     call("unmap", || Ok(unsafe { borrow(buffer, "buffer") }?.inner.unmap()?))

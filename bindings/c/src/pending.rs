@@ -13,7 +13,7 @@ use vkbuf::{Pending, ReadBytes, Submission};
 use crate::arguments::{UserData, borrow, output, required};
 use crate::handle;
 use crate::status::{
-    Failure, VKBUF_ERROR_OPERATION, VKBUF_SUCCESS, VKBUF_TIMEOUT, VkbufStatus, call,
+    Failure, Outcome, VKBUF_ERROR_OPERATION, VKBUF_SUCCESS, VKBUF_TIMEOUT, VkbufStatus, call,
 };
 use crate::vulkan::VkSemaphore;
 
@@ -45,6 +45,15 @@ impl From<Pending<ReadBytes>> for VkbufPending {
 impl From<Submission> for VkbufPending {
     fn from(submission: Submission) -> Self {
         Self { work: Work::Submit(submission), has_callback: false.into() }
+    }
+}
+
+impl VkbufPending {
+    pub(crate) fn submission(&self) -> Outcome<&Submission> {
+        match &self.work {
+            Work::Submit(submission) => Ok(submission),
+            _ => Err(Failure::argument("pending is not a submit")),
+        }
     }
 }
 
@@ -95,6 +104,7 @@ impl Wake for Notice {
 /// Waits for the result, and gives it, or VKBUF_TIMEOUT. A timeout of 0 only checks, and UINT64_MAX
 /// has no end. It may be repeated.
 #[unsafe(no_mangle)]
+#[must_use]
 pub unsafe extern "C" fn vkbuf_pending_wait(
     pending: *mut VkbufPending,
     timeout_ns: u64,
@@ -117,6 +127,7 @@ pub unsafe extern "C" fn vkbuf_pending_wait(
 /// fails it never runs. A second one on the same handle gives VKBUF_ERROR_OPERATION. Until it has run,
 /// it keeps the device alive; vkbuf_device_destroy runs all that are left.
 #[unsafe(no_mangle)]
+#[must_use]
 pub unsafe extern "C" fn vkbuf_pending_on_ready(
     pending: *mut VkbufPending,
     callback: VkbufReadyCallback,
@@ -138,6 +149,7 @@ pub unsafe extern "C" fn vkbuf_pending_on_ready(
 /// Waits for a read, and gives its bytes. They start at a multiple of 16, and last as long as this
 /// handle, even after the device is destroyed.
 #[unsafe(no_mangle)]
+#[must_use]
 pub unsafe extern "C" fn vkbuf_pending_get_bytes(
     pending: *mut VkbufPending,
     data: *mut *const c_void,
@@ -159,6 +171,7 @@ pub unsafe extern "C" fn vkbuf_pending_get_bytes(
 /// Gives the timeline semaphore, and its value, that mark the end of a submit or a flush, for another
 /// queue to wait on. Never signal it, and stop using it before the device is destroyed.
 #[unsafe(no_mangle)]
+#[must_use]
 pub unsafe extern "C" fn vkbuf_pending_get_semaphore(
     pending: *mut VkbufPending,
     semaphore: *mut VkSemaphore,
@@ -168,9 +181,7 @@ pub unsafe extern "C" fn vkbuf_pending_get_semaphore(
     call("get_semaphore", || unsafe {
         let semaphore = output(semaphore, "semaphore", VkSemaphore::null())?;
         let value = output(value, "value", 0)?;
-        let Work::Submit(submission) = &borrow(pending, "pending")?.work else {
-            return Err(Failure::argument("pending is not a submit"));
-        };
+        let submission = borrow(pending, "pending")?.submission()?;
         (*semaphore, *value) = (submission.semaphore(), submission.value());
         Ok(())
     })

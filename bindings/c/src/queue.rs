@@ -33,6 +33,7 @@ unsafe fn transfer(
 
 /// Gives a new handle to the device's one queue.
 #[unsafe(no_mangle)]
+#[must_use]
 pub unsafe extern "C" fn vkbuf_device_get_queue(
     device: *mut VkbufDevice,
     queue: *mut *mut VkbufQueue,
@@ -49,6 +50,7 @@ pub unsafe extern "C" fn vkbuf_device_get_queue(
 /// returns. `offset` and `size` are multiples of 4. When the staging budget is used up, the call
 /// submits and waits for room.
 #[unsafe(no_mangle)]
+#[must_use]
 pub unsafe extern "C" fn vkbuf_queue_write_buffer(
     queue: *mut VkbufQueue,
     buffer: *mut VkbufBuffer,
@@ -67,6 +69,7 @@ pub unsafe extern "C" fn vkbuf_queue_write_buffer(
 /// As vkbuf_queue_write_buffer, but it never submits or waits: with no room it writes nothing and
 /// gives VKBUF_ERROR_WOULD_BLOCK, or VKBUF_ERROR_OPERATION if the whole budget is too small.
 #[unsafe(no_mangle)]
+#[must_use]
 pub unsafe extern "C" fn vkbuf_queue_try_write_buffer(
     queue: *mut VkbufQueue,
     buffer: *mut VkbufBuffer,
@@ -84,6 +87,7 @@ pub unsafe extern "C" fn vkbuf_queue_try_write_buffer(
 
 /// As vkbuf_queue_write_buffer, at any offset and of any size.
 #[unsafe(no_mangle)]
+#[must_use]
 pub unsafe extern "C" fn vkbuf_queue_write_bytes(
     queue: *mut VkbufQueue,
     buffer: *mut VkbufBuffer,
@@ -102,6 +106,7 @@ pub unsafe extern "C" fn vkbuf_queue_write_bytes(
 /// Starts reading a range of a COPY_SRC buffer, at any alignment. `size` may be VK_WHOLE_SIZE. It
 /// submits, and does not block. vkbuf_pending_get_bytes gives the result.
 #[unsafe(no_mangle)]
+#[must_use]
 pub unsafe extern "C" fn vkbuf_queue_read_buffer(
     queue: *mut VkbufQueue,
     buffer: *mut VkbufBuffer,
@@ -120,6 +125,7 @@ pub unsafe extern "C" fn vkbuf_queue_read_buffer(
 
 /// Fills `data` from a COPY_SRC buffer, at any alignment. It submits, and blocks until it has.
 #[unsafe(no_mangle)]
+#[must_use]
 pub unsafe extern "C" fn vkbuf_queue_read_buffer_into(
     queue: *mut VkbufQueue,
     buffer: *mut VkbufBuffer,
@@ -143,6 +149,7 @@ pub unsafe extern "C" fn vkbuf_queue_read_buffer_into(
 /// Submits the pending writes, and then the command buffers in order. If it fails, none runs. Unless
 /// an argument is invalid they are all used up, and must still be released. `pending` may be null.
 #[unsafe(no_mangle)]
+#[must_use]
 pub unsafe extern "C" fn vkbuf_queue_submit(
     queue: *mut VkbufQueue,
     command_buffers: *const *mut VkbufCommandBuffer,
@@ -157,9 +164,10 @@ pub unsafe extern "C" fn vkbuf_queue_submit(
     }
 }
 
-/// Submits the pending writes. Call it before each submit of your own that uses a shared buffer.
+/// Submits the pending writes. Call it before each vkQueueSubmit of your own that uses a shared buffer.
 /// `pending` may be null; it completes with all work so far, like WebGPU's onSubmittedWorkDone.
 #[unsafe(no_mangle)]
+#[must_use]
 pub unsafe extern "C" fn vkbuf_queue_flush(
     queue: *mut VkbufQueue,
     pending: *mut *mut VkbufPending,

@@ -2,7 +2,7 @@
 //! if the library would refuse one, as it would if a struct grew and left `FIRST_SIZE` unset.
 
 use crate::structs::Growable;
-use crate::{buffer, device, embedding, reports, semaphores, sharing};
+use crate::{buffer, device, embedding, memory, reports, semaphores, sharing};
 
 const fn assert_first_size<T: Growable>(released: usize) {
     assert!(T::FIRST_SIZE == released, "set FIRST_SIZE to the offset of the first added field");
@@ -16,7 +16,7 @@ const _: () = {
     assert_first_size::<embedding::VkbufRawDevice>(72);
     assert_first_size::<reports::VkbufAdapterInfo>(48);
     assert_first_size::<reports::VkbufLimits>(32);
-    assert_first_size::<reports::VkbufMemoryReport>(72);
+    assert_first_size::<memory::VkbufMemoryReport>(72);
     assert_first_size::<semaphores::VkbufSubmitOptions>(48);
     assert_first_size::<sharing::VkbufBufferUse>(56);
     assert_first_size::<sharing::VkbufRawBuffer>(40);

@@ -9,7 +9,7 @@ use crate::device::VkbufDevice;
 use crate::status::{Failure, VkbufStatus, call};
 use crate::strings::{AdapterText, c_string};
 use crate::structs::{self, Growable};
-use crate::vulkan::{VkDeviceSize, VkPhysicalDeviceType};
+use crate::vulkan::{VkBool32, VkDeviceSize, VkPhysicalDeviceType};
 
 /// Describes a physical device.
 #[repr(C)]
@@ -52,33 +52,16 @@ pub struct VkbufLimits {
     /// A buffer that is mapped at creation must be within this too.
     pub max_mapped_at_creation: VkDeviceSize,
     pub staging_budget: VkDeviceSize,
+    /// Whether uploaders have a queue to themselves. If not, the next field is 0.
+    pub has_transfer_queue: VkBool32,
+    pub transfer_queue_family: u32,
 }
 
 // SAFETY: it is integers, with no padding.
-unsafe impl Growable for VkbufLimits {}
-
-/// Where a device's memory is.
-#[repr(C)]
-pub struct VkbufMemoryReport {
-    pub struct_size: usize,
-    /// Buffers that hold memory.
-    pub buffers: u64,
-    /// The sum of their sizes.
-    pub buffer_bytes: VkDeviceSize,
-    /// All VkDeviceMemory that vkbuf holds, used or not.
-    pub allocated_bytes: VkDeviceSize,
-    pub peak_allocated_bytes: VkDeviceSize,
-    /// Staging blocks, busy or idle.
-    pub staging_bytes: VkDeviceSize,
-    pub peak_staging_bytes: VkDeviceSize,
-    /// Copies behind mappings, read results, and data in encoders that are not yet submitted.
-    pub held_bytes: VkDeviceSize,
-    /// Memory that will be freed once the GPU has finished with it.
-    pub pending_free_bytes: VkDeviceSize,
+unsafe impl Growable for VkbufLimits {
+    /// cbindgen:ignore
+    const FIRST_SIZE: usize = std::mem::offset_of!(Self, has_transfer_queue);
 }
-
-// SAFETY: it is integers, with no padding.
-unsafe impl Growable for VkbufMemoryReport {}
 
 /// Whether a device has stopped working, and why.
 pub type VkbufLostReason = u32;
@@ -105,6 +88,7 @@ pub extern "C" fn vkbuf_version() -> *const c_char {
 
 /// Calls `callback` for each of the machine's adapters, suitable or not, in order of index.
 #[unsafe(no_mangle)]
+#[must_use]
 pub unsafe extern "C" fn vkbuf_list_adapters(
     callback: VkbufAdapterCallback,
     user_data: *mut c_void,
@@ -121,6 +105,7 @@ pub unsafe extern "C" fn vkbuf_list_adapters(
 
 /// Describes the device's adapter. The strings last as long as this handle.
 #[unsafe(no_mangle)]
+#[must_use]
 pub unsafe extern "C" fn vkbuf_device_get_info(
     device: *mut VkbufDevice,
     info: *mut VkbufAdapterInfo,
@@ -134,6 +119,7 @@ pub unsafe extern "C" fn vkbuf_device_get_info(
 
 /// Gives the limits in force.
 #[unsafe(no_mangle)]
+#[must_use]
 pub unsafe extern "C" fn vkbuf_device_get_limits(
     device: *mut VkbufDevice,
     limits: *mut VkbufLimits,
@@ -146,38 +132,17 @@ pub unsafe extern "C" fn vkbuf_device_get_limits(
             max_buffer_size: from.max_buffer_size,
             max_mapped_at_creation: from.max_mapped_at_creation,
             staging_budget: from.staging_budget,
+            has_transfer_queue: from.transfer_queue_family.is_some().into(),
+            transfer_queue_family: from.transfer_queue_family.unwrap_or(0),
         };
         structs::write(limits, "limits", value)
-    })
-}
-
-/// Says where the memory is now.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn vkbuf_device_get_memory_report(
-    device: *mut VkbufDevice,
-    report: *mut VkbufMemoryReport,
-) -> VkbufStatus {
-    // SAFETY: the pointer rule.
-    call("get_memory_report", || unsafe {
-        let from = borrow(device, "device")?.inner.memory_report();
-        let value = VkbufMemoryReport {
-            struct_size: 0,
-            buffers: from.buffers,
-            buffer_bytes: from.buffer_bytes,
-            allocated_bytes: from.allocated_bytes,
-            peak_allocated_bytes: from.peak_allocated_bytes,
-            staging_bytes: from.staging_bytes,
-            peak_staging_bytes: from.peak_staging_bytes,
-            held_bytes: from.held_bytes,
-            pending_free_bytes: from.pending_free_bytes,
-        };
-        structs::write(report, "report", value)
     })
 }
 
 /// Gives a counter, such as "submits", "stalls" or "bytes_staged", since the device was created.
 /// The names are the fields of Rust's `Stats`; the error for an unknown one lists them.
 #[unsafe(no_mangle)]
+#[must_use]
 pub unsafe extern "C" fn vkbuf_device_get_counter(
     device: *mut VkbufDevice,
     name: *const c_char,
@@ -198,6 +163,7 @@ pub unsafe extern "C" fn vkbuf_device_get_counter(
 
 /// Says whether the device is lost.
 #[unsafe(no_mangle)]
+#[must_use]
 pub unsafe extern "C" fn vkbuf_device_get_lost_reason(
     device: *mut VkbufDevice,
     reason: *mut VkbufLostReason,
@@ -215,7 +181,7 @@ pub unsafe extern "C" fn vkbuf_device_get_lost_reason(
 }
 
 /// Hands over what the Khronos layer has said, up to 1,000 messages, if vulkan_validation is on.
-/// Nothing else shows them. After vkbuf_device_destroy they include the layer's report of leaks.
+/// Each has also been logged. After vkbuf_device_destroy they include the layer's report of leaks.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn vkbuf_device_take_validation_messages(
     device: *mut VkbufDevice,

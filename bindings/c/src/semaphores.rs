@@ -1,15 +1,15 @@
-//! Ordering vkbuf's submits against other queues and the host.
+//! Ordering vkbuf's submits against the engine's batches, other queues and the host.
 
 use vkbuf::SubmitOptions;
 
-use crate::arguments::{array, borrow};
+use crate::arguments::{array, borrow, not_null};
 use crate::commands::{VkbufCommandBuffer, use_up};
 use crate::handle;
 use crate::pending::VkbufPending;
 use crate::queue::VkbufQueue;
-use crate::status::{Failure, Outcome, VkbufStatus};
+use crate::status::VkbufStatus;
 use crate::structs::{self, Growable};
-use crate::vulkan::{VkFence, VkSemaphore};
+use crate::vulkan::{VkFence, VkSemaphore, VkSubmitInfo, VkSubmitInfo2};
 
 /// A semaphore, and a value that a binary one ignores. This struct will never grow.
 #[repr(C)]
@@ -35,16 +35,10 @@ pub struct VkbufSubmitOptions {
 // SAFETY: it is integers and pointers, with no padding.
 unsafe impl Growable for VkbufSubmitOptions {}
 
-fn not_null(semaphore: VkSemaphore) -> Outcome<VkSemaphore> {
-    if semaphore == VkSemaphore::null() {
-        return Err(Failure::argument("a semaphore is null"));
-    }
-    Ok(semaphore)
-}
-
 /// As vkbuf_queue_submit, with semaphores and a fence. They must be valid for a vkQueueSubmit, and
 /// live until it has finished. Each wait must get signalled with no further vkbuf call.
 #[unsafe(no_mangle)]
+#[must_use]
 pub unsafe extern "C" fn vkbuf_queue_submit_with(
     queue: *mut VkbufQueue,
     command_buffers: *const *mut VkbufCommandBuffer,
@@ -68,10 +62,55 @@ pub unsafe extern "C" fn vkbuf_queue_submit_with(
     }
 }
 
+/// Submits the pending writes and then the engine's `batches`, unchanged, in one vkQueueSubmit under
+/// the queue's lock. No flush is needed, and with nothing pending vkbuf adds no command buffer.
+/// `pending` and `fence`, either of which may be null, complete when the batches have.
+///
+/// The batches must be valid for this queue, and each semaphore that they wait on must get signalled
+/// with no further vkbuf call. They use vkbuf's memory only while it is shared, or in an arena's
+/// frame that has not been recycled.
+#[unsafe(no_mangle)]
+#[must_use]
+pub unsafe extern "C" fn vkbuf_queue_submit_raw(
+    queue: *mut VkbufQueue,
+    batches: *const VkSubmitInfo,
+    count: usize,
+    fence: VkFence,
+    pending: *mut *mut VkbufPending,
+) -> VkbufStatus {
+    // SAFETY: the pointer rule; the caller vouches for the batches and the fence.
+    unsafe {
+        handle::create_if_wanted("submit_raw", pending, || {
+            let queue = &borrow(queue, "queue")?.inner;
+            Ok(queue.submit_raw(array(batches, count, "batches")?, fence)?.into())
+        })
+    }
+}
+
+/// As vkbuf_queue_submit_raw, with vkQueueSubmit2. It needs VKBUF_RAW_FEATURE_SYNCHRONIZATION_2.
+#[unsafe(no_mangle)]
+#[must_use]
+pub unsafe extern "C" fn vkbuf_queue_submit_raw2(
+    queue: *mut VkbufQueue,
+    batches: *const VkSubmitInfo2,
+    count: usize,
+    fence: VkFence,
+    pending: *mut *mut VkbufPending,
+) -> VkbufStatus {
+    // SAFETY: the pointer rule; the caller vouches for the batches and the fence.
+    unsafe {
+        handle::create_if_wanted("submit_raw2", pending, || {
+            let queue = &borrow(queue, "queue")?.inner;
+            Ok(queue.submit_raw2(array(batches, count, "batches")?, fence)?.into())
+        })
+    }
+}
+
 /// Orders all of vkbuf's later work, maps and frees after `semaphore` reaches `value`: the way to take
 /// buffers back from another queue. It submits, and does not block. The semaphore must get signalled
 /// with no further vkbuf call, and live until `pending`, which may be null, has completed.
 #[unsafe(no_mangle)]
+#[must_use]
 pub unsafe extern "C" fn vkbuf_queue_wait_for(
     queue: *mut VkbufQueue,
     semaphore: VkSemaphore,

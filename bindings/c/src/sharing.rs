@@ -1,10 +1,11 @@
 //! The two ways for an engine's commands to reach a buffer: under a guard, or with each use declared.
 
 use std::ffi::c_void;
+use std::ptr;
 
-use vkbuf::{BufferUse, RawBuffer, SharedBuffer};
+use vkbuf::{BufferUse, RawBuffer, ShareOptions, SharedBuffer};
 
-use crate::arguments::{borrow, range, required};
+use crate::arguments::{borrow, not_null, output, range, required};
 use crate::buffer::VkbufBuffer;
 use crate::commands::VkbufCommandEncoder;
 use crate::encoder::record;
@@ -12,7 +13,8 @@ use crate::handle;
 use crate::status::{Failure, Outcome, VkbufStatus, call};
 use crate::structs::{self, Growable};
 use crate::vulkan::{
-    VkAccessFlags2, VkBuffer, VkCommandBuffer, VkDeviceAddress, VkDeviceSize, VkPipelineStageFlags2,
+    VkAccessFlags2, VkBuffer, VkCommandBuffer, VkDeviceAddress, VkDeviceSize,
+    VkPipelineStageFlags2, VkSemaphore,
 };
 
 /// Lets the engine's own commands use a buffer, and keeps its memory alive.
@@ -20,16 +22,17 @@ pub struct VkbufSharedBuffer {
     inner: SharedBuffer,
 }
 
-/// Where a buffer lies. Small buffers share a VkBuffer, so always use the offset and the size.
+/// Where a buffer or an arena's bytes lie. A VkBuffer may hold many, so always use the offset and the
+/// size.
 #[repr(C)]
 pub struct VkbufRawBuffer {
     pub struct_size: usize,
-    /// It is vkbuf's: never destroy it.
+    /// Unless it was imported, it is vkbuf's: never destroy it.
     pub handle: VkBuffer,
-    /// A multiple of 256.
+    /// For a buffer, a multiple of 256.
     pub offset: VkDeviceSize,
     pub size: VkDeviceSize,
-    /// Of the buffer's first byte; 0 without VKBUF_RAW_FEATURE_BUFFER_DEVICE_ADDRESS.
+    /// Of the first byte; 0 without VKBUF_RAW_FEATURE_BUFFER_DEVICE_ADDRESS.
     pub device_address: VkDeviceAddress,
 }
 
@@ -38,14 +41,36 @@ unsafe impl Growable for VkbufRawBuffer {}
 
 impl From<RawBuffer> for VkbufRawBuffer {
     fn from(RawBuffer { handle, offset, size, device_address, .. }: RawBuffer) -> Self {
-        Self { struct_size: 0, handle, offset, size, device_address: device_address.unwrap_or(0) }
+        let device_address = device_address.unwrap_or(0);
+        Self { struct_size: size_of::<Self>(), handle, offset, size, device_address }
     }
 }
 
-/// Promises about a VkbufBufferUse.
+/// Promises about a VkbufBufferUse, or in VkbufShareOptions.
 pub type VkbufBufferUseFlags = u64;
 /// The commands write every byte of the range before reading any, so it need not be zeroed first.
 pub const VKBUF_BUFFER_USE_OVERWRITES: VkbufBufferUseFlags = 0x1;
+
+/// Whether `flags` promises that the commands overwrite.
+fn overwrites(flags: VkbufBufferUseFlags) -> Outcome<bool> {
+    match flags {
+        0 | VKBUF_BUFFER_USE_OVERWRITES => Ok(flags != 0),
+        _ => Err(Failure::argument(format!("flags {flags:#x} has unknown bits"))),
+    }
+}
+
+/// Every stage and access of the engine's on a shared buffer.
+#[repr(C)]
+pub struct VkbufShareOptions {
+    pub struct_size: usize,
+    /// The device needs no synchronization2 for these flags.
+    pub stages: VkPipelineStageFlags2,
+    pub access: VkAccessFlags2,
+    pub flags: VkbufBufferUseFlags,
+}
+
+// SAFETY: it is integers, with no padding.
+unsafe impl Growable for VkbufShareOptions {}
 
 /// One range that the commands of vkbuf_command_encoder_record_raw touch, and how.
 #[repr(C)]
@@ -71,11 +96,7 @@ impl VkbufBufferUse {
         let buffer = &unsafe { borrow(self.buffer, "the buffer of a use") }?.inner;
         let used =
             BufferUse::new(buffer, self.stages, self.access).range(range(self.offset, self.size));
-        match self.flags {
-            0 => Ok(used),
-            VKBUF_BUFFER_USE_OVERWRITES => Ok(used.overwrites()),
-            flags => Err(Failure::argument(format!("flags {flags:#x} has unknown bits"))),
-        }
+        Ok(if overwrites(self.flags)? { used.overwrites() } else { used })
     }
 }
 
@@ -87,6 +108,7 @@ pub type VkbufRecordCallback =
 /// Gives the buffer's place, for descriptor sets. It is valid until the buffer is destroyed. The GPU
 /// may use it only while it is shared, or as declared to vkbuf_command_encoder_record_raw.
 #[unsafe(no_mangle)]
+#[must_use]
 pub unsafe extern "C" fn vkbuf_buffer_get_raw(
     buffer: *mut VkbufBuffer,
     raw: *mut VkbufRawBuffer,
@@ -100,9 +122,11 @@ pub unsafe extern "C" fn vkbuf_buffer_get_raw(
 /// Shares an unmapped buffer with the engine's own command buffers on vkbuf's queue. vkbuf zeroes it,
 /// puts barriers round its own commands, and makes maps and frees wait for the engine's work.
 ///
-/// Call vkbuf_queue_flush before each submit of your own, and submit no work on the buffer while it
-/// is mapped. Hold `shared` until the last vkQueueSubmit that uses the buffer has returned.
+/// Submit with vkbuf_queue_submit_raw, or call vkbuf_queue_flush before each submit of your own.
+/// Submit no work on the buffer while it is mapped. Hold `shared` until the last vkQueueSubmit that
+/// uses the buffer has returned.
 #[unsafe(no_mangle)]
+#[must_use]
 pub unsafe extern "C" fn vkbuf_buffer_share(
     buffer: *mut VkbufBuffer,
     shared: *mut *mut VkbufSharedBuffer,
@@ -115,8 +139,29 @@ pub unsafe extern "C" fn vkbuf_buffer_share(
     }
 }
 
+/// As vkbuf_buffer_share, but vkbuf's barriers name only the stages in `options`. Those must be valid
+/// for vkbuf's queue, and the engine must use the buffer in no other way.
+#[unsafe(no_mangle)]
+#[must_use]
+pub unsafe extern "C" fn vkbuf_buffer_share_with(
+    buffer: *mut VkbufBuffer,
+    options: *const VkbufShareOptions,
+    shared: *mut *mut VkbufSharedBuffer,
+) -> VkbufStatus {
+    // SAFETY: the pointer rule; the caller vouches for the stages and the accesses.
+    unsafe {
+        handle::create("share_with", shared, || {
+            let (buffer, given) = (borrow(buffer, "buffer")?, structs::read(options, "options")?);
+            let options = ShareOptions::new(given.stages, given.access);
+            let options = if overwrites(given.flags)? { options.overwrites() } else { options };
+            Ok(VkbufSharedBuffer { inner: buffer.inner.share_with(options)? })
+        })
+    }
+}
+
 /// Gives the buffer's place. It is valid as long as this handle, unless the device is destroyed.
 #[unsafe(no_mangle)]
+#[must_use]
 pub unsafe extern "C" fn vkbuf_shared_buffer_get_raw(
     shared: *mut VkbufSharedBuffer,
     raw: *mut VkbufRawBuffer,
@@ -124,6 +169,24 @@ pub unsafe extern "C" fn vkbuf_shared_buffer_get_raw(
     // SAFETY: the pointer rule.
     call("get_raw", || unsafe {
         structs::write(raw, "raw", borrow(shared, "shared")?.inner.raw().into())
+    })
+}
+
+/// Points `data` at a buffer at VKBUF_LOCATION_HOST or VKBUF_LOCATION_DEVICE_MAPPED, and at null for
+/// any other, or on a lost device. The bytes are coherent, and valid as long as this handle, unless
+/// the device is destroyed. Keeping the host's accesses apart from the GPU's is up to the engine.
+#[unsafe(no_mangle)]
+#[must_use]
+pub unsafe extern "C" fn vkbuf_shared_buffer_get_host_pointer(
+    shared: *mut VkbufSharedBuffer,
+    data: *mut *mut c_void,
+) -> VkbufStatus {
+    // SAFETY: the pointer rule.
+    call("get_host_pointer", || unsafe {
+        let data = output(data, "data", ptr::null_mut())?;
+        let pointer = borrow(shared, "shared")?.inner.host_pointer();
+        *data = pointer.map_or(ptr::null_mut(), |pointer| pointer.as_ptr().cast());
+        Ok(())
     })
 }
 
@@ -139,6 +202,29 @@ pub unsafe extern "C" fn vkbuf_shared_buffer_retain(shared: *mut VkbufSharedBuff
 pub unsafe extern "C" fn vkbuf_shared_buffer_release(shared: *mut VkbufSharedBuffer) {
     // SAFETY: the pointer rule.
     unsafe { handle::release(shared) }
+}
+
+/// Drops the last reference, and ends the share when a timeline semaphore reaches `value`, with no
+/// submit. The buffer's maps and its free then wait for that value, and for no later work. If the
+/// call fails, as it does while there are other references, the caller keeps its own.
+///
+/// The value must be reached with no further vkbuf call, after all the engine's work on the buffer.
+/// If that work writes, it must end with a barrier to HOST_READ | HOST_WRITE. A semaphore of the
+/// engine's must live until the device is destroyed, or until it has reached `value` and a later
+/// flush has finished.
+#[unsafe(no_mangle)]
+#[must_use]
+pub unsafe extern "C" fn vkbuf_shared_buffer_release_after(
+    shared: *mut VkbufSharedBuffer,
+    semaphore: VkSemaphore,
+    value: u64,
+) -> VkbufStatus {
+    // SAFETY: the pointer rule; the caller vouches for the semaphore.
+    call("release_after", || unsafe {
+        let semaphore = not_null(semaphore)?;
+        handle::take(shared, "shared")?.inner.release_after(semaphore, value);
+        Ok(())
+    })
 }
 
 /// Has `callback` record Vulkan commands that run at this point among the encoder's. vkbuf zeroes the

@@ -26,13 +26,14 @@ pub const VKBUF_ERROR_OUT_OF_MEMORY: VkbufStatus = -3;
 pub const VKBUF_ERROR_INTERNAL: VkbufStatus = -4;
 /// A mapping at creation has an impossible size.
 pub const VKBUF_ERROR_RANGE: VkbufStatus = -5;
-/// A view, a mapping, the data to write, a busy encoder or the queue lock is misused.
+/// A view, a mapping, the data to write, a busy or used-up handle or the queue lock is misused.
 pub const VKBUF_ERROR_OPERATION: VkbufStatus = -6;
-/// Unmapping, destruction or device loss came before a map completed.
+/// Unmapping, destruction or device loss came before a map completed, a read's commands were
+/// never submitted, or an upload's callback dropped its commands.
 pub const VKBUF_ERROR_ABORT: VkbufStatus = -7;
 /// The device is lost or destroyed.
 pub const VKBUF_ERROR_DEVICE_LOST: VkbufStatus = -8;
-/// vkbuf_queue_try_write_buffer found no room.
+/// vkbuf_queue_try_write_buffer found no room, or an arena's budget is all in unrecycled frames.
 pub const VKBUF_ERROR_WOULD_BLOCK: VkbufStatus = -9;
 /// The machine, the device, an option or this version of vkbuf rules the call out.
 pub const VKBUF_ERROR_UNSUPPORTED: VkbufStatus = -10;
@@ -118,6 +119,29 @@ pub extern "C" fn vkbuf_last_error() -> *const c_char {
 #[unsafe(no_mangle)]
 pub extern "C" fn vkbuf_last_vk_result() -> VkResult {
     LAST_ERROR.try_with(|last| last.borrow().1).unwrap_or_default()
+}
+
+/// A status as its constant is spelt, such as "VKBUF_ERROR_VALIDATION", or else "an unknown status".
+/// The text lasts as long as the library.
+#[unsafe(no_mangle)]
+pub extern "C" fn vkbuf_status_name(status: VkbufStatus) -> *const c_char {
+    let name = match status {
+        VKBUF_SUCCESS => c"VKBUF_SUCCESS",
+        VKBUF_TIMEOUT => c"VKBUF_TIMEOUT",
+        VKBUF_ERROR_INVALID_ARGUMENT => c"VKBUF_ERROR_INVALID_ARGUMENT",
+        VKBUF_ERROR_VALIDATION => c"VKBUF_ERROR_VALIDATION",
+        VKBUF_ERROR_OUT_OF_MEMORY => c"VKBUF_ERROR_OUT_OF_MEMORY",
+        VKBUF_ERROR_INTERNAL => c"VKBUF_ERROR_INTERNAL",
+        VKBUF_ERROR_RANGE => c"VKBUF_ERROR_RANGE",
+        VKBUF_ERROR_OPERATION => c"VKBUF_ERROR_OPERATION",
+        VKBUF_ERROR_ABORT => c"VKBUF_ERROR_ABORT",
+        VKBUF_ERROR_DEVICE_LOST => c"VKBUF_ERROR_DEVICE_LOST",
+        VKBUF_ERROR_WOULD_BLOCK => c"VKBUF_ERROR_WOULD_BLOCK",
+        VKBUF_ERROR_UNSUPPORTED => c"VKBUF_ERROR_UNSUPPORTED",
+        VKBUF_ERROR_PANIC => c"VKBUF_ERROR_PANIC",
+        _ => c"an unknown status",
+    };
+    name.as_ptr()
 }
 
 #[cfg(test)]

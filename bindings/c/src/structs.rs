@@ -16,10 +16,15 @@ const MAX_SIZE: usize = 4096;
 pub(crate) unsafe trait Growable: Sized {
     /// Its size in the first release that had it. A struct that grows must spell this out.
     const FIRST_SIZE: usize = size_of::<Self>();
+
+    /// Whether the field that stands in for padding is set, by a caller to whom it means something.
+    fn uses_reserved(&self) -> bool {
+        false
+    }
 }
 
 /// The caller's size. One that no version has had, or that splits a pointer, is a mistake.
-unsafe fn struct_size<T: Growable>(pointer: *const T, name: &str) -> Outcome<usize> {
+pub(crate) unsafe fn struct_size<T: Growable>(pointer: *const T, name: &str) -> Outcome<usize> {
     // SAFETY: the pointer rule; every version starts with its size.
     let size = *unsafe { borrow(pointer.cast::<usize>(), name) }?;
     if !(T::FIRST_SIZE..=MAX_SIZE).contains(&size) || !size.is_multiple_of(size_of::<usize>()) {
@@ -35,13 +40,13 @@ pub(crate) unsafe fn read<T: Growable>(pointer: *const T, name: &str) -> Outcome
     unsafe {
         let bytes = slice::from_raw_parts(pointer.cast::<u8>(), struct_size(pointer, name)?);
         let (known, newer) = bytes.split_at(bytes.len().min(size_of::<T>()));
-        if newer.iter().any(|&byte| byte != 0) {
+        let mut value: T = mem::zeroed();
+        ptr::copy_nonoverlapping(known.as_ptr(), (&raw mut value).cast(), known.len());
+        if value.uses_reserved() || newer.iter().any(|&byte| byte != 0) {
             let version = env!("CARGO_PKG_VERSION");
             let text = format!("a field of {name} is set that vkbuf {version} does not have");
             return Err(Failure::new(VKBUF_ERROR_UNSUPPORTED, text));
         }
-        let mut value: T = mem::zeroed();
-        ptr::copy_nonoverlapping(known.as_ptr(), (&raw mut value).cast(), known.len());
         Ok(value)
     }
 }
@@ -76,9 +81,14 @@ pub(crate) unsafe fn write<T: Growable>(pointer: *mut T, name: &str, value: T) -
     // SAFETY: the caller's struct has `struct_size` bytes.
     unsafe {
         let size = struct_size(pointer, name)?;
-        let known = size.min(size_of::<T>());
-        ptr::copy_nonoverlapping((&raw const value).cast::<u8>(), pointer.cast(), known);
-        pointer.cast::<u8>().add(known).write_bytes(0, size - known);
+        if size == size_of::<T>() {
+            // An arena's every allocation comes here, so the usual case calls no memcpy.
+            pointer.write(value);
+        } else {
+            let known = size.min(size_of::<T>());
+            ptr::copy_nonoverlapping((&raw const value).cast::<u8>(), pointer.cast(), known);
+            pointer.cast::<u8>().add(known).write_bytes(0, size - known);
+        }
         pointer.cast::<usize>().write(size);
     }
     Ok(())

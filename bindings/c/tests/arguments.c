@@ -2,9 +2,6 @@
 
 #include "support.h"
 
-#define NULL_IS_REFUSED(call, name) REFUSED(call, name " is null")
-#define NO_PLACE(call) NULL_IS_REFUSED(call, "the place for the new handle")
-
 // The call, on a new encoder called `encoder`, is refused, and so is the finish after it.
 #define SPOILS(fixture, call, words)                                                               \
   do {                                                                                             \
@@ -172,6 +169,7 @@ static void a_submit_with_a_null_uses_nothing_up(Fixture f) {
 static void a_bad_argument_spoils_an_encoder(Fixture f) {
   VkbufBuffer *b = f.buffer;
   VkbufCommandBuffer *none;
+  VkbufPending *read;
   NULL_IS_REFUSED(vkbuf_command_encoder_clear_buffer(NULL, b, 0, 4), "encoder");
   NULL_IS_REFUSED(vkbuf_command_encoder_fill_buffer(NULL, b, 0, 4, 1), "encoder");
   NULL_IS_REFUSED(vkbuf_command_encoder_copy_buffer_to_buffer(NULL, b, 0, b, 4, 4), "encoder");
@@ -193,6 +191,8 @@ static void a_bad_argument_spoils_an_encoder(Fixture f) {
   SPOILS(f, vkbuf_command_encoder_copy_bytes(encoder, b, 0, NULL, 0, 4), "destination");
   SPOILS(f, vkbuf_command_encoder_write_buffer(encoder, NULL, 0, "abcd", 4), "buffer is null");
   SPOILS(f, vkbuf_command_encoder_write_buffer(encoder, b, 0, NULL, 4), "data is null");
+  SPOILS(f, vkbuf_command_encoder_read_buffer(encoder, NULL, 0, 4, &read), "buffer is null");
+  SPOILS(f, vkbuf_command_encoder_read_buffer(encoder, b, 0, 4, NULL), "the new handle is null");
   SPOILS(f, vkbuf_command_encoder_record_raw(encoder, NULL, 0, NULL, NULL), "callback is null");
   SPOILS(f, vkbuf_command_encoder_record_raw(encoder, NULL, 1, never_records, NULL),
          "uses is null");
@@ -252,10 +252,11 @@ static void unknown_values_are_refused_and_give_a_null_handle(Fixture f) {
   }
 
   VkbufDeviceOptions options = {.struct_size = sizeof options};
-  VkbufSwitch *switches[] = {&options.vulkan_validation, &options.direct_writes, &options.slabs,
-                             &options.deterministic, &options.completion_thread};
+  VkbufSwitch *switches[] = {
+      &options.vulkan_validation, &options.direct_writes,     &options.slabs,
+      &options.deterministic,     &options.completion_thread, &options.transfer_queue};
   VkbufDevice *device = f.device;
-  for (size_t i = 0; i < 5; i++) {
+  for (size_t i = 0; i < 6; i++) {
     *switches[i] = 3;
     REFUSED(vkbuf_device_create(&options, &device), "is 3, which is no VkbufSwitch");
     REQUIRE(device == NULL);

@@ -18,7 +18,8 @@ static void note(void *user_data, VkbufPending *pending, VkbufStatus status, con
   size_t size = strlen(message);
   if (status == VKBUF_SUCCESS) {
     REQUIRE(size == 0);
-    (void)vkbuf_pending_get_bytes(pending, &data, &size);
+    const VkbufStatus got = vkbuf_pending_get_bytes(pending, &data, &size);
+    REQUIRE(got == VKBUF_SUCCESS || strstr(vkbuf_last_error(), "not a read"));
   }
   REQUIRE(size < sizeof witness->text);
   memcpy(witness->text, size ? data : "", size);
@@ -154,28 +155,6 @@ static void a_recording_callback_cannot_use_its_own_encoder(void) {
   tear_down(f);
 }
 
-static void count_mentions(void *count, const char *message) {
-  *(int *)count += strstr(message, "VkFenceCreateInfo-sType") != NULL;
-}
-
-static void the_layers_messages_are_handed_over_once(void) {
-  const VkbufDeviceOptions options = {.struct_size = sizeof options,
-                                      .vulkan_validation = VKBUF_SWITCH_ON};
-  const Fixture f = set_up(&options, COPY_BOTH);
-  const VkbufRawDevice raw = raw_of(f.device);
-  const VkFenceCreateInfo no_type = {0};
-  VkFence fence;
-  if (vkCreateFence(raw.device, &no_type, NULL, &fence) == VK_SUCCESS) {
-    vkDestroyFence(raw.device, fence, NULL);
-  }
-  int count = 0;
-  OK(vkbuf_device_take_validation_messages(f.device, count_mentions, &count));
-  REQUIRE(count == 1);
-  OK(vkbuf_device_take_validation_messages(f.device, count_mentions, &count));
-  REQUIRE(count == 1);
-  tear_down(f);
-}
-
 int main(void) {
   a_released_result_still_calls_back_on_the_completion_thread();
   a_result_that_is_there_calls_back_inside_the_call();
@@ -183,5 +162,4 @@ int main(void) {
   an_unmap_calls_back_with_an_abort();
   destroying_the_device_runs_the_callbacks_that_are_left();
   a_recording_callback_cannot_use_its_own_encoder();
-  the_layers_messages_are_handed_over_once();
 }

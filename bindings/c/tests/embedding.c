@@ -24,7 +24,11 @@ static void unlock(void *user_data) {
 static void release(void *user_data) { ((Engine *)user_data)->releases++; }
 
 static VkbufEngineCallbacks callbacks_of(Engine *engine) {
-  return (VkbufEngineCallbacks){sizeof(VkbufEngineCallbacks), engine, lock, unlock, release};
+  return (VkbufEngineCallbacks){.struct_size = sizeof(VkbufEngineCallbacks),
+                                .user_data = engine,
+                                .lock_queue = lock,
+                                .unlock_queue = unlock,
+                                .release = release};
 }
 
 static Fixture adopt(VkbufRawDevice raw, Engine *engine) {

@@ -3,12 +3,6 @@
 #include "support.h"
 #include <pthread.h>
 
-static VkbufBufferInfo info_of(VkbufBuffer *buffer) {
-  VkbufBufferInfo info = {.struct_size = sizeof info};
-  OK(vkbuf_buffer_get_info(buffer, &info));
-  return info;
-}
-
 static void writes_and_commands_change_their_own_bytes(void) {
   const Fixture f = set_up(NULL, COPY_BOTH);
   OK(vkbuf_queue_write_buffer(f.queue, f.buffer, 4, "abcd", 4));
@@ -47,6 +41,33 @@ static void the_bytes_of_a_read_outlast_the_device(void) {
   REQUIRE(data[0] == data[1] && (uintptr_t)data[0] % 16 == 0);
   REQUIRE(size == 3 && memcmp(data[0], "bcd", 3) == 0);
   vkbuf_pending_release(read);
+}
+
+static void reads_among_commands_share_one_submit(void) {
+  const Fixture f = set_up(NULL, COPY_BOTH);
+  VkbufCommandEncoder *encoder = new_encoder(f);
+  VkbufPending *before;
+  VkbufPending *after;
+  const void *data;
+  size_t size;
+  OK(vkbuf_command_encoder_read_buffer(encoder, f.buffer, 13, 2, &before));
+  OK(vkbuf_command_encoder_write_buffer(encoder, f.buffer, 12, "abcd", 4));
+  OK(vkbuf_command_encoder_read_buffer(encoder, f.buffer, 13, VK_WHOLE_SIZE, &after));
+  FAILS(vkbuf_pending_wait(after, UINT64_MAX), VKBUF_ERROR_OPERATION, "submit");
+  submit(f, encoder);
+  OK(vkbuf_pending_get_bytes(before, &data, &size));
+  REQUIRE(size == 2 && memcmp(data, "\0\0", 2) == 0);
+  OK(vkbuf_pending_get_bytes(after, &data, &size));
+  REQUIRE(size == 3 && memcmp(data, "bcd", 3) == 0 && counter(f, "submits") == 1);
+  vkbuf_pending_release(before);
+  vkbuf_pending_release(after);
+
+  encoder = new_encoder(f);
+  OK(vkbuf_command_encoder_read_buffer(encoder, f.buffer, 0, 4, &after));
+  vkbuf_command_encoder_release(encoder);
+  FAILS(vkbuf_pending_wait(after, UINT64_MAX), VKBUF_ERROR_ABORT, "subject");
+  vkbuf_pending_release(after);
+  tear_down(f);
 }
 
 static void a_view_holds_off_unmap_and_destroy(void) {
@@ -234,6 +255,7 @@ static void retained_handles_survive_a_release(void) {
 int main(void) {
   writes_and_commands_change_their_own_bytes();
   the_bytes_of_a_read_outlast_the_device();
+  reads_among_commands_share_one_submit();
   a_view_holds_off_unmap_and_destroy();
   a_mapping_at_creation_keeps_what_is_written();
   encoders_and_command_buffers_are_used_once();

@@ -1,28 +1,11 @@
-// struct_size: callers built with this header, with a later one, or by mistake.
+// struct_size: callers built with an earlier header, with a later one, or by mistake.
 
 #include "support.h"
-
-// Programs that are already built have these sizes, on a 64-bit target. When a struct grows, its
-// FIRST_SIZE in the Rust source takes the number from here.
-static void the_structs_keep_their_first_sizes(void) {
-  REQUIRE(sizeof(VkbufDeviceOptions) == 56);
-  REQUIRE(sizeof(VkbufAdapterInfo) == 48);
-  REQUIRE(sizeof(VkbufLimits) == 32);
-  REQUIRE(sizeof(VkbufMemoryReport) == 72);
-  REQUIRE(sizeof(VkbufBufferDescriptor) == 40);
-  REQUIRE(sizeof(VkbufBufferInfo) == 32);
-  REQUIRE(sizeof(VkbufRawDevice) == 72);
-  REQUIRE(sizeof(VkbufEngineCallbacks) == 40);
-  REQUIRE(sizeof(VkbufRawBuffer) == 40);
-  REQUIRE(sizeof(VkbufBufferUse) == 56);
-  REQUIRE(sizeof(VkbufSubmitOptions) == 48);
-  REQUIRE(sizeof(VkbufSemaphoreValue) == 16);
-}
 
 // The call is refused for each wrong size of `given`, a struct of that type.
 #define NEEDS_ITS_SIZE(Type, call)                                                                 \
   do {                                                                                             \
-    const size_t sizes[] = {0, sizeof(void *), sizeof(Type) - 8, sizeof(Type) + 1, SIZE_MAX - 7};  \
+    const size_t sizes[] = {0, sizeof(void *), 16, sizeof(Type) + 1, SIZE_MAX - 7};                \
     for (size_t i = 0; i < sizeof sizes / sizeof *sizes; i++) {                                    \
       Type given = {.struct_size = sizes[i]};                                                      \
       REFUSED(call, "set it to the struct's sizeof");                                              \
@@ -45,6 +28,67 @@ static void a_wrong_size_is_refused(Fixture f) {
   NEEDS_ITS_SIZE(VkbufBufferInfo, vkbuf_buffer_get_info(f.buffer, &given));
   NEEDS_ITS_SIZE(VkbufRawBuffer, vkbuf_buffer_get_raw(f.buffer, &given));
   NEEDS_ITS_SIZE(VkbufSubmitOptions, vkbuf_queue_submit_with(f.queue, NULL, 0, &given, NULL));
+
+  const VkbufBufferDescriptor descriptor = {.struct_size = sizeof descriptor, .usage = COPY_BOTH};
+  VkbufSharedBuffer *shared;
+  VkbufUploader *uploader;
+  VkbufArena *arena;
+  void *data;
+  NEEDS_ITS_SIZE(VkbufShareOptions, vkbuf_buffer_share_with(f.buffer, &given, &shared));
+  NEEDS_ITS_SIZE(VkbufImportOptions,
+                 vkbuf_device_import_buffer(f.device, &descriptor, &given, &buffer));
+  NEEDS_ITS_SIZE(VkbufUploaderOptions, vkbuf_device_create_uploader(f.device, &given, &uploader));
+  NEEDS_ITS_SIZE(VkbufArenaOptions, vkbuf_device_create_arena(f.device, &given, &arena));
+  OK(vkbuf_device_create_arena(f.device, NULL, &arena));
+  NEEDS_ITS_SIZE(VkbufRawBuffer, vkbuf_arena_push(arena, "abcd", 4, &given));
+  NEEDS_ITS_SIZE(VkbufRawBuffer, vkbuf_arena_alloc(arena, 4, 4, &data, &given));
+  vkbuf_arena_release(arena);
+}
+
+// A struct as a program built for the first release has it: `size` bytes, and then a sanitizer's
+// trap.
+static void *first_version(const void *current, size_t size) {
+  size_t *older = calloc(1, size);
+  REQUIRE(older != NULL);
+  if (current) {
+    memcpy(older, current, size);
+  }
+  *older = size;
+  return older;
+}
+
+static void the_first_versions_of_structs_that_have_grown_still_work(Fixture lender) {
+  const VkbufBufferDescriptor current = {.size = 16, .usage = COPY_BOTH};
+  VkbufRawDevice *raw = first_version(NULL, 72);
+  VkbufEngineCallbacks *callbacks = first_version(NULL, 40);
+  VkbufDeviceOptions *options = first_version(NULL, 56);
+  VkbufBufferDescriptor *descriptor = first_version(&current, 40);
+  VkbufBufferInfo *info = first_version(NULL, 32);
+  VkbufLimits *limits = first_version(NULL, 32);
+  VkbufMemoryReport *report = first_version(NULL, 72);
+  VkbufDevice *device;
+  VkbufBuffer *buffer;
+  options->max_buffer_size = 4096;
+  OK(vkbuf_device_get_raw(lender.device, raw));
+  OK(vkbuf_device_from_raw(raw, callbacks, options, &device));
+  OK(vkbuf_device_create_buffer(device, descriptor, &buffer));
+  OK(vkbuf_buffer_get_info(buffer, info));
+  OK(vkbuf_device_get_limits(device, limits));
+  OK(vkbuf_device_get_memory_report(device, report));
+  REQUIRE(info->size == 16 && limits->max_buffer_size == 4096 && report->buffer_bytes == 16);
+  vkbuf_buffer_release(buffer);
+  vkbuf_device_release(device);
+  free(raw), free(callbacks), free(options), free(descriptor), free(info), free(limits),
+      free(report);
+}
+
+static void a_reserved_field_must_be_zero(Fixture f) {
+  const VkbufDeviceOptions options = {.struct_size = sizeof options, .reserved = 1};
+  VkbufRawDevice raw = raw_of(f.device);
+  VkbufDevice *device;
+  raw.reserved = 1;
+  FAILS(vkbuf_device_create(&options, &device), VKBUF_ERROR_UNSUPPORTED, "does not have");
+  FAILS(vkbuf_device_from_raw(&raw, NULL, NULL, &device), VKBUF_ERROR_UNSUPPORTED, "does not have");
 }
 
 static void a_later_field_is_accepted_only_while_it_is_zero(Fixture f) {
@@ -104,7 +148,8 @@ static void an_array_has_the_callers_stride(Fixture f) {
 
 int main(void) {
   const Fixture f = set_up(NULL, COPY_BOTH);
-  the_structs_keep_their_first_sizes();
+  the_first_versions_of_structs_that_have_grown_still_work(f);
+  a_reserved_field_must_be_zero(f);
   a_wrong_size_is_refused(f);
   a_later_field_is_accepted_only_while_it_is_zero(f);
   a_later_field_is_filled_with_zero(f);

@@ -23,6 +23,8 @@ static inline void require(int holds, const char *what, const char *file, int li
 // The call gives this status, with these words in its message.
 #define FAILS(call, status, words) REQUIRE((call) == (status) && strstr(vkbuf_last_error(), words))
 #define REFUSED(call, words) FAILS(call, VKBUF_ERROR_INVALID_ARGUMENT, words)
+#define NULL_IS_REFUSED(call, name) REFUSED(call, name " is null")
+#define NO_PLACE(call) NULL_IS_REFUSED(call, "the place for the new handle")
 
 // A device, and a buffer of 16 bytes called "subject".
 typedef struct {
@@ -56,6 +58,14 @@ static inline void tear_down(Fixture fixture) {
   vkbuf_device_release(fixture.device);
   vkbuf_queue_release(fixture.queue);
   vkbuf_buffer_release(fixture.buffer);
+}
+
+// Runs a test on a new fixture, whose device can be destroyed only if the test has let go of it.
+static inline void run(void (*test)(Fixture)) {
+  const Fixture f = set_up(NULL, COPY_BOTH);
+  test(f);
+  OK(vkbuf_device_destroy(f.device));
+  tear_down(f);
 }
 
 static inline VkbufCommandEncoder *new_encoder(Fixture fixture) {
@@ -97,6 +107,42 @@ static inline VkbufRawDevice raw_of(VkbufDevice *device) {
   return raw;
 }
 
+static inline uint64_t counter(Fixture fixture, const char *name) {
+  uint64_t value;
+  OK(vkbuf_device_get_counter(fixture.device, name, &value));
+  return value;
+}
+
+static inline VkbufMemoryReport report_of(Fixture fixture) {
+  VkbufMemoryReport report = {.struct_size = sizeof report};
+  OK(vkbuf_device_get_memory_report(fixture.device, &report));
+  return report;
+}
+
+static inline VkbufBufferInfo info_of(VkbufBuffer *buffer) {
+  VkbufBufferInfo info = {.struct_size = sizeof info};
+  OK(vkbuf_buffer_get_info(buffer, &info));
+  return info;
+}
+
+static inline VkbufRawBuffer place_of(VkbufBuffer *buffer) {
+  VkbufRawBuffer raw = {.struct_size = sizeof raw};
+  OK(vkbuf_buffer_get_raw(buffer, &raw));
+  return raw;
+}
+
+// Releases the result.
+static inline void await(VkbufPending *pending) {
+  OK(vkbuf_pending_wait(pending, UINT64_MAX));
+  vkbuf_pending_release(pending);
+}
+
+static inline void wait_for_all_work(Fixture fixture) {
+  VkbufPending *done;
+  OK(vkbuf_queue_flush(fixture.queue, &done));
+  await(done);
+}
+
 static inline VkSemaphore new_timeline(VkbufDevice *device) {
   const VkSemaphoreTypeCreateInfo type = {.sType = VK_STRUCTURE_TYPE_SEMAPHORE_TYPE_CREATE_INFO,
                                           .semaphoreType = VK_SEMAPHORE_TYPE_TIMELINE};
@@ -130,10 +176,7 @@ static inline VkSemaphore close_gate(Fixture fixture) {
 
 // Waits for all work, and destroys the semaphore.
 static inline void drop_timeline(Fixture fixture, VkSemaphore semaphore) {
-  VkbufPending *done;
-  OK(vkbuf_queue_flush(fixture.queue, &done));
-  OK(vkbuf_pending_wait(done, UINT64_MAX));
-  vkbuf_pending_release(done);
+  wait_for_all_work(fixture);
   vkDestroySemaphore(raw_of(fixture.device).device, semaphore, NULL);
 }
 

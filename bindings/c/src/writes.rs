@@ -1,0 +1,81 @@
+//! Writes that are prepared with no lock, and take their place in order when they are finished.
+
+use std::ffi::c_void;
+use std::ptr;
+
+use vkbuf::WriteView;
+
+use crate::arguments::{borrow, output};
+use crate::buffer::VkbufBuffer;
+use crate::exclusive::Exclusive;
+use crate::handle;
+use crate::queue::VkbufQueue;
+use crate::status::{Outcome, VkbufStatus, call};
+use crate::vulkan::VkDeviceSize;
+
+/// A write whose bytes are produced in place. Until it is used up, vkbuf_device_destroy fails.
+pub struct VkbufWriteView {
+    inner: Exclusive<WriteView>,
+}
+
+/// Runs the body of a function that gives a view and its bytes. Both places must obey the pointer rule.
+pub(crate) unsafe fn create_view(
+    data: *mut *mut c_void,
+    view: *mut *mut VkbufWriteView,
+    body: impl FnOnce() -> Outcome<WriteView>,
+) -> VkbufStatus {
+    // SAFETY: the pointer rule.
+    unsafe {
+        handle::create("write_buffer_with", view, || {
+            let data = output(data, "data", ptr::null_mut())?;
+            let mut view = body()?;
+            *data = view.as_mut_ptr().cast();
+            Ok(VkbufWriteView { inner: Exclusive::new("view", view) })
+        })
+    }
+}
+
+/// Points `data` at `size` zeroed, cached bytes that the GPU will copy from, which saves the copy
+/// that vkbuf_queue_write_buffer makes. They start at a multiple of 16, and are valid until `view` is
+/// used up or released. `offset` and `size` are multiples of 4. It may submit, to get memory back.
+#[unsafe(no_mangle)]
+#[must_use]
+pub unsafe extern "C" fn vkbuf_queue_write_buffer_with(
+    queue: *mut VkbufQueue,
+    buffer: *mut VkbufBuffer,
+    offset: VkDeviceSize,
+    size: VkDeviceSize,
+    data: *mut *mut c_void,
+    view: *mut *mut VkbufWriteView,
+) -> VkbufStatus {
+    // SAFETY: the pointer rule.
+    unsafe {
+        create_view(data, view, || {
+            let (queue, buffer) = (borrow(queue, "queue")?, borrow(buffer, "buffer")?);
+            Ok(queue.inner.write_buffer_with(&buffer.inner, offset, size)?)
+        })
+    }
+}
+
+/// Makes the write, after all earlier submits and before all later ones, or adds it to its uploader's
+/// batch. Even if it fails the view is used up, and must still be released.
+#[unsafe(no_mangle)]
+#[must_use]
+pub unsafe extern "C" fn vkbuf_write_view_finish(view: *mut VkbufWriteView) -> VkbufStatus {
+    // SAFETY: the pointer rule.
+    call("finish", || Ok(unsafe { borrow(view, "view") }?.inner.take()?.finish()?))
+}
+
+/// Uses the view up, and writes nothing. It must still be released.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn vkbuf_write_view_discard(view: *mut VkbufWriteView) -> VkbufStatus {
+    // SAFETY: the pointer rule.
+    call("discard", || unsafe { borrow(view, "view") }?.inner.discard())
+}
+
+/// Frees the handle. A view that is not used up is finished first, and a failure is logged.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn vkbuf_write_view_release(view: *mut VkbufWriteView) {
+    // SAFETY: the pointer rule.
+    unsafe { handle::release(view) }
+}

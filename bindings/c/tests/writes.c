@@ -1,0 +1,52 @@
+// Writes that are prepared with no lock.
+
+#include "support.h"
+
+static VkbufWriteView *view_full_of(Fixture f, VkDeviceSize offset, char byte) {
+  VkbufWriteView *view;
+  void *data;
+  OK(vkbuf_queue_write_buffer_with(f.queue, f.buffer, offset, 4, &data, &view));
+  REQUIRE((uintptr_t)data % 16 == 0 && memcmp(data, "\0\0\0\0", 4) == 0);
+  memset(data, byte, 4);
+  return view;
+}
+
+static void a_view_writes_at_its_finish_or_release_unless_it_is_discarded(Fixture f) {
+  VkbufWriteView *finished = view_full_of(f, 0, 'a');
+  VkbufWriteView *released = view_full_of(f, 4, 'b');
+  VkbufWriteView *discarded = view_full_of(f, 8, 'c');
+  OK(vkbuf_queue_write_buffer(f.queue, f.buffer, 0, "wxyz", 4));
+  REQUIRE(holds(f, "wxyz............"));
+  OK(vkbuf_write_view_finish(finished));
+  OK(vkbuf_write_view_discard(discarded));
+  FAILS(vkbuf_write_view_finish(finished), VKBUF_ERROR_OPERATION, "the view is used up");
+  FAILS(vkbuf_write_view_finish(discarded), VKBUF_ERROR_OPERATION, "the view is used up");
+  vkbuf_write_view_release(finished);
+  vkbuf_write_view_release(released);
+  vkbuf_write_view_release(discarded);
+  REQUIRE(holds(f, "aaaabbbb........"));
+}
+
+static void a_view_is_checked_at_both_ends(Fixture f) {
+  VkbufWriteView *view;
+  void *data = &view;
+  FAILS(vkbuf_queue_write_buffer_with(f.queue, f.buffer, 16, 4, &data, &view),
+        VKBUF_ERROR_VALIDATION, "16..20");
+  REQUIRE(view == NULL && data == NULL);
+  NULL_IS_REFUSED(vkbuf_queue_write_buffer_with(NULL, f.buffer, 0, 4, &data, &view), "queue");
+  NULL_IS_REFUSED(vkbuf_queue_write_buffer_with(f.queue, NULL, 0, 4, &data, &view), "buffer");
+  NULL_IS_REFUSED(vkbuf_queue_write_buffer_with(f.queue, f.buffer, 0, 4, NULL, &view), "data");
+  NO_PLACE(vkbuf_queue_write_buffer_with(f.queue, f.buffer, 0, 4, &data, NULL));
+  NULL_IS_REFUSED(vkbuf_write_view_finish(NULL), "view");
+  NULL_IS_REFUSED(vkbuf_write_view_discard(NULL), "view");
+
+  view = view_full_of(f, 0, 'a');
+  OK(vkbuf_buffer_destroy(f.buffer));
+  FAILS(vkbuf_write_view_finish(view), VKBUF_ERROR_VALIDATION, "destroyed");
+  vkbuf_write_view_release(view);
+}
+
+int main(void) {
+  run(a_view_writes_at_its_finish_or_release_unless_it_is_discarded);
+  run(a_view_is_checked_at_both_ends);
+}
