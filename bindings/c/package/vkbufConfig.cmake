@@ -1,28 +1,8 @@
-# Defines vkbuf::vkbuf, the shared library, and vkbuf::static.
+# What find_package(vkbuf) reads. The prefix is found from this file's place, so the tree may be moved.
 
-if(TARGET vkbuf::vkbuf)
-  return()
+if(NOT TARGET vkbuf::vkbuf)
+  include("${CMAKE_CURRENT_LIST_DIR}/vkbufTargets.cmake")
+  get_filename_component(_vkbuf_prefix "${CMAKE_CURRENT_LIST_DIR}/../../.." ABSOLUTE)
+  _vkbuf_add_targets("${_vkbuf_prefix}" "${_vkbuf_prefix}/include")
+  unset(_vkbuf_prefix)
 endif()
-
-# vkbuf.h needs Vulkan's headers. An engine's own copy comes first.
-if(NOT TARGET Vulkan::Headers)
-  include(CMakeFindDependencyMacro)
-  find_dependency(Vulkan)
-endif()
-
-get_filename_component(_vkbuf_prefix "${CMAKE_CURRENT_LIST_DIR}/../../.." ABSOLUTE)
-
-add_library(vkbuf::vkbuf SHARED IMPORTED)
-set_target_properties(vkbuf::vkbuf PROPERTIES
-  IMPORTED_LOCATION "${_vkbuf_prefix}/lib/libvkbuf.so.0"
-  IMPORTED_SONAME libvkbuf.so.0
-  INTERFACE_INCLUDE_DIRECTORIES "${_vkbuf_prefix}/include"
-  INTERFACE_LINK_LIBRARIES Vulkan::Headers)
-
-add_library(vkbuf::static STATIC IMPORTED)
-set_target_properties(vkbuf::static PROPERTIES
-  IMPORTED_LOCATION "${_vkbuf_prefix}/lib/libvkbuf.a"
-  INTERFACE_INCLUDE_DIRECTORIES "${_vkbuf_prefix}/include"
-  INTERFACE_LINK_LIBRARIES "Vulkan::Headers;pthread;dl;m")
-
-unset(_vkbuf_prefix)

@@ -1,0 +1,78 @@
+# Builds the C library with cargo, and defines vkbuf::vkbuf and vkbuf::static for add_subdirectory and
+# FetchContent. As the top-level project it also installs them, for find_package. See docs/c.md.
+
+cmake_minimum_required(VERSION 3.21)
+file(STRINGS Cargo.toml VERSION REGEX "^version = " LIMIT_COUNT 1)
+string(REGEX MATCH "[0-9.]+" VERSION "${VERSION}")
+project(vkbuf VERSION ${VERSION} LANGUAGES C)
+
+find_program(VKBUF_CARGO cargo HINTS "$ENV{CARGO_HOME}" "$ENV{HOME}/.cargo" "$ENV{USERPROFILE}/.cargo"
+  PATH_SUFFIXES bin NO_CMAKE_FIND_ROOT_PATH DOC "The cargo that builds vkbuf")
+set(VKBUF_CARGO_PROFILE release CACHE STRING "Cargo's profile, whatever the build type")
+set(VKBUF_CARGO_TARGET "$ENV{CARGO_BUILD_TARGET}" CACHE STRING "Rust's target; empty for the host's")
+set(VKBUF_CARGO_TARGET_DIR "${PROJECT_BINARY_DIR}/cargo" CACHE PATH "Where cargo builds")
+
+if(NOT VKBUF_CARGO)
+  message(FATAL_ERROR "vkbuf is built with Rust: install it, or set VKBUF_CARGO to cargo's path.")
+endif()
+if(CMAKE_CROSSCOMPILING AND NOT VKBUF_CARGO_TARGET)
+  message(FATAL_ERROR "To cross-compile vkbuf, set VKBUF_CARGO_TARGET to Rust's name for the "
+    "target, such as aarch64-linux-android.")
+endif()
+
+set(package "${PROJECT_SOURCE_DIR}/bindings/c/package")
+set(include "${PROJECT_SOURCE_DIR}/bindings/c/include")
+set(stage "${PROJECT_BINARY_DIR}/stage")
+include("${package}/vkbufTargets.cmake")
+_vkbuf_describe_platform()
+
+set(target_option "")
+if(VKBUF_CARGO_TARGET)
+  set(target_option --target "${VKBUF_CARGO_TARGET}")
+endif()
+string(REGEX REPLACE "^dev$" debug profile_folder "${VKBUF_CARGO_PROFILE}")
+set(import "")
+if(vkbuf_import)
+  set(import "${stage}/${vkbuf_import}")
+endif()
+set(seal OFF)
+if(CMAKE_EXECUTABLE_FORMAT STREQUAL "ELF" AND CMAKE_HOST_UNIX AND CMAKE_LINKER AND CMAKE_OBJCOPY)
+  set(seal ON)
+endif()
+
+# It runs in every build, since only cargo knows what is out of date.
+add_custom_target(vkbuf_cargo ALL
+  COMMAND "${VKBUF_CARGO}" build --locked --package vkbuf-c --config "${package}/cargo.toml"
+    --profile "${VKBUF_CARGO_PROFILE}" --target-dir "${VKBUF_CARGO_TARGET_DIR}" ${target_option}
+  COMMAND "${CMAKE_COMMAND}" -E env "LD=${CMAKE_LINKER}" "OBJCOPY=${CMAKE_OBJCOPY}" "AR=${CMAKE_AR}"
+    "${CMAKE_COMMAND}" "-DBUILT=${VKBUF_CARGO_TARGET_DIR}/${VKBUF_CARGO_TARGET}/${profile_folder}"
+    "-DSHARED=${stage}/${vkbuf_shared}" "-DSTATIC=${stage}/${vkbuf_static}" "-DIMPORT=${import}"
+    -DSEAL=${seal} -P "${package}/stage.cmake"
+  BYPRODUCTS "${stage}/${vkbuf_shared}" "${stage}/${vkbuf_static}" ${import}
+  WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}"
+  COMMENT "Building vkbuf with cargo"
+  USES_TERMINAL VERBATIM)
+
+_vkbuf_add_targets("${stage}" "${include}" GLOBAL)
+add_dependencies(vkbuf::vkbuf vkbuf_cargo)
+add_dependencies(vkbuf::static vkbuf_cargo)
+
+if(PROJECT_IS_TOP_LEVEL)
+  configure_file("${package}/vkbufConfigVersion.cmake" vkbufConfigVersion.cmake @ONLY)
+  install(DIRECTORY "${stage}/" DESTINATION . USE_SOURCE_PERMISSIONS PATTERN *.from EXCLUDE)
+  install(DIRECTORY "${include}" DESTINATION .)
+  install(FILES LICENSE-APACHE LICENSE-MIT DESTINATION share/doc/vkbuf)
+  install(FILES "${package}/vkbufConfig.cmake" "${package}/vkbufTargets.cmake"
+    "${PROJECT_BINARY_DIR}/vkbufConfigVersion.cmake" DESTINATION lib/cmake/vkbuf)
+  if(NOT WIN32)
+    configure_file("${package}/vkbuf.pc" vkbuf.pc @ONLY)
+    install(FILES "${PROJECT_BINARY_DIR}/vkbuf.pc" DESTINATION lib/pkgconfig)
+  endif()
+  # -lvkbuf looks for the name with no version.
+  get_filename_component(versioned "${vkbuf_shared}" NAME)
+  string(REPLACE ".0" "" plain "${versioned}")
+  if(NOT plain STREQUAL versioned)
+    file(MAKE_DIRECTORY "${stage}/lib")
+    file(CREATE_LINK "${versioned}" "${stage}/lib/${plain}" SYMBOLIC)
+  endif()
+endif()
