@@ -1,4 +1,4 @@
-//! The stand-in for an engine that the recipes in `docs/embedding.md` run on, as doctests. They are marked
+//! The stand-in for an engine that the recipes in `docs/` run on, as doctests. They are marked
 //! `standalone_crate`, since their path to this file holds only if rustdoc does not merge them.
 //!
 //! It has no pipeline: where a real engine would draw from some bytes, it copies them to a log. It
@@ -12,7 +12,7 @@ const LOG: (u64, u64) = (256, 16);
 
 /// Opens a device, with an engine on it.
 pub fn start() -> Result<(Device, Queue, Engine)> {
-    let device = Device::new(DeviceOptions::new().vulkan_validation(true))?;
+    let device = Device::new(DeviceOptions::new().vulkan_validation(true).transfer_queue(true))?;
     let log = buffer(&device, LOG.0 * LOG.1)?.share()?;
     device.queue().flush()?.wait()?;
     let info = vk::CommandPoolCreateInfo::default().queue_family_index(device.raw().queue_family);
@@ -47,13 +47,28 @@ pub struct Engine {
     images: Vec<(vk::Image, vk::DeviceMemory)>,
 }
 
-/// An image of one row, in the `GENERAL` layout.
+/// An image of one row.
 #[derive(Clone, Copy)]
 pub struct Image {
     /// The `VkImage`.
     pub handle: vk::Image,
     /// A copy of all of it, to or from offset 0 of a buffer.
     pub region: vk::BufferImageCopy,
+}
+
+impl Image {
+    /// A barrier that changes the layout of all of it.
+    pub fn barrier(
+        self,
+        old: vk::ImageLayout,
+        new: vk::ImageLayout,
+    ) -> vk::ImageMemoryBarrier<'static> {
+        vk::ImageMemoryBarrier::default()
+            .image(self.handle)
+            .subresource_range(COLOUR)
+            .old_layout(old)
+            .new_layout(new)
+    }
 }
 
 impl Engine {
@@ -111,12 +126,27 @@ impl Engine {
         now - std::mem::replace(&mut self.before, now)
     }
 
-    /// Creates an image. Its tiling is linear, since few GPUs have another for texels of 12 bytes.
+    /// Creates an image in the `GENERAL` layout.
     ///
     /// # Safety
     ///
     /// The device can copy to and from such an image.
     pub unsafe fn image(&mut self, format: vk::Format, width: u32) -> Image {
+        // SAFETY: the caller's contract, and the image is new.
+        unsafe {
+            let image = self.unused_image(format, width);
+            self.run(|_, commands| self.barrier(commands, image, vk::ImageLayout::UNDEFINED));
+            image
+        }
+    }
+
+    /// Creates an image that no queue has used. Its tiling is linear, since few GPUs have another for texels
+    /// of 12 bytes.
+    ///
+    /// # Safety
+    ///
+    /// As for [`image`](Self::image).
+    pub unsafe fn unused_image(&mut self, format: vk::Format, width: u32) -> Image {
         let (device, extent) =
             (self.device.ash_device(), vk::Extent3D { width, height: 1, depth: 1 });
         let info = vk::ImageCreateInfo::default()
@@ -140,7 +170,6 @@ impl Engine {
             let memory = device.allocate_memory(&info, None).unwrap();
             device.bind_image_memory(handle, memory, 0).unwrap();
             self.images.push((handle, memory));
-            self.run(|_, commands| self.barrier(commands, handle, vk::ImageLayout::UNDEFINED));
             Image {
                 handle,
                 region: vk::BufferImageCopy::default()
@@ -160,7 +189,7 @@ impl Engine {
             (vk::ClearColorValue { uint32: [value; 4] }, vk::ImageLayout::GENERAL);
         // SAFETY: the caller's contract.
         unsafe {
-            self.barrier(commands, image.handle, layout);
+            self.barrier(commands, image, layout);
             self.device.ash_device().cmd_clear_color_image(
                 commands,
                 image.handle,
@@ -168,11 +197,11 @@ impl Engine {
                 &colour,
                 &[COLOUR],
             );
-            self.barrier(commands, image.handle, layout);
+            self.barrier(commands, image, layout);
         }
     }
 
-    /// Waits for all work, and gives the image's texels.
+    /// Waits for all work, and gives the texels of an image in the `GENERAL` layout.
     ///
     /// # Safety
     ///
@@ -185,7 +214,7 @@ impl Engine {
         // SAFETY: the caller's contract, and the buffer has room from that offset.
         unsafe {
             self.run(|device, commands| {
-                self.barrier(commands, image.handle, layout);
+                self.barrier(commands, image, layout);
                 let regions = [image.region.buffer_offset(offset)];
                 device.cmd_copy_image_to_buffer(
                     commands,
@@ -219,16 +248,13 @@ impl Engine {
     unsafe fn barrier(
         &self,
         commands: vk::CommandBuffer,
-        image: vk::Image,
+        image: Image,
         old_layout: vk::ImageLayout,
     ) {
-        let images = [vk::ImageMemoryBarrier::default()
-            .image(image)
-            .subresource_range(COLOUR)
+        let images = [image
+            .barrier(old_layout, vk::ImageLayout::GENERAL)
             .src_access_mask(vk::AccessFlags::TRANSFER_WRITE)
-            .dst_access_mask(vk::AccessFlags::TRANSFER_READ | vk::AccessFlags::TRANSFER_WRITE)
-            .old_layout(old_layout)
-            .new_layout(vk::ImageLayout::GENERAL)];
+            .dst_access_mask(vk::AccessFlags::TRANSFER_READ | vk::AccessFlags::TRANSFER_WRITE)];
         let (device, stage) = (self.device.ash_device(), vk::PipelineStageFlags::TRANSFER);
         // SAFETY: the caller's contract.
         unsafe {
