@@ -47,7 +47,7 @@ pub(crate) fn render(report: &Report) -> Result<String> {
         }
         let (class, label) = match side {
             Side::Staged => ("name", name(row.workload)),
-            _ => ("note", format!("with {}", name(side))),
+            _ => ("note", "with BufferWriter".into()),
         };
         svg.push(text(class, "end", LEFT - 10.0, y + 15.5, &label));
     }
@@ -137,6 +137,18 @@ mod tests {
         assert!(svg.contains(r#"<rect class="ahead" x="165.0" y="98" width="333.0""#), "{svg}");
         assert!(svg.contains(r#"<rect class="behind" x="568.0" y="98" width="111.0""#), "{svg}");
         assert!(svg.contains(">1000×<") && svg.contains(">0.10× (slower)<"), "{svg}");
+    }
+
+    #[test]
+    fn a_writer_gets_a_line_of_its_own_in_both_panels() {
+        let svg =
+            chart("GPU", &[(Side::WgpuBelt, 10.0), (Side::Batched, 0.6), (Side::Writer, 0.5)])
+                .unwrap();
+        for words in
+            [">frame<", ">10.0×<", ">0.60× (slower)<", ">with BufferWriter<", ">20.0×<", ">1.20×<"]
+        {
+            assert!(svg.contains(words), "{words} is not in {svg}");
+        }
     }
 
     #[test]

@@ -91,13 +91,17 @@ pub(crate) struct Script {
 }
 
 impl Step {
-    pub(crate) fn writes(&self) -> impl Iterator<Item = &Transfer> {
-        let lists = match self {
+    /// Its writes, by thread.
+    pub(crate) fn write_lists(&self) -> &[Vec<Transfer>] {
+        match self {
             Self::Write(writes) => std::slice::from_ref(writes),
             Self::WriteOnThreads(lists) => lists,
             _ => &[],
-        };
-        lists.iter().flatten()
+        }
+    }
+
+    pub(crate) fn writes(&self) -> impl Iterator<Item = &Transfer> {
+        self.write_lists().iter().flatten()
     }
 
     /// How many bytes the step adds to the output.

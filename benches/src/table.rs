@@ -109,7 +109,7 @@ fn speed_up(row: &Row, side: Side, peer: Peer) -> Option<String> {
 }
 
 /// The counters that say what a round cost, with their headings. The JSON has all of them.
-const COSTS: [(&str, &str); 11] = [
+const COSTS: [(&str, &str); 12] = [
     ("submits", "submits"),
     ("stalls", "stalls"),
     ("barriers", "barriers"),
@@ -118,6 +118,7 @@ const COSTS: [(&str, &str); 11] = [
     ("fills", "fill_commands"),
     ("dispatches", "scatter_dispatches"),
     ("allocations", "allocations"),
+    ("driver allocations", "driver_allocations"),
     ("B staged", "bytes_staged"),
     ("B direct", "bytes_direct"),
     ("B zeroed", "bytes_zeroed"),

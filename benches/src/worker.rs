@@ -52,14 +52,14 @@ pub(crate) fn run(Job { workload, entrant, adapter, counts, frugal }: Job) -> Re
     let script = &workload.script();
     let pool = &Pool::new(script);
     let (memory, counters) = match side {
-        Side::Default | Side::Staged => {
+        Side::Default | Side::Staged | Side::Writer => {
             let mut options = DeviceOptions::new().adapter(adapter.index.to_string());
-            if side == Side::Staged {
+            if side != Side::Default {
                 options = options.direct_writes(false);
             }
             let device = Device::new(options.clone())?;
-            let memory = serve(Vkbuf::new(device.clone(), script)?, script, pool)?;
-            (memory, counts.then(|| count(&device, options, script, pool)).transpose()?)
+            let memory = serve(Vkbuf::new(device.clone(), script, side)?, script, pool)?;
+            (memory, counts.then(|| count(&device, options, side, script, pool)).transpose()?)
         }
         Side::WgpuQueue | Side::WgpuBelt => {
             let backend =
@@ -116,12 +116,18 @@ fn turn(player: &mut Player<'_, impl Backend>, length: Duration) -> Result<f64> 
 
 /// The counters of one warm round on a new, deterministic device. It borrows `host`'s `VkDevice`,
 /// which can take a second to create.
-fn count(host: &Device, options: DeviceOptions, script: &Script, pool: &Pool) -> Result<Counters> {
+fn count(
+    host: &Device,
+    options: DeviceOptions,
+    side: Side,
+    script: &Script,
+    pool: &Pool,
+) -> Result<Counters> {
     host.queue().flush()?.wait()?;
     host.trim();
     // SAFETY: `host` outlives this device, whose handles all drop here, and they share a queue lock.
     let device = unsafe { Device::from_raw(host.raw(), options.deterministic(true)) }?;
-    let mut backend = Vkbuf::new(device.clone(), script)?;
+    let mut backend = Vkbuf::new(device.clone(), script, side)?;
     backend.threaded = false;
     let mut player = Player::new(backend, script, pool)?;
     for _ in 0..WARM_UP_ROUNDS {

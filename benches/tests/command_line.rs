@@ -85,6 +85,18 @@ fn the_batched_side_names_its_better_variant_and_floor_means_plain_vulkan() {
 }
 
 #[test]
+fn the_writer_is_compared_with_both_peers_where_it_plays() {
+    let folder = Folder::new("writer");
+    let run = "write_sequential write_submit --sides writer,wgpu_belt,batched --runs 1 --turns 1";
+    let text = folder.run(&format!("{run} --turn-ms 0 --json a.json"), 0);
+    assert_says(&text, "| writer vs wgpu | writer vs batched |");
+    let rows = &folder.read("a.json")["rows"];
+    assert!(rows[0]["writer"].is_f64() && rows[1]["writer"].is_null(), "{rows}");
+    let counters = &rows[0]["counters"]["writer"];
+    assert_eq!([&counters["bytes_written"], &counters["bytes_direct"]], [640_000, 0]);
+}
+
+#[test]
 fn a_run_passes_its_own_counters_and_fails_lower_ones() {
     let folder = Folder::new("counters");
     let run = "write_threads --quick --sides staged";

@@ -34,6 +34,8 @@ pub(crate) enum Side {
     Default,
     /// vkbuf with direct writes off
     Staged,
+    /// vkbuf with direct writes off, and a BufferWriter for each long run of writes to one buffer
+    Writer,
     /// wgpu, writing with Queue::write_buffer
     WgpuQueue,
     /// wgpu, writing with a StagingBelt
@@ -48,7 +50,7 @@ pub(crate) enum Side {
 
 impl Side {
     /// vkbuf's sides, which have counters and speed-ups. The first is the headline.
-    pub(crate) const VKBUF: &[Self] = &[Self::Staged, Self::Default];
+    pub(crate) const VKBUF: &[Self] = &[Self::Staged, Self::Writer, Self::Default];
 
     pub(crate) fn is_wgpu(self) -> bool {
         matches!(self, Self::WgpuQueue | Self::WgpuBelt | Self::Batched)
@@ -59,6 +61,8 @@ impl Side {
         match self {
             // With nothing to write, it is the same code as the queue's side.
             Self::WgpuBelt => script.bytes_per_submit() > 0 || !sides.contains(&Self::WgpuQueue),
+            // With no long run, it is the same code as the staged side.
+            Self::Writer => ours::has_long_run(script),
             _ => true,
         }
     }
