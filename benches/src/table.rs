@@ -137,15 +137,18 @@ fn memory(row: &Row, side: Side) -> Option<String> {
     Some(format!("{} / {:>3}", mib(peak.device), peak.resident.map_or("?".into(), mib)))
 }
 
-/// Leaves out each column that has no value, and the whole table if that is all of them.
+/// Leaves out each row and column that has no value, and the whole table if that is all of them.
 pub(crate) fn table<'a, R: 'a>(
     title: &str,
     rows: &[R],
     label: &Column<'_, R>,
     columns: impl IntoIterator<Item = Column<'a, R>>,
 ) -> String {
+    let columns = Vec::from_iter(columns);
+    let is_filled = |row: &&R| columns.iter().any(|column| (column.cell)(row).is_some());
+    let rows = Vec::from_iter(rows.iter().filter(is_filled));
     let columns = columns.into_iter().filter_map(|Column { heading, cell }| {
-        let cells = Vec::from_iter(rows.iter().map(cell));
+        let cells = Vec::from_iter(rows.iter().copied().map(cell));
         let has_value = cells.iter().any(Option::is_some);
         let cells = cells.into_iter().map(Option::unwrap_or_default);
         has_value.then(|| Vec::from_iter(iter::once(heading).chain(cells)))
@@ -177,7 +180,7 @@ mod tests {
     use crate::workloads::Workload;
 
     #[test]
-    fn only_what_was_measured_gets_a_column_and_a_loss_is_bold() {
+    fn only_what_was_measured_gets_a_row_and_a_column_and_a_loss_is_bold() {
         let mut row = Row::new(Workload::Frame);
         row.add_times(Side::Staged.into(), &mut [40.0, 50.0, 60.0]);
         row.add_times(Side::WgpuBelt.into(), &mut [25_000.0]);
@@ -185,7 +188,7 @@ mod tests {
         let text = render(&Report {
             device: "GPU".into(),
             driver: "1".into(),
-            rows: vec![row],
+            rows: vec![row, Row::new(Workload::Read4b)],
             engine: Vec::new(),
         });
         let expected = [

@@ -18,8 +18,8 @@ use std::{env, thread};
 
 use ash::vk::{AccessFlags2, PipelineStageFlags2};
 use vkbuf::{
-    Buffer, BufferDescriptor, BufferUsages, Device, DeviceOptions, ShareOptions, SharedBuffer,
-    UploaderOptions,
+    Buffer, BufferDescriptor, BufferUsages, Device, DeviceOptions, Location, ShareOptions,
+    SharedBuffer, UploaderOptions,
 };
 
 use frames::Frames;
@@ -28,6 +28,8 @@ use source::Source;
 
 type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
+/// The most that the loader has on its way to the pool.
+const BUDGET: u64 = 32 << 20;
 const WARM_UP_FRAMES: usize = 50;
 /// The frames that are timed with no loader.
 const QUIET_FRAMES: usize = 200;
@@ -59,6 +61,8 @@ fn run(options: DeviceOptions, source: &Source) -> Result {
     println!("device       {}, uploading on {queue}", device.info().name);
     println!("source       {source}");
 
+    // On some drivers an allocation holds up every thread's submits, so the loader's is made now.
+    device.reserve(Location::Host, 2 * BUDGET)?;
     let pool = create(&device, "pool", source.padded_size())?;
     let read = ShareOptions::new(PipelineStageFlags2::TRANSFER, AccessFlags2::TRANSFER_READ);
     // SAFETY: a frame only copies from the pool, and only from assets that have arrived.
@@ -69,7 +73,8 @@ fn run(options: DeviceOptions, source: &Source) -> Result {
     let quiet = (0..WARM_UP_FRAMES + QUIET_FRAMES).map(|_| frames.draw(&pool, &[]));
     let quiet = quiet.collect::<Result<Vec<_>>>()?.split_off(WARM_UP_FRAMES);
 
-    let uploader = device.create_uploader(UploaderOptions::new().label("assets"))?;
+    let uploader = device.create_uploader(UploaderOptions::new().label("assets").budget(BUDGET))?;
+    let before = device.stats();
     let (start, (sender, assets)) = (Instant::now(), mpsc::channel());
     let busy = thread::scope(|scope| {
         let buffer = pool.buffer();
@@ -83,6 +88,7 @@ fn run(options: DeviceOptions, source: &Source) -> Result {
         "loaded       in {:.0} ms, at {speed:.2} GB/s from the file to the pool",
         seconds * 1e3
     );
+    println!("allocated    {} times meanwhile", (device.stats() - before).driver_allocations);
     report("no loader", quiet);
     report("with loader", busy);
 
