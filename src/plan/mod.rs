@@ -20,6 +20,7 @@ mod slabs;
 mod sort;
 mod staging;
 mod steps;
+mod survey;
 mod unzeroed;
 mod writes;
 

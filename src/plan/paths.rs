@@ -2,12 +2,8 @@
 //! small ones, `vkCmdUpdateBuffer` for a few small uploads, and `vkCmdCopyBuffer` for the rest.
 
 use super::extent::shaders_can_bind;
-use super::sort::sort;
+use super::survey::{self, Bounds, Stretch, Survey, WINDOW_BITS, window};
 use super::{Extent, Plan, Scatter, Step, Transfer};
-
-/// A dispatch binds part of one aligned window of 2^27 bytes on each side, which is the least
-/// `maxStorageBufferRange` that Vulkan allows.
-const WINDOW_BITS: u32 = 27;
 
 /// With 16 invocations an entry, this many fill the 65,535 groups that Vulkan guarantees.
 const MAX_ENTRIES: usize = 65_535 * 4;
@@ -60,28 +56,23 @@ impl Tuning {
 pub(super) struct Paths {
     tuning: Tuning,
     may_bind: Box<dyn Fn(Extent) -> bool + Send>,
-    scratch: [Vec<Transfer>; 2],
 }
 
 impl Paths {
     pub(super) fn new(tuning: Tuning, may_bind: impl Fn(Extent) -> bool + Send + 'static) -> Self {
-        Self { tuning, may_bind: Box::new(may_bind), scratch: Default::default() }
-    }
-
-    pub(super) fn trim(&mut self) {
-        self.scratch = Default::default();
+        Self { tuning, may_bind: Box::new(may_bind) }
     }
 
     /// Appends the steps that need no barrier to `plan`, and the dispatches to `scatters`. `uploads`
     /// says that the host wrote the sources.
     pub(super) fn choose(
-        &mut self,
-        transfers: &[Transfer],
+        &self,
+        transfers: &Survey<'_>,
         uploads: bool,
         plan: &mut Plan,
         scatters: &mut Vec<Scatter>,
     ) {
-        let Self { tuning, scratch, may_bind } = self;
+        let Self { tuning, may_bind } = self;
         let scatter_min =
             if uploads { tuning.scatter_min_uploads } else { tuning.scatter_min_copies };
         let scatter_max = tuning.scatter_max;
@@ -90,24 +81,23 @@ impl Paths {
             end - start <= scatter_max
                 && ((source | start | end) % 4) | (crossed >> WINDOW_BITS) == 0
         };
-        for group in group_by_windows(transfers, scratch) {
-            let may_dispatch = group.len() >= scatter_min && {
-                let mut bound = empty_scatter(group[0], 0);
-                group.iter().for_each(|&transfer| bind(&mut bound, transfer));
-                let allowed = |extent: Extent| shaders_can_bind(extent.start) && may_bind(extent);
-                allowed(bound.source) && allowed(bound.destination)
-            };
+        let allowed = |extent: Extent| shaders_can_bind(extent.start) && may_bind(extent);
+        for group in transfers.0.chunk_by(|a, b| a.windows() == b.windows()) {
+            let bounds = Bounds::of(group);
+            let may_dispatch = bounds.count >= scatter_min
+                && allowed(bounds.source)
+                && allowed(bounds.destination_binding());
             if may_dispatch
-                && let Some(scatter) = scatter_whole(group, scatter_max, &mut plan.table)
+                && let Some(scatter) = scatter_whole(group, &bounds, scatter_max, &mut plan.table)
             {
                 scatters.push(scatter);
                 continue;
             }
             let many = may_dispatch
-                && group.iter().filter(|t| suits_shader(t)).nth(scatter_min - 1).is_some();
+                && survey::transfers(group).filter(suits_shader).nth(scatter_min - 1).is_some();
             let first_region = plan.regions.len();
-            let mut scatter = empty_scatter(group[0], plan.table.len());
-            for &transfer in group {
+            let mut scatter = empty_scatter(group[0].transfers[0], plan.table.len());
+            for transfer in survey::transfers(group) {
                 if many && suits_shader(&transfer) {
                     if scatter.entries.len() + (scatter_max / ENTRY_BYTES) as usize >= MAX_ENTRIES {
                         scatters.push(scatter);
@@ -146,69 +136,31 @@ impl Paths {
 
 /// The usual group, in which each transfer is one entry, at under half the general cost.
 fn scatter_whole(
-    group: &[Transfer],
+    group: &[Stretch<'_>],
+    bounds: &Bounds,
     scatter_max: u64,
     table: &mut Vec<[u32; 3]>,
 ) -> Option<Scatter> {
-    let mut scatter = empty_scatter(group[0], table.len());
-    let (mut edges, mut longest) = (0, 0);
-    for &transfer in group {
-        edges |= transfer.source | transfer.destination.start | transfer.destination.end;
-        longest = longest.max(transfer.destination.len());
-        bind(&mut scatter, transfer);
-    }
-    let fits = edges.is_multiple_of(4)
-        && longest <= scatter_max.min(ENTRY_BYTES)
-        && scatter.source.len().max(scatter.destination.len()) <= 1 << WINDOW_BITS
-        && group.len() <= MAX_ENTRIES;
+    let (source, destination, first) = (bounds.source, bounds.destination_binding(), table.len());
+    let fits = (bounds.source_bits | bounds.destination_bits).is_multiple_of(4)
+        && bounds.longest <= scatter_max.min(ENTRY_BYTES)
+        && source.len().max(destination.len()) <= 1 << WINDOW_BITS
+        && bounds.count <= MAX_ENTRIES;
     fits.then(|| {
-        table.extend(group.iter().map(|&transfer| entry(transfer)));
-        scatter.entries.end = table.len();
-        scatter
-    })
-}
-
-/// Brings together the transfers that have the same two windows.
-fn group_by_windows<'a>(
-    transfers: &'a [Transfer],
-    [grouped, spare]: &'a mut [Vec<Transfer>; 2],
-) -> Vec<&'a [Transfer]> {
-    /// The lanes' writes usually come in fewer stretches than this, which are moved whole.
-    const FEW: usize = 64;
-    let windows = |t: &Transfer| (t.destination.start >> WINDOW_BITS, t.source >> WINDOW_BITS);
-    let same = |a: &Transfer, b: &Transfer| {
-        ((a.destination.start ^ b.destination.start) | (a.source ^ b.source)) >> WINDOW_BITS == 0
-    };
-    let mut stretches = Vec::from_iter(transfers.chunk_by(same).take(FEW));
-    grouped.clear();
-    if stretches.len() == FEW {
-        grouped.extend_from_slice(transfers);
-        sort(grouped, spare, |t| windows(t).1);
-        sort(grouped, spare, |t| windows(t).0);
-    } else {
-        stretches.sort_by_key(|stretch| windows(&stretch[0]));
-        if stretches.windows(2).all(|pair| !same(&pair[0][0], &pair[1][0])) {
-            return stretches;
+        for stretch in group {
+            table.extend(stretch.transfers.iter().map(|&transfer| entry(transfer)));
         }
-        stretches.iter().for_each(|stretch| grouped.extend_from_slice(stretch));
-    }
-    grouped.chunk_by(same).collect()
+        Scatter { source, destination, entries: first..table.len() }
+    })
 }
 
 #[inline]
 fn empty_scatter(transfer: Transfer, first_entry: usize) -> Scatter {
-    let window = |address: u64| Extent::new(address >> WINDOW_BITS << WINDOW_BITS, 0);
     Scatter {
-        source: window(transfer.source),
-        destination: window(transfer.destination.start),
+        source: Extent::new(window(transfer.source), 0),
+        destination: Extent::new(window(transfer.destination.start), 0),
         entries: first_entry..first_entry,
     }
-}
-
-#[inline(always)]
-fn bind(scatter: &mut Scatter, transfer: Transfer) {
-    scatter.source.end = scatter.source.end.max(transfer.source_extent().end);
-    scatter.destination.end = scatter.destination.end.max(transfer.destination.end);
 }
 
 #[inline(always)]
@@ -220,7 +172,8 @@ fn entry(transfer: Transfer) -> [u32; 3] {
 #[inline(always)]
 fn add_entries(scatter: &mut Scatter, transfer: Transfer, table: &mut Vec<[u32; 3]>) {
     const ENTRY_WORDS: u32 = ENTRY_BYTES as u32 / 4;
-    bind(scatter, transfer);
+    scatter.source.end = scatter.source.end.max(transfer.source_extent().end);
+    scatter.destination.end = scatter.destination.end.max(transfer.destination.end);
     let mut entry = entry(transfer);
     while entry[2] > ENTRY_WORDS {
         table.push([entry[0], entry[1], ENTRY_WORDS]);

@@ -7,11 +7,12 @@
 //! itself uses, so any later barrier from one of those also covers what came before the earlier one.
 
 use std::collections::TryReserveError;
-use std::mem::discriminant;
+use std::mem::{self, discriminant};
 
 use super::disjoint::Marks;
 use super::hazards::Hazards;
 use super::paths::Paths;
+use super::survey::Survey;
 use super::{
     Barrier, Batch, Command, Extent, Neighbours, Plan, Scatter, Stages, Step, Transfer, Tuning,
     writes,
@@ -22,6 +23,9 @@ const MIN_BULK: usize = 64;
 
 /// Resolving overlaps among more than this costs more for each.
 const MAX_BULK: usize = 1 << 18;
+
+/// Each dispatch of a run with no barrier is checked against the earlier ones.
+const MAX_RUN: usize = 16;
 
 pub(crate) struct Planner {
     paths: Paths,
@@ -38,7 +42,7 @@ pub(crate) struct Planner {
     scatters: Vec<Scatter>,
     marks: Marks,
     resolved: Vec<Transfer>,
-    scratch: Vec<Transfer>,
+    scratch: [Vec<Transfer>; 2],
     plan: Plan,
 }
 
@@ -76,7 +80,6 @@ impl Planner {
 
     /// Gives back the scratch memory.
     pub(crate) fn trim(&mut self) {
-        self.paths.trim();
         (self.fills, self.uploads, self.copies, self.marks) = Default::default();
         (self.resolved, self.scratch, self.plan) = Default::default();
     }
@@ -134,7 +137,8 @@ impl Planner {
             _ => None,
         };
         if commands.len() >= MIN_BULK {
-            let transfers = Vec::from_iter(commands.iter().map_while(transfer));
+            let mut transfers = Vec::with_capacity(commands.len());
+            commands.iter().map_while(transfer).for_each(|next| next.append_to(&mut transfers));
             if self.bulk(&transfers, matches!(commands[0], Command::Write(_))) {
                 return;
             }
@@ -145,41 +149,56 @@ impl Planner {
     /// Resolves overlaps so that the later transfer wins, after which they need no check against
     /// each other. It refuses, and plans nothing, if there are none or one reads what any writes.
     fn bulk(&mut self, transfers: &[Transfer], uploads: bool) -> bool {
-        let mut resolved = std::mem::take(&mut self.resolved);
-        // Copies must be in order for the search below.
-        let worth_proving = uploads && transfers.len() >= MIN_BULK && !writes::ascend(transfers);
-        let runs = if worth_proving && self.marks.proves_disjoint(transfers) {
-            transfers
-        } else {
-            writes::resolve(transfers, &mut resolved, &mut self.scratch);
-            &resolved
-        };
-        let read = |copy: &Transfer| (!uploads).then(|| copy.source_extent());
-        let fits = !runs.is_empty()
-            && !transfers.iter().map_while(read).any(|read| writes::overlaps(runs, read));
-        if fits {
-            let conflicts = |run: &Transfer| {
-                self.hazards.conflicts(run.destination, true)
-                    || read(run).is_some_and(|read| self.hazards.conflicts(read, false))
-            };
-            if !self.hazards.is_empty() && runs.iter().any(conflicts) {
-                self.barrier();
-            }
-            let steps = self.plan.steps.len();
-            self.paths.choose(runs, uploads, &mut self.plan, &mut self.scatters);
-            // The barrier before a dispatch would forget these at once, so only their stage matters.
-            if !self.scatters.is_empty() && self.plan.steps.len() > steps {
-                self.hazards.assume_anything(Stages::TRANSFER);
-            }
-            for run in runs.iter().take_while(|_| self.scatters.is_empty()) {
-                self.hazards.add(run.destination, true, Stages::TRANSFER);
-                read(run).inspect(|&read| self.hazards.add(read, false, Stages::TRANSFER));
-            }
-            self.close_phase();
+        if transfers.is_empty() {
+            return false;
         }
-        resolved.clear();
-        self.resolved = resolved;
+        let survey = Survey::in_place(transfers);
+        let independent = uploads || survey.as_ref().is_some_and(|it| !it.may_feed_itself());
+        let disjoint = |marks: &mut Marks| {
+            writes::ascend(transfers)
+                || transfers.len() >= MIN_BULK && marks.proves_disjoint(transfers, survey.as_ref())
+        };
+        if independent && disjoint(&mut self.marks) {
+            self.add_runs(transfers, survey, uploads);
+            return true;
+        }
+        let mut runs = mem::take(&mut self.resolved);
+        writes::resolve(transfers, &mut runs, &mut self.scratch[0]);
+        let fits = independent
+            || !transfers.iter().any(|copy| writes::overlaps(&runs, copy.source_extent()));
+        if fits {
+            self.add_runs(&runs, None, uploads);
+        }
+        runs.clear();
+        self.resolved = runs;
         fits
+    }
+
+    /// Plans transfers that do not conflict with each other, and closes the phase.
+    fn add_runs(&mut self, runs: &[Transfer], survey: Option<Survey<'_>>, uploads: bool) {
+        let read = |copy: &Transfer| (!uploads).then(|| copy.source_extent());
+        let conflicts = |run: &Transfer| {
+            self.hazards.conflicts(run.destination, true)
+                || read(run).is_some_and(|read| self.hazards.conflicts(read, false))
+        };
+        if !self.hazards.is_empty() && runs.iter().any(conflicts) {
+            self.barrier();
+        }
+        let steps = self.plan.steps.len();
+        let Self { paths, plan, scatters, scratch, .. } = self;
+        match survey {
+            Some(survey) => paths.choose(&survey, uploads, plan, scatters),
+            None => paths.choose(&Survey::of(runs, scratch), uploads, plan, scatters),
+        }
+        // The barrier before a dispatch would forget these at once, so only their stage matters.
+        if !self.scatters.is_empty() && self.plan.steps.len() > steps {
+            self.hazards.assume_anything(Stages::TRANSFER);
+        }
+        for run in runs.iter().take_while(|_| self.scatters.is_empty()) {
+            self.hazards.add(run.destination, true, Stages::TRANSFER);
+            read(run).inspect(|&read| self.hazards.add(read, false, Stages::TRANSFER));
+        }
+        self.close_phase();
     }
 
     fn command(&mut self, command: &Command, data: u64) {
@@ -242,19 +261,30 @@ impl Planner {
             self.paths.fill(destination, value, &mut self.plan);
         }
         for (list, uploads) in [(&mut self.uploads, true), (&mut self.copies, false)] {
-            self.paths.choose(list, uploads, &mut self.plan, &mut self.scatters);
+            if !list.is_empty() {
+                let survey = Survey::of(list, &mut self.scratch);
+                self.paths.choose(&survey, uploads, &mut self.plan, &mut self.scatters);
+            }
             list.clear();
         }
         // A dispatch binds more than it touches, and the Khronos layer goes by what is bound.
-        for scatter in std::mem::take(&mut self.scatters) {
+        let mut scatters = mem::take(&mut self.scatters);
+        let mut rest = &scatters[..];
+        while !rest.is_empty() {
+            let clashes = |&next: &usize| rest[..next].iter().any(|it| it.clashes(&rest[next]));
+            let most = rest.len().min(MAX_RUN);
+            let run;
+            (run, rest) = rest.split_at((1..most).find(clashes).unwrap_or(most));
             self.barrier_after(self.bystanders);
-            self.plan.steps.push(Step::Scatter(scatter));
+            self.plan.steps.extend(run.iter().cloned().map(Step::Scatter));
             // Copy regions stand in for the dispatch if its table cannot be allocated.
             self.hazards.assume_anything(Stages::COMPUTE | Stages::TRANSFER);
             if self.bystanders.includes_engine() {
                 self.barrier_before(self.bystanders);
             }
         }
+        scatters.clear();
+        self.scatters = scatters;
     }
 
     fn barrier(&mut self) {

@@ -44,6 +44,13 @@ impl Scatter {
         ((self.entries.len() * size_of::<[u32; 3]>()) as u64).next_multiple_of(ALIGNMENT)
     }
 
+    /// Whether either binds for writing what the other binds.
+    pub(super) fn clashes(&self, other: &Self) -> bool {
+        self.destination.overlaps(other.destination)
+            || self.destination.overlaps(other.source)
+            || self.source.overlaps(other.destination)
+    }
+
     /// The same work as plain transfers.
     pub(crate) fn transfers(&self, table: &[[u32; 3]]) -> impl Iterator<Item = Transfer> {
         table[self.entries.clone()].iter().map(|entry| {

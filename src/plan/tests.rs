@@ -6,6 +6,7 @@ use fastrand::Rng;
 
 use super::disjoint::Marks;
 use super::range_set::RangeSet;
+use super::survey::Survey;
 use super::*;
 use crate::Location;
 
@@ -81,11 +82,14 @@ fn resolved_writes_are_disjoint_and_the_later_one_wins() {
 #[test]
 fn marks_prove_short_writes_disjoint_exactly_when_they_are() {
     let (mut marks, mut verdicts) = (Marks::default(), [0; 2]);
-    for mut random in seeds() {
+    for mut random in (0..600).map(Rng::with_seed) {
         let (unit, space) = (1 << random.u32(0..9), 1 << random.u32(8..20));
-        let longest = if random.bool() { 8 } else { 500 };
-        let writes = Vec::from_iter((0..random.usize(20..100)).map(|_| {
-            let start = Extent::of_block(random.usize(0..3), 0).start + random.u64(0..space) * unit;
+        let longest = [2, 8, 500][random.usize(..3)];
+        // Sometimes the writes lie either side of the end of a window.
+        let base = if random.u8(..4) == 0 { (1 << 27) - space * unit / 2 } else { 0 };
+        let writes = Vec::from_iter((0..random.usize(20..80)).map(|_| {
+            let block = Extent::of_block(random.usize(0..3), 0).start;
+            let start = block + base + random.u64(0..space) * unit;
             Transfer { source: 0, destination: Extent::new(start, random.u64(1..longest) * unit) }
         }));
         let apart = |a: Extent, b: Extent| a.end <= b.start || b.end <= a.start;
@@ -93,11 +97,13 @@ fn marks_prove_short_writes_disjoint_exactly_when_they_are() {
             .iter()
             .enumerate()
             .all(|(i, a)| writes[..i].iter().all(|b| apart(a.destination, b.destination)));
-        let proved = marks.proves_disjoint(&writes);
-        assert!(proved == disjoint || disjoint && longest > 8);
-        verdicts[usize::from(proved)] += 1;
+        for survey in [None, Survey::in_place(&writes)] {
+            let proved = marks.proves_disjoint(&writes, survey.as_ref());
+            assert!(proved == disjoint || disjoint && longest > 8);
+            verdicts[usize::from(proved)] += 1;
+        }
     }
-    assert!(verdicts.iter().all(|&count| count > 10), "{verdicts:?}");
+    assert!(verdicts.iter().all(|&count| count > 60), "{verdicts:?}");
 }
 
 #[test]
@@ -115,6 +121,7 @@ fn transfers_are_grouped_by_block_however_they_interleave() {
         let plan = planner.plan(&batch, [].into_iter());
         let dispatches = plan.steps.iter().filter(|step| matches!(step, Step::Scatter(_))).count();
         assert_eq!((dispatches, plan.table.len()), (3, 3000));
+        assert_eq!(plan.steps.len(), 3, "dispatches to different blocks need no barrier");
     }
 }
 

@@ -85,8 +85,10 @@ pub(super) struct Ledger {
     /// This serial must be submitted, even if there is nothing else to send.
     pub(super) owed: Serial,
     batch: Batch,
-    /// Short direct writes to uncached memory since the last flush.
-    pub(super) uncached_writes: u32,
+    /// Short direct writes to uncached memory since the last flush, or all that are allowed.
+    uncached_writes: u32,
+    /// `stats.writes` at the last flush.
+    flushed_writes: u64,
     /// Live guards on the lane's buffers.
     pub(super) shares: Shares,
     /// Buffers that hold memory, and the sum of their sizes.
@@ -104,6 +106,17 @@ impl Ledger {
         }
         self.batch.neighbours |= neighbours;
         self.sealed.next()
+    }
+
+    /// A lane that has made more writes than its allowance will probably do so again, and then a submit
+    /// is needed anyway. So it gets none until it has made fewer.
+    pub(super) fn renew_uncached_writes(&mut self) {
+        let writes = self.stats.writes - self.flushed_writes;
+        if writes > 0 {
+            let many = writes > MAX_UNCACHED_WRITES.into();
+            self.uncached_writes = if many { MAX_UNCACHED_WRITES } else { 0 };
+            self.flushed_writes = self.stats.writes;
+        }
     }
 
     pub(super) fn note_wait(&mut self) {

@@ -181,7 +181,7 @@ impl<X> Lane<X> {
 
     /// A flush has begun, so short writes may go through the BAR again.
     pub(crate) fn renew_uncached_writes(&mut self) {
-        self.ledger.uncached_writes = 0;
+        self.ledger.renew_uncached_writes();
     }
 
     pub(crate) fn stats(&self) -> Stats {
