@@ -11,7 +11,7 @@ ONCE := plan:: validate:: growth:: a_hundred_thousand_frames ten_gibibytes milli
   one_write_of_544_megabytes a_million_creates packing:: submits_that_nobody trim_gives_back_the_heap
 AGAIN := cargo test --tests -- $(addprefix --skip ,$(ONCE))
 
-PLATFORMS := test-types test-swiftshader test-wine test-arm64 test-i386 test-shims test-report
+PLATFORMS := test-types test-swiftshader test-vulkan-1.1 test-wine test-arm64 test-i386 test-shims test-report
 
 .PHONY: demo test test-strict test-profiles test-examples test-valgrind test-package lint
 .PHONY: test-compatibility test-platforms $(PLATFORMS)
@@ -55,6 +55,9 @@ test-types:
 
 test-swiftshader:
 	$(call seed,5) platforms/swiftshader
+
+test-vulkan-1.1:
+	$(call seed,9) platforms/vulkan-1.1
 
 test-wine:
 	$(call seed,6) platforms/wine

@@ -56,6 +56,22 @@ fn each_kind_of_buffer_gets_the_right_memory_type() {
 }
 
 #[test]
+fn each_location_gets_the_right_memory_type() {
+    let device = [BAR, VRAM, BAR, BAR, UNIFIED];
+    for (location, row) in [
+        (Location::Device, device),
+        (Location::DeviceOrHost, device),
+        (Location::Host, [SYSTEM, SYSTEM, SYSTEM, SYSTEM, UNIFIED]),
+        (Location::DeviceMapped, [BAR, BAR, BAR, BAR, UNIFIED]),
+    ] {
+        let wanted =
+            BufferDescriptor { label: None, size: 16 * MIB, usage: RW, mapped_at_creation: false };
+        let memory = spy::memory_of(|gpu| gpu.create_buffer_in(location, &wanted).unwrap());
+        assert_eq!(memory, expected(row), "{location:?}");
+    }
+}
+
+#[test]
 fn the_largest_buffer_is_within_the_drivers_limits_and_can_be_made() {
     let gpu = open();
     let mut allocations = vk::PhysicalDeviceMaintenance3Properties::default();
@@ -92,9 +108,11 @@ fn the_commands_of_every_path_are_valid() {
     };
     assert!(write(2, MIB).copy_regions > 0);
     assert!(write(10, 5).copy_regions > 0);
-    // Whether short writes become updates, regions or a dispatch depends on the driver.
     let few = write(2, 64);
-    assert_eq!(few.update_commands + few.copy_regions, 2);
+    assert_eq!(
+        (few.update_commands, few.copy_regions),
+        expected([(2, 0), (2, 0), (2, 0), (2, 0), (0, 2)])
+    );
     assert!(write(20_000, 64).scatter_dispatches > 0);
 
     let commands = gpu.cost(|| {

@@ -34,7 +34,7 @@ impl Device {
     /// # Errors
     ///
     /// - `Unsupported`, with what to install or change: there is no loader, no driver, no device
-    ///   with Vulkan 1.2 and timeline semaphores, no such adapter or no validation layer; an option
+    ///   with Vulkan 1.1 and timeline semaphores, no such adapter or no validation layer; an option
     ///   or a `VKBUF_` variable is not valid.
     /// - `OutOfMemory` or `Internal`: the driver failed.
     pub fn new(options: DeviceOptions) -> Result<Self> {

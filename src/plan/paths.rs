@@ -11,7 +11,7 @@ const MAX_ENTRIES: usize = 65_535 * 4;
 /// Longer transfers become several entries, so that they are copied in parallel.
 const ENTRY_BYTES: u64 = 256;
 
-/// Where the paths cross over on one kind of device. Sizes are in bytes.
+/// Where the paths cross over on one driver. Sizes are in bytes. `vulkan/device/drivers.rs` has the values.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Tuning {
     /// The longest transfer for the shader; 0 on a queue without compute.
@@ -27,30 +27,6 @@ pub(crate) struct Tuning {
     /// NVIDIA's driver can fill the wrong range when a fill of 4,096 bytes or more starts at an
     /// offset that is not a multiple of 16.
     pub(crate) align_long_fills: bool,
-}
-
-impl Tuning {
-    /// On an H100 a copy region costs 2–3 µs, an update 0.1–0.2 µs and a table entry 0.02 µs.
-    pub(crate) const GPU: Self = Self {
-        scatter_max: 16 << 10,
-        scatter_min_uploads: 64,
-        scatter_min_copies: 4,
-        update_max: 4 << 10,
-        // On an H200, 256 MiB is read in 12 ms with these, and in 18 with blocks of 1 MiB.
-        staging_block: 4 << 20,
-        align_long_fills: false,
-    };
-
-    /// On lavapipe the shader's cost grows with the bytes, and an update is faster from 256 B.
-    pub(crate) const CPU: Self = Self {
-        scatter_max: 128,
-        scatter_min_uploads: 256,
-        scatter_min_copies: 256,
-        update_max: 1 << 10,
-        // As fast as 4 MiB here, and the benchmark's frames need 6 MiB less.
-        staging_block: 1 << 20,
-        align_long_fills: false,
-    };
 }
 
 pub(super) struct Paths {

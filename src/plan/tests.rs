@@ -10,6 +10,15 @@ use super::survey::Survey;
 use super::*;
 use crate::Location;
 
+const TUNING: Tuning = Tuning {
+    scatter_max: 16 << 10,
+    scatter_min_uploads: 64,
+    scatter_min_copies: 4,
+    update_max: 4 << 10,
+    staging_block: 4 << 20,
+    align_long_fills: false,
+};
+
 fn seeds() -> impl Iterator<Item = Rng> {
     (0..60).map(Rng::with_seed)
 }
@@ -117,7 +126,7 @@ fn transfers_are_grouped_by_block_however_they_interleave() {
             ),
         };
         let batch = Batch { writes: (0..3000).map(write).collect(), ..Batch::default() };
-        let mut planner = Planner::new(Tuning::GPU, |_| true);
+        let mut planner = Planner::new(TUNING, |_| true);
         let plan = planner.plan(&batch, [].into_iter());
         let dispatches = plan.steps.iter().filter(|step| matches!(step, Step::Scatter(_))).count();
         assert_eq!((dispatches, plan.table.len()), (3, 3000));
@@ -348,7 +357,7 @@ fn the_machine_notices_a_missing_barrier() {
 
 #[test]
 fn plans_do_what_the_commands_would_do_one_at_a_time() {
-    let tuning = Tuning { scatter_min_uploads: 6, update_max: 16, ..Tuning::GPU };
+    let tuning = Tuning { scatter_min_uploads: 6, update_max: 16, ..TUNING };
     for mut random in seeds() {
         let (mut planner, mut planned, mut model) =
             (Planner::new(tuning, |_| true), Machine::default(), Machine::default());
@@ -409,7 +418,7 @@ fn plans_do_what_the_commands_would_do_one_at_a_time() {
 
 #[test]
 fn a_long_fill_starts_at_a_multiple_of_16_where_the_driver_needs_it() {
-    let mut planner = Planner::new(Tuning { align_long_fills: true, ..Tuning::GPU }, |_| true);
+    let mut planner = Planner::new(Tuning { align_long_fills: true, ..TUNING }, |_| true);
     let commands = [Command::Fill { destination: Extent::new(4, 4096), value: 1 }];
     let plan = planner.plan(&Batch::default(), [(&commands[..], 0)].into_iter());
     let fill = |start, len| Step::Fill { destination: Extent::new(start, len), value: 1 };
@@ -423,7 +432,7 @@ fn a_dispatch_stays_within_the_least_group_count() {
         destination: Extent::new(index * 8, 4),
     };
     let batch = Batch { writes: (0..300_000).map(write).collect(), ..Batch::default() };
-    let mut planner = Planner::new(Tuning::GPU, |_| true);
+    let mut planner = Planner::new(TUNING, |_| true);
     let steps = &planner.plan(&batch, [].into_iter()).steps;
     let entries =
         Vec::from_iter(steps.iter().filter_map(|step| {

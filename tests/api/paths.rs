@@ -39,9 +39,11 @@ fn adjacent_writes_merge_into_one_copy() {
 }
 
 #[test]
-fn a_few_small_writes_are_updates() {
-    let cost = write_pieces(&Gpu::staged(), 10, 64, 256);
-    assert_eq!((commands(cost), cost.barriers), ((0, 10, 0), 0));
+fn a_few_small_writes_are_updates_where_the_driver_gains_by_it() {
+    let gpu = Gpu::staged();
+    let cost = write_pieces(&gpu, 10, 64, 256);
+    let expected = if gpu.uses_updates() { (0, 10, 0) } else { (10, 0, 0) };
+    assert_eq!((commands(cost), cost.barriers), (expected, 0));
 }
 
 #[test]
@@ -217,6 +219,34 @@ fn many_overlapping_writes_in_an_encoder_need_no_barrier() {
     };
     assert!(gpu.cost(|| drop(gpu.run(writes).unwrap())).barriers <= 2, "those round a dispatch");
     assert_eq!(gpu.read(&buffer), Vec::from_iter((0..404).map(|byte| (byte / 4).min(99) as u8)));
+}
+
+#[test]
+fn deterministic_uploads_that_never_wait_still_finish() {
+    for always_flushes in [true, false] {
+        let options = DeviceOptions::new().deterministic(true).direct_writes(false);
+        let (gpu, data) = (Gpu::with(options.staging_budget(64 << 10)), noise(1 << 20, 5));
+        let buffer = gpu.buffer(1 << 20, RW);
+        let mut pieces = (0..).step_by(16 << 10).zip(data.chunks(16 << 10)).peekable();
+        let (mut frames, mut refusals) = (0, 0);
+        while let Some(&(offset, piece)) = pieces.peek() {
+            let written = gpu.queue.try_write_buffer(&buffer, offset, piece);
+            let accepted = written.is_ok();
+            if accepted {
+                pieces.next();
+            } else {
+                assert_fails(written, ErrorKind::WouldBlock, "no room");
+                refusals += 1;
+            }
+            if accepted || always_flushes {
+                gpu.queue.flush().unwrap();
+            }
+            gpu.poll().unwrap();
+            frames += 1;
+            assert!(!always_flushes || frames < 1000, "the upload is stuck at {offset}");
+        }
+        assert!(refusals > 0 && gpu.read(&buffer) == data);
+    }
 }
 
 #[test]

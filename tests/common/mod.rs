@@ -87,6 +87,18 @@ impl Gpu {
         families[raw.queue_family as usize].queue_flags.contains(vk::QueueFlags::COMPUTE)
     }
 
+    /// Whether a short write becomes `vkCmdUpdateBuffer` on this driver, and not a copy region.
+    pub(crate) fn uses_updates(&self) -> bool {
+        use vk::DriverId as Id;
+        let (raw, mut driver) = (self.raw(), vk::PhysicalDeviceDriverProperties::default());
+        let mut chain = vk::PhysicalDeviceProperties2::default().push_next(&mut driver);
+        // SAFETY: the handles are alive, and a driver skips a structure that it does not know.
+        unsafe {
+            functions(&raw).0.get_physical_device_properties2(raw.physical_device, &mut chain)
+        };
+        ![Id::INTEL_OPEN_SOURCE_MESA, Id::MESA_TURNIP, Id::MESA_V3DV].contains(&driver.driver_id)
+    }
+
     pub(crate) fn try_buffer(
         &self,
         size: u64,
@@ -269,7 +281,7 @@ pub(crate) fn functions(raw: &RawDevice) -> (ash::Instance, ash::Device) {
     // SAFETY: the handles belong together.
     unsafe {
         let instance = ash::Instance::load(&loader, raw.instance);
-        let device = ash::Device::load(instance.fp_v1_0(), raw.device);
+        let device = sim::load_device(&instance, raw.device);
         (instance, device)
     }
 }

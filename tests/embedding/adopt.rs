@@ -19,7 +19,7 @@ fn a_device_that_lacks_something_is_refused_by_name() {
         (|raw| raw.physical_device = vk::PhysicalDevice::null(), "physical_device is null"),
         (|raw| raw.device = vk::Device::null(), "::device is null"),
         (|raw| raw.queue = vk::Queue::null(), "queue is null"),
-        (|raw| raw.api_version = vk::API_VERSION_1_1, "Vulkan 1.2 is needed"),
+        (|raw| raw.api_version = vk::API_VERSION_1_0, "Vulkan 1.1 is needed"),
         (|raw| raw.features = RawFeatures::empty(), "timelineSemaphore"),
         (|raw| raw.queue_family = 77, "no queue family 77"),
         (|raw| raw.other_queue_families = vec![78], "no queue family 78"),
@@ -30,6 +30,20 @@ fn a_device_that_lacks_something_is_refused_by_name() {
         spoil(&mut raw);
         assert_fails(try_adopt(raw), ErrorKind::Unsupported, words);
         assert_eq!(Arc::strong_count(&owner), 1);
+    }
+}
+
+#[test]
+fn a_device_that_is_said_to_have_vulkan_1_1_needs_the_extension_for_timelines() {
+    let engine = Engine::new();
+    let mut raw = engine.raw();
+    raw.api_version = vk::API_VERSION_1_1;
+    // The engine enables it only where it must.
+    if engine.host.info().api_version < vk::API_VERSION_1_2 {
+        let gpu = adopt(raw);
+        assert_eq!(gpu.read(&gpu.filled(RW, &[1; 4])), [1; 4]);
+    } else {
+        assert_fails(try_adopt(raw), ErrorKind::Unsupported, "vkWaitSemaphores");
     }
 }
 

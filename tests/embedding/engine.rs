@@ -3,9 +3,10 @@
 use std::sync::Mutex;
 use std::thread;
 
-use vkbuf::ash::{self, vk};
+use vkbuf::ash::{self, khr, vk};
 use vkbuf::*;
 
+use crate::common::sim::load_device;
 use crate::common::{Gpu, functions};
 use crate::traps;
 
@@ -52,19 +53,26 @@ impl Engine {
                     .queue_family_index(*index)
                     .queue_priorities(&[1.0; 2][..family.queue_count.min(2) as usize])
             }));
-            let mut features = vk::PhysicalDeviceVulkan12Features::default()
-                .timeline_semaphore(true)
+            let mut timeline =
+                vk::PhysicalDeviceTimelineSemaphoreFeatures::default().timeline_semaphore(true);
+            let mut addresses = vk::PhysicalDeviceBufferDeviceAddressFeatures::default()
                 .buffer_device_address(true);
             // A device that offers the portability subset (MoltenVK) must have it enabled.
-            let subset = ash::khr::portability_subset::NAME;
+            let subset = khr::portability_subset::NAME;
             let offered = instance.enumerate_device_extension_properties(physical).unwrap();
             let is_offered = offered.iter().any(|one| one.extension_name_as_c_str() == Ok(subset));
-            let extensions = Vec::from_iter(is_offered.then_some(subset.as_ptr()));
+            let mut extensions = Vec::from_iter(is_offered.then_some(subset.as_ptr()));
+            if host.info().api_version < vk::API_VERSION_1_2 {
+                let names = [khr::timeline_semaphore::NAME, khr::buffer_device_address::NAME];
+                extensions.extend(names.map(|name| name.as_ptr()));
+            }
             let info = vk::DeviceCreateInfo::default()
                 .queue_create_infos(&infos)
                 .enabled_extension_names(&extensions)
-                .push_next(&mut features);
-            let device = instance.create_device(physical, &info, None).unwrap();
+                .push_next(&mut timeline)
+                .push_next(&mut addresses);
+            let device = instance.create_device(physical, &info, None).unwrap().handle();
+            let device = load_device(&instance, device);
             let mut queues = Vec::new();
             for (family, properties) in families {
                 for index in 0..properties.queue_count.min(2) {

@@ -263,7 +263,7 @@ pub(super) unsafe extern "system" fn fill(
     value: u32,
 ) {
     call(commands, "vkCmdFillBuffer", |state, real| {
-        if state.profile.nvidia && size >= 4096 {
+        if state.profile.is_nvidia() && size >= 4096 {
             state.check_multiple("a long fill's offset", offset, 16);
         }
         state.transfer(commands, [(Access::TransferWrite, buffer, offset, size)]);

@@ -2,12 +2,30 @@
 //!
 //! A command with no stand-in goes straight to the driver.
 
-use std::ffi::{CStr, c_char};
+use std::ffi::{CStr, CString, c_char};
 
 use ash::vk;
 
 use super::state::{Shared, call, chained};
 use super::{commands, driver, memory, objects, submits};
+
+/// The functions that Vulkan 1.2 added, and the one of 1.3 that is simulated.
+const PROMOTED: [&str; 14] = [
+    "vkCmdBeginRenderPass2",
+    "vkCmdDrawIndexedIndirectCount",
+    "vkCmdDrawIndirectCount",
+    "vkCmdEndRenderPass2",
+    "vkCmdNextSubpass2",
+    "vkCreateRenderPass2",
+    "vkGetBufferDeviceAddress",
+    "vkGetBufferOpaqueCaptureAddress",
+    "vkGetDeviceMemoryOpaqueCaptureAddress",
+    "vkGetSemaphoreCounterValue",
+    "vkQueueSubmit2",
+    "vkResetQueryPool",
+    "vkSignalSemaphore",
+    "vkWaitSemaphores",
+];
 
 /// Matches a command's name to its stand-in, whose signature must be the command's.
 macro_rules! stand_ins {
@@ -101,7 +119,17 @@ unsafe extern "system" fn get_device_proc_addr(
     device: vk::Device,
     name: *const c_char,
 ) -> vk::PFN_vkVoidFunction {
-    stand_in(name).or_else(|| Shared::of(device).driver.instance.get_device_proc_addr(device, name))
+    let shared = Shared::of(device);
+    let (profile, text) = (shared.lock().profile, CStr::from_ptr(name).to_str().unwrap());
+    if profile.vulkan_1_1 && PROMOTED.contains(&text)
+        || !profile.labels && text.contains("DebugUtils")
+    {
+        return None;
+    }
+    // The real device has these in core.
+    let core = text.strip_suffix("KHR").filter(|core| PROMOTED.contains(core)).unwrap_or(text);
+    let core = CString::new(core).unwrap();
+    stand_in(name).or_else(|| shared.driver.instance.get_device_proc_addr(device, core.as_ptr()))
 }
 
 unsafe extern "system" fn properties(
@@ -130,6 +158,9 @@ unsafe extern "system" fn properties2(
         }
         if let Some(more) = chained::<vk::PhysicalDeviceMaintenance4Properties<'_>>(next).as_mut() {
             more.max_buffer_size = most;
+        }
+        if let Some(more) = chained::<vk::PhysicalDeviceDriverProperties<'_>>(next).as_mut() {
+            more.driver_id = state.profile.driver;
         }
     });
 }
@@ -165,7 +196,9 @@ unsafe extern "system" fn extensions(
     out: *mut vk::ExtensionProperties,
 ) -> vk::Result {
     call(device, "vkEnumerateDeviceExtensionProperties", |state, _| {
-        let offered = Vec::from_iter(state.profile.budgets.map(|_| ash::ext::memory_budget::NAME));
+        let mut offered =
+            vec![ash::khr::timeline_semaphore::NAME, ash::khr::driver_properties::NAME];
+        offered.extend(state.profile.budgets.map(|_| ash::ext::memory_budget::NAME));
         *count = offered.len() as u32;
         for (index, name) in offered.into_iter().enumerate().filter(|_| !out.is_null()) {
             *out.add(index) = vk::ExtensionProperties::default().extension_name(name).unwrap();

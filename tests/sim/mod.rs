@@ -24,6 +24,7 @@ mod state;
 mod submits;
 
 use std::collections::BTreeMap;
+use std::ffi::{CStr, CString};
 use std::sync::Arc;
 
 use ash::vk;
@@ -32,6 +33,20 @@ use vkbuf::{Device, DeviceOptions, RawDevice, RawFeatures};
 pub use pause::Pause;
 pub use profile::Profile;
 use state::Shared;
+
+/// A device's functions. One that it has only from a `KHR` extension goes by its core name.
+///
+/// # Safety
+///
+/// The handles belong together.
+pub unsafe fn load_device(instance: &ash::Instance, device: vk::Device) -> ash::Device {
+    let find = |name: &CStr| instance.get_device_proc_addr(device, name.as_ptr());
+    let address = |name: &CStr| {
+        let older = || find(&CString::new([name.to_bytes(), b"KHR"].concat()).unwrap());
+        find(name).or_else(older).map_or(std::ptr::null(), |found| found as _)
+    };
+    ash::Device::load_with(address, device)
+}
 
 /// A queue family, as its index. Each has one queue.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -138,7 +153,7 @@ impl Sim {
         // SAFETY: a driver's handles are never destroyed.
         unsafe {
             let instance = ash::Instance::load(&entry, driver.instance.handle());
-            let device = ash::Device::load(instance.fp_v1_0(), driver.device.handle());
+            let device = load_device(&instance, driver.device.handle());
             (instance, driver.physical_device, device, driver.queue)
         }
     }
@@ -264,7 +279,7 @@ impl Sim {
     /// Holds the next call of the Vulkan command `name` still, before it takes effect. Other threads'
     /// calls go on, those of the same command included.
     pub fn pause(&self, name: &'static str) -> Pause {
-        let text = std::ffi::CString::new(name).unwrap();
+        let text = CString::new(name).unwrap();
         // SAFETY: the name is a C string.
         assert!(unsafe { entry::stand_in(text.as_ptr()) }.is_some(), "{name} is not simulated");
         let pause = Pause(Arc::default());

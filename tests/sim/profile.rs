@@ -4,7 +4,6 @@ use ash::vk::{self, MemoryPropertyFlags as Flags};
 
 const MIB: u64 = 1 << 20;
 const GIB: u64 = 1 << 30;
-const NVIDIA: u32 = 0x10de;
 
 const LOCAL: Flags = Flags::DEVICE_LOCAL;
 const UNCACHED: Flags = both(Flags::HOST_VISIBLE, Flags::HOST_COHERENT);
@@ -30,8 +29,12 @@ pub struct Profile {
     pub transfer_queue: bool,
     /// Whether every limit is the worst that Vulkan allows.
     pub lowest_limits: bool,
-    /// Whether this is an NVIDIA card, whose long fills must start at a multiple of 16.
-    pub nvidia: bool,
+    /// On NVIDIA's, long fills must start at a multiple of 16.
+    pub driver: vk::DriverId,
+    /// Whether it has only Vulkan 1.1, and so the later functions only under their extensions' names.
+    pub vulkan_1_1: bool,
+    /// Whether it has the functions of `VK_EXT_debug_utils`.
+    pub labels: bool,
     /// Each heap's budget, on a driver with `VK_EXT_memory_budget`. It does not enforce them.
     pub budgets: Option<&'static [u64]>,
     pub max_allocations: Option<u32>,
@@ -53,7 +56,9 @@ impl Profile {
         compute: true,
         transfer_queue: false,
         lowest_limits: false,
-        nvidia: false,
+        driver: vk::DriverId::from_raw(0),
+        vulkan_1_1: false,
+        labels: true,
         budgets: None,
         max_allocations: None,
     };
@@ -61,12 +66,13 @@ impl Profile {
         name: "small-bar",
         heaps: &[8 * GIB, 8 * GIB, 256 * MIB],
         types: &[(LOCAL, 0), (UNCACHED, 1), (BAR, 2), (CACHED, 1)],
+        driver: vk::DriverId::MESA_RADV,
         ..Self::NO_BAR
     };
     pub const FULL_BAR: Self = Self {
         name: "full-bar",
         types: &[(LOCAL, 0), (UNCACHED, 1), (CACHED, 1), (BAR, 0)],
-        nvidia: true,
+        driver: vk::DriverId::NVIDIA_PROPRIETARY,
         ..Self::NO_BAR
     };
     pub const NON_COHERENT: Self = Self {
@@ -94,8 +100,14 @@ impl Profile {
         Self { name: "few-allocations", max_allocations: Some(96), ..Self::SMALL_BAR };
     pub const TRANSFER_QUEUE: Self =
         Self { name: "transfer-queue", transfer_queue: true, ..Self::FULL_BAR };
+    pub const VULKAN_1_1: Self = Self {
+        name: "vulkan-1.1",
+        driver: vk::DriverId::MESA_TURNIP,
+        vulkan_1_1: true,
+        ..Self::UNIFIED
+    };
 
-    pub const ALL: [Self; 11] = [
+    pub const ALL: [Self; 12] = [
         Self::UNIFIED,
         Self::NO_BAR,
         Self::SMALL_BAR,
@@ -107,6 +119,7 @@ impl Profile {
         Self::APU,
         Self::FEW_ALLOCATIONS,
         Self::TRANSFER_QUEUE,
+        Self::VULKAN_1_1,
     ];
 
     /// The profile that `VKBUF_TEST_PROFILE` names. Unset or `plain` means no simulation.
@@ -118,6 +131,10 @@ impl Profile {
         found
     }
 
+    pub fn is_nvidia(&self) -> bool {
+        self.driver == vk::DriverId::NVIDIA_PROPRIETARY
+    }
+
     /// The most bytes in one allocation or buffer.
     pub fn max_allocation(&self) -> u64 {
         if self.lowest_limits { GIB } else { 4 * GIB }
@@ -126,7 +143,7 @@ impl Profile {
     /// Turns the real driver's properties into this profile's.
     pub(super) fn disguise(&self, properties: &mut vk::PhysicalDeviceProperties) {
         properties.device_type = self.device_type;
-        properties.vendor_id = if self.nvidia { NVIDIA } else { 0 };
+        properties.vendor_id = if self.is_nvidia() { 0x10de } else { 0 };
         let limits = &mut properties.limits;
         limits.non_coherent_atom_size = 64;
         if self.lowest_limits {
@@ -139,6 +156,9 @@ impl Profile {
             limits.max_compute_work_group_count = [65_535; 3];
             limits.max_compute_work_group_invocations = 128;
             limits.max_compute_work_group_size = [128, 128, 64];
+        }
+        if self.vulkan_1_1 {
+            properties.api_version = vk::API_VERSION_1_1;
         }
         if let Some(count) = self.max_allocations {
             limits.max_memory_allocation_count = count;

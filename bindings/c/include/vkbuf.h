@@ -285,7 +285,7 @@ typedef struct VkbufRawDevice {
   // The queue that vkbuf submits to.
   VkQueue queue;
   uint32_t queue_family;
-  // The apiVersion that the instance was created with: 1.2 or later.
+  // The apiVersion that the instance was created with: 1.1 or later.
   uint32_t api_version;
   VkbufRawFeatures features;
   uint32_t other_queue_family_count;

@@ -42,7 +42,7 @@ pub struct VkbufRawDevice {
     /// The queue that vkbuf submits to.
     pub queue: VkQueue,
     pub queue_family: u32,
-    /// The apiVersion that the instance was created with: 1.2 or later.
+    /// The apiVersion that the instance was created with: 1.1 or later.
     pub api_version: u32,
     pub features: VkbufRawFeatures,
     pub other_queue_family_count: u32,

@@ -84,13 +84,13 @@ static void a_refused_device_is_never_released(VkbufRawDevice good) {
   raw[1].other_queue_family_count = 1;
   raw[2].device = VK_NULL_HANDLE;
   raw[3].features = 0;
-  raw[4].api_version = VK_API_VERSION_1_1;
+  raw[4].api_version = VK_API_VERSION_1_0;
 #define ADOPT(raw) vkbuf_device_from_raw(&(raw), &callbacks, NULL, &device)
   REFUSED(ADOPT(raw[0]), "get_instance_proc_addr is null");
   REFUSED(ADOPT(raw[1]), "other_queue_families is null");
   FAILS(ADOPT(raw[2]), VKBUF_ERROR_UNSUPPORTED, "null");
   FAILS(ADOPT(raw[3]), VKBUF_ERROR_UNSUPPORTED, "imeline");
-  FAILS(ADOPT(raw[4]), VKBUF_ERROR_UNSUPPORTED, "1.2");
+  FAILS(ADOPT(raw[4]), VKBUF_ERROR_UNSUPPORTED, "1.1");
   callbacks.unlock_queue = NULL;
   REFUSED(ADOPT(good), "unlock_queue is null");
   callbacks = callbacks_of(&engine);

@@ -2,12 +2,11 @@
 
 use std::ffi::CStr;
 
-use ash::vk;
+use ash::{khr, vk};
 
+use super::drivers::Driver;
 use crate::flags::Location;
-use crate::plan::{ALIGNMENT, Home, MAX_BLOCK_SIZE, MemoryType, choose_memory_types};
-
-pub(super) const NVIDIA: u32 = 0x10de;
+use crate::plan::{ALIGNMENT, Home, MAX_BLOCK_SIZE, MemoryType, Tuning, choose_memory_types};
 
 /// Describes a physical device.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -15,7 +14,7 @@ pub(super) const NVIDIA: u32 = 0x10de;
 pub struct AdapterInfo {
     /// The device's name.
     pub name: String,
-    /// The driver's name and version. Empty before Vulkan 1.2.
+    /// The driver's name and version. It may be empty before Vulkan 1.2.
     pub driver: String,
     /// Discrete, integrated, or a CPU such as lavapipe.
     pub device_type: vk::PhysicalDeviceType,
@@ -25,8 +24,8 @@ pub struct AdapterInfo {
     pub device_id: u32,
     /// The Vulkan version that the device supports.
     pub api_version: u32,
-    /// The largest buffer that the driver allows and the device's memory could hold. On Linux it is
-    /// under 2 GiB for every driver but NVIDIA's.
+    /// The largest buffer that the driver allows and the device's memory could hold. On a CPU driver it
+    /// is under 2 GiB.
     pub max_buffer_size: u64,
 }
 
@@ -49,12 +48,13 @@ pub(super) struct Adapter {
     pub(super) binding_alignment: u64,
     pub(super) max_allocations: u32,
     pub(super) extensions: Vec<vk::ExtensionProperties>,
+    pub(super) tuning: Tuning,
 }
 
 impl Adapter {
     /// # Safety
     ///
-    /// `physical` belongs to `instance`, which was created for `api_version`, 1.2 or later.
+    /// `physical` belongs to `instance`, which was created for `api_version`, 1.1 or later.
     pub(super) unsafe fn query(
         instance: &ash::Instance,
         physical: vk::PhysicalDevice,
@@ -73,29 +73,29 @@ impl Adapter {
         let mut maintenance3 = vk::PhysicalDeviceMaintenance3Properties::default();
         let mut maintenance4 =
             vk::PhysicalDeviceMaintenance4Properties::default().max_buffer_size(u64::MAX);
-        if version >= vk::API_VERSION_1_2 {
-            let mut chain = vk::PhysicalDeviceProperties2::default()
-                .push_next(&mut driver)
-                .push_next(&mut maintenance3);
-            if version >= vk::API_VERSION_1_3 {
+        // SAFETY: as above. A failure only hides the extensions.
+        let extensions =
+            unsafe { instance.enumerate_device_extension_properties(physical) }.unwrap_or_default();
+        if version >= vk::API_VERSION_1_1 {
+            let mut chain = vk::PhysicalDeviceProperties2::default().push_next(&mut maintenance3);
+            if version >= vk::API_VERSION_1_2 || offers(&extensions, khr::driver_properties::NAME) {
+                chain = chain.push_next(&mut driver);
+            }
+            if version >= vk::API_VERSION_1_3 || offers(&extensions, khr::maintenance4::NAME) {
                 chain = chain.push_next(&mut maintenance4);
             }
-            // SAFETY: each structure in the chain is core in `version`.
+            // SAFETY: each structure in the chain is core in `version`, or its extension is offered.
             unsafe { instance.get_physical_device_properties2(physical, &mut chain) };
         }
-        let mut max_size = MAX_BLOCK_SIZE
-            .min(maintenance3.max_memory_allocation_size)
-            .min(maintenance4.max_buffer_size);
-        // Mesa's drivers hold some sizes in 32 signed bits, and fault on larger buffers.
-        if cfg!(target_os = "linux") && properties.vendor_id != NVIDIA {
-            max_size = max_size.min(i32::MAX as u64);
-        }
+        let known = Driver::of(driver.driver_id, &properties);
+        let max_size = MAX_BLOCK_SIZE
+            .min(maintenance3.max_memory_allocation_size.saturating_sub(known.padding))
+            .min(maintenance4.max_buffer_size)
+            .min(known.max_buffer_size);
         let memory_types = memory_types(&memory);
         let unified = properties.device_type == vk::PhysicalDeviceType::INTEGRATED_GPU;
         let homes = choose_memory_types(&memory_types, Home::At(Location::Device), false, unified);
         let heap = homes.iter().map(|t| t.heap_size).max().unwrap_or(0);
-        // SAFETY: as above. A failure only hides the extensions.
-        let extensions = unsafe { instance.enumerate_device_extension_properties(physical) };
         let text = |text: Result<&CStr, _>| text.unwrap_or_default().to_string_lossy().into_owned();
         let driver = [text(driver.driver_name_as_c_str()), text(driver.driver_info_as_c_str())];
         Self {
@@ -112,7 +112,8 @@ impl Adapter {
             memory_types,
             heaps: memory.memory_heaps_as_slice().to_vec(),
             max_allocations: properties.limits.max_memory_allocation_count,
-            extensions: extensions.unwrap_or_default(),
+            extensions,
+            tuning: known.tuning,
             binding_alignment: (properties.limits.min_uniform_buffer_offset_alignment)
                 .max(properties.limits.min_storage_buffer_offset_alignment)
                 .max(properties.limits.min_texel_buffer_offset_alignment)

@@ -70,7 +70,8 @@ pub(super) unsafe fn load(
             // Without these two, vkbuf only lacks labels or `submit_raw2`.
             if !(RawFeatures::DEBUG_UTILS | RawFeatures::SYNCHRONIZATION_2).contains(feature) {
                 return Err(Reason::unsupported(format!(
-                    "the device has no {name:?}: check RawDevice::api_version and RawDevice::features"
+                    "the device has no {name:?}, in core or from an extension: check \
+                     RawDevice::api_version and RawDevice::features"
                 )));
             }
             features -= feature;

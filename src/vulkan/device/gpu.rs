@@ -5,7 +5,7 @@ use std::ffi::CString;
 use ash::ext::{self, debug_utils};
 use ash::vk;
 
-use super::adapter::{Adapter, NVIDIA, can_transfer, offers};
+use super::adapter::{Adapter, can_transfer, offers};
 use super::life::{Life, Live};
 use super::{AdapterInfo, RawDevice, RawFeatures, functions};
 use crate::error::{Outcome, Reason, shorten};
@@ -23,6 +23,7 @@ pub(crate) struct Gpu {
     pub(in crate::vulkan) families: Vec<u32>,
     pub(crate) heaps: Vec<vk::MemoryHeap>,
     has_memory_budget: bool,
+    tuning: Tuning,
     /// The most `VkDeviceMemory` objects that vkbuf holds. It leaves an eighth of the limit to the engine.
     pub(in crate::vulkan) max_allocations: u64,
     pub(crate) family_count: usize,
@@ -56,11 +57,12 @@ impl Gpu {
         if let Some((name, _)) = handles.iter().find(|(_, null)| *null) {
             return Err(Reason::unsupported(format!("RawDevice::{name} is null")));
         }
-        needs_vulkan_1_2("the instance (RawDevice::api_version)", raw.api_version)?;
+        needs_vulkan_1_1("the instance (RawDevice::api_version)", raw.api_version)?;
         if !raw.features.contains(RawFeatures::TIMELINE_SEMAPHORE) {
             return Err(Reason::unsupported(
                 "timeline semaphores are needed: create the device with the timelineSemaphore \
-                 feature, and say so with RawFeatures::TIMELINE_SEMAPHORE",
+                 feature (and before Vulkan 1.2, VK_KHR_timeline_semaphore), and say so with \
+                 RawFeatures::TIMELINE_SEMAPHORE",
             ));
         }
         let loader = ash::StaticFn { get_instance_proc_addr: raw.get_instance_proc_addr };
@@ -70,7 +72,7 @@ impl Gpu {
             let adapter = Adapter::query(&instance, raw.physical_device, raw.api_version);
             (instance, adapter)
         };
-        needs_vulkan_1_2(&adapter.info.name, adapter.info.api_version)?;
+        needs_vulkan_1_1(&adapter.info.name, adapter.info.api_version)?;
         let families = check_families(&raw, &adapter)?;
 
         let version = raw.api_version.min(adapter.info.api_version);
@@ -91,6 +93,7 @@ impl Gpu {
             has_memory_budget: offers(&adapter.extensions, ext::memory_budget::NAME),
             max_allocations: (adapter.max_allocations - adapter.max_allocations / 8).into(),
             heaps: adapter.heaps,
+            tuning: adapter.tuning,
             milestones: Milestones::default(),
             main_queue: queue((raw.queue, raw.queue_family, raw.lock.clone())),
             transfer_queue: raw.transfer_queue.clone().map(queue),
@@ -117,12 +120,7 @@ impl Gpu {
 
     pub(crate) fn tuning(&self) -> Tuning {
         let has_compute = self.main_queue.flags.contains(vk::QueueFlags::COMPUTE);
-        let tuning = if self.is_cpu() { Tuning::CPU } else { Tuning::GPU };
-        Tuning {
-            scatter_max: if has_compute { tuning.scatter_max } else { 0 },
-            align_long_fills: self.info.vendor_id == NVIDIA,
-            ..tuning
-        }
+        Tuning { scatter_max: if has_compute { self.tuning.scatter_max } else { 0 }, ..self.tuning }
     }
 
     /// For each heap, the driver's budget for this process and what the process uses. The query is the
@@ -156,12 +154,12 @@ pub(super) fn c_label(label: &str) -> CString {
     CString::new(shorten(label).replace('\0', "␀")).unwrap_or_default()
 }
 
-pub(super) fn needs_vulkan_1_2(who: &str, version: u32) -> Outcome {
-    if version >= vk::API_VERSION_1_2 {
+pub(super) fn needs_vulkan_1_1(who: &str, version: u32) -> Outcome {
+    if version >= vk::API_VERSION_1_1 {
         return Ok(());
     }
     let (major, minor) = (vk::api_version_major(version), vk::api_version_minor(version));
-    Err(Reason::unsupported(format!("Vulkan 1.2 is needed, and {who} has {major}.{minor}")))
+    Err(Reason::unsupported(format!("Vulkan 1.1 is needed, and {who} has {major}.{minor}")))
 }
 
 fn check_families(raw: &RawDevice, adapter: &Adapter) -> Outcome<Vec<u32>> {

@@ -1,10 +1,12 @@
 //! Opening or adopting a device, what it offers, and how long it lives.
 
 mod adapter;
+mod drivers;
 mod functions;
 mod gpu;
 mod labels;
 mod life;
+mod loader;
 mod messages;
 mod owned;
 mod queue_lock;

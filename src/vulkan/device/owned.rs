@@ -2,12 +2,13 @@
 //! [`RawDevice`], whose owner destroys them.
 
 use std::ffi::CStr;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use ash::{ext, khr, vk};
 
 use super::adapter::{Adapter, can_transfer, offers};
-use super::gpu::needs_vulkan_1_2;
+use super::gpu::needs_vulkan_1_1;
+use super::loader::{System, entry};
 use super::{AdapterInfo, Messages, QueueLock, RawDevice, RawFeatures};
 use crate::error::{Outcome, Reason};
 use crate::util::Mutex;
@@ -15,8 +16,6 @@ use crate::vulkan::failed;
 
 const API_VERSION: u32 = vk::API_VERSION_1_3;
 const LAYER: &CStr = c"VK_LAYER_KHRONOS_validation";
-const NO_DRIVER: &str = "no Vulkan driver was found: install your GPU's, or lavapipe (Debian and Ubuntu: \
-                         mesa-vulkan-drivers), and check VK_ICD_FILENAMES if it is set";
 
 pub(crate) fn adapters() -> Outcome<Vec<AdapterInfo>> {
     Ok(Owned::new(None)?.adapters()?.into_iter().map(|(_, adapter)| adapter.info).collect())
@@ -35,12 +34,13 @@ pub(crate) fn open(
 ) -> Outcome<RawDevice> {
     let mut owned = Owned::new(messages)?;
     let (physical, family, adapter) = owned.choose(wanted)?;
-    // SAFETY: the physical device is this instance's.
-    let offered = unsafe { owned.instance.enumerate_device_extension_properties(physical) }
-        .map_err(failed("vkEnumerateDeviceExtensionProperties"))?;
     // A device that offers the portability subset (MoltenVK) must have it enabled.
     let subset = khr::portability_subset::NAME;
-    let extensions = Vec::from_iter(offers(&offered, subset).then_some(subset.as_ptr()));
+    let mut extensions =
+        Vec::from_iter(offers(&adapter.extensions, subset).then_some(subset.as_ptr()));
+    if adapter.info.api_version < vk::API_VERSION_1_2 {
+        extensions.push(khr::timeline_semaphore::NAME.as_ptr());
+    }
     let transfer = transfer_family(&adapter, family).filter(|_| with_transfer_queue);
     let queues = Vec::from_iter([family].into_iter().chain(transfer).map(|family| {
         vk::DeviceQueueCreateInfo::default().queue_family_index(family).queue_priorities(&[1.0])
@@ -84,17 +84,6 @@ fn transfer_family(adapter: &Adapter, main: u32) -> Option<u32> {
     let others = (0..).zip(&adapter.queue_families).filter(|&(family, _)| family != main);
     let capable = others.filter(|(_, flags)| can_transfer(**flags));
     capable.min_by_key(|(_, flags)| flags.as_raw().count_ones()).map(|(family, _)| family)
-}
-
-/// The loader stays loaded for good.
-fn entry() -> Outcome<&'static ash::Entry> {
-    static ENTRY: OnceLock<Result<ash::Entry, ash::LoadingError>> = OnceLock::new();
-    // SAFETY: this loads the system's Vulkan loader, whose initialisers are sound to run.
-    ENTRY.get_or_init(|| unsafe { ash::Entry::load() }).as_ref().map_err(|error| {
-        Reason::unsupported(format!(
-            "install the Vulkan loader (Debian and Ubuntu: libvulkan1): {error}"
-        ))
-    })
 }
 
 /// Leaves one idle instance alive for good, since the loader unloads the drivers with its last.
@@ -143,11 +132,12 @@ impl Owned {
         let instance =
             unsafe { entry.create_instance(&info.enabled_extension_names(&extensions), None) };
         let instance = instance.map_err(|result| match result {
-            vk::Result::ERROR_INCOMPATIBLE_DRIVER => Reason::unsupported(NO_DRIVER),
-            vk::Result::ERROR_LAYER_NOT_PRESENT => Reason::unsupported(
-                "validation is on, but VK_LAYER_KHRONOS_validation is not installed: install it (Debian \
-                 and Ubuntu: vulkan-validationlayers), or set VKBUF_VULKAN_VALIDATION=0",
-            ),
+            vk::Result::ERROR_INCOMPATIBLE_DRIVER => {
+                Reason::unsupported(System::current().no_driver())
+            }
+            vk::Result::ERROR_LAYER_NOT_PRESENT => {
+                Reason::unsupported(System::current().no_layer())
+            }
             result => failed("vkCreateInstance")(result),
         })?;
         let mut owned = Self { instance, debug_utils, messenger: None, device: None, messages };
@@ -203,7 +193,7 @@ impl Owned {
         let names: Vec<_> =
             all.iter().enumerate().map(|(i, (_, a))| format!("{i}: {}", a.info.name)).collect();
         Err(Reason::unsupported(match wanted {
-            _ if all.is_empty() => NO_DRIVER.to_owned(),
+            _ if all.is_empty() => System::current().no_driver(),
             Some(wanted) if refusals.is_empty() => {
                 format!(
                     "no adapter matches {wanted:?}: give a number or part of a name from {}",
@@ -220,13 +210,19 @@ impl Owned {
     /// The most capable family, so that users can record anything through `Device::raw`.
     fn queue_family(&self, physical: vk::PhysicalDevice, adapter: &Adapter) -> Outcome<u32> {
         let name = &adapter.info.name;
-        needs_vulkan_1_2(name, adapter.info.api_version)?;
+        needs_vulkan_1_1(name, adapter.info.api_version)?;
         let mut timeline = vk::PhysicalDeviceTimelineSemaphoreFeatures::default();
         let mut features = vk::PhysicalDeviceFeatures2::default().push_next(&mut timeline);
-        // SAFETY: the structure is core in Vulkan 1.2.
-        unsafe { self.instance.get_physical_device_features2(physical, &mut features) };
+        if adapter.info.api_version >= vk::API_VERSION_1_2
+            || offers(&adapter.extensions, khr::timeline_semaphore::NAME)
+        {
+            // SAFETY: the structure is core, or its extension is offered.
+            unsafe { self.instance.get_physical_device_features2(physical, &mut features) };
+        }
         if timeline.timeline_semaphore == vk::FALSE {
-            return Err(Reason::unsupported(format!("{name} has no timeline semaphores")));
+            return Err(Reason::unsupported(format!(
+                "{name} has no timeline semaphores, from Vulkan 1.2 or VK_KHR_timeline_semaphore"
+            )));
         }
         let families =
             (0..).zip(&adapter.queue_families).filter(|(_, flags)| can_transfer(**flags));

@@ -13,7 +13,8 @@ bitflags::bitflags! {
     /// What was enabled when a device and its instance were created.
     #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
     pub struct RawFeatures: u32 {
-        /// The `timelineSemaphore` feature. vkbuf needs it.
+        /// The `timelineSemaphore` feature. vkbuf needs it. If the instance or the device is for
+        /// Vulkan 1.1, `VK_KHR_timeline_semaphore` is enabled too.
         const TIMELINE_SEMAPHORE = 0x1;
         /// The `bufferDeviceAddress` feature. Every [`RawBuffer`](crate::RawBuffer) gets an address.
         const BUFFER_DEVICE_ADDRESS = 0x2;
@@ -39,7 +40,7 @@ pub struct RawDevice {
     pub physical_device: vk::PhysicalDevice,
     /// The logical device.
     pub device: vk::Device,
-    /// The `apiVersion` that the instance was created with: 1.2 or later.
+    /// The `apiVersion` that the instance was created with: 1.1 or later.
     pub api_version: u32,
     /// The queue that vkbuf submits to.
     pub queue: vk::Queue,
