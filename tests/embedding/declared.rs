@@ -115,6 +115,23 @@ fn only_uses_that_conflict_get_a_barrier() {
     assert_eq!(barriers(&[writes(&buffer).range(..129), reads(&buffer).range(128..)]), alone + 1);
 }
 
+/// Bits 26 to 30 are stages of `vkCmdPipelineBarrier2` alone, and the layer refuses them in the older call.
+#[test]
+fn a_use_at_a_stage_that_only_synchronization2_has_gets_a_valid_barrier() {
+    let engine = Engine::new();
+    let gpu = engine.lend();
+    for bit in 26..=30 {
+        let buffer = gpu.filled(RW | BufferUsages::STORAGE, &[1; 64]);
+        let uses = [BufferUse::new(&buffer, Stage::from_raw(1 << bit), Access::SHADER_WRITE)];
+        let commands = |encoder: &mut CommandEncoder| {
+            record(encoder, &uses, |_| {})?;
+            encoder.clear_buffer(&buffer, 0, None)
+        };
+        assert!(gpu.cost(|| drop(gpu.run(commands).unwrap())).barriers > 0);
+        assert_eq!(gpu.read(&buffer), [0; 64]);
+    }
+}
+
 #[test]
 fn a_declared_use_is_validated_before_the_closure_runs() {
     let engine = Engine::new();

@@ -1,6 +1,6 @@
 //! Wakers and handlers that call back into the API, which deadlocks if one runs under a lock.
 
-use std::sync::mpsc;
+use std::sync::{Arc, Mutex, mpsc};
 
 use vkbuf::ErrorKind::{Abort, DeviceLost};
 use vkbuf::*;
@@ -98,6 +98,32 @@ fn a_waker_on_the_completion_thread_may_end_a_simulated_device() {
         give.send((device, buffer, flushed)).unwrap();
         drop(stall);
         assert_eq!(ended.recv().unwrap().as_deref(), Some("vkbuf completion"));
+        assert_eq!(sim.live_objects(), 0);
+    }
+}
+
+#[test]
+fn an_executor_may_drop_a_simulated_devices_last_future_under_the_mutex_that_its_waker_takes() {
+    for is_being_woken in [true, false] {
+        let (_watchdog, sim) = (Watchdog::start(), Sim::new(Profile::NO_BAR));
+        let device = sim.open(DeviceOptions::new().completion_thread(is_being_woken)).unwrap();
+        let (stall, tasks) = (sim.stall(), Arc::new(Mutex::new(())));
+        drop(device.create_buffer_init(None, RW, &[1u32]).unwrap());
+        let mut flushed = device.queue().flush().unwrap();
+        let (wakers, (sender, entered)) = (Arc::clone(&tasks), mpsc::channel());
+        assert!(on_wake(&mut flushed, move || {
+            sender.send(()).unwrap();
+            drop(wakers.lock());
+        }));
+        drop(device);
+
+        let _executor = tasks.lock().unwrap();
+        drop(stall);
+        if is_being_woken {
+            entered.recv().unwrap();
+        }
+        assert_ne!(sim.live_objects(), 0);
+        drop(flushed);
         assert_eq!(sim.live_objects(), 0);
     }
 }

@@ -12,26 +12,38 @@ use crate::common::*;
 use crate::sim::{Profile, Sim};
 use crate::support::*;
 
-/// Panics when a span of this name begins.
-struct PanickingLogger(&'static str);
+/// Lets this many of its calls pass, and panics in the next.
+struct PanickingLogger(AtomicU8);
 
-impl Subscriber for PanickingLogger {
-    fn new_span(&self, span: &Attributes<'_>) -> Id {
-        if span.metadata().name() == self.0 {
+impl PanickingLogger {
+    fn count(&self) {
+        if self.0.fetch_sub(1, SeqCst) == 0 {
             resume_unwind(Box::new(()));
         }
+    }
+}
+
+impl Subscriber for PanickingLogger {
+    fn new_span(&self, _: &Attributes<'_>) -> Id {
+        self.count();
         Id::from_u64(1)
     }
 
-    fn enabled(&self, _: &Metadata<'_>) -> bool {
-        true
+    fn enter(&self, _: &Id) {
+        self.count();
+    }
+
+    fn exit(&self, _: &Id) {
+        self.count();
+    }
+
+    fn enabled(&self, metadata: &Metadata<'_>) -> bool {
+        metadata.is_span()
     }
 
     fn record(&self, _: &Id, _: &Record<'_>) {}
     fn record_follows_from(&self, _: &Id, _: &Id) {}
     fn event(&self, _: &Event<'_>) {}
-    fn enter(&self, _: &Id) {}
-    fn exit(&self, _: &Id) {}
 }
 
 /// Has `run` submit a fill of a fresh buffer behind a pending write, and returns the buffer's bytes.
@@ -45,15 +57,18 @@ fn after_a_panicking_submit(gpu: &Gpu, run: impl FnOnce(&dyn Fn())) -> Vec<u8> {
 }
 
 #[test]
-fn a_logger_that_panics_during_a_submit_undoes_it() {
+fn a_logger_that_panics_during_a_submit_leaves_zeros_unless_vulkan_has_had_it() {
     // With only one logger, `tracing` would let a thread that has none turn the span off for all.
-    let _second = tracing::Dispatch::new(PanickingLogger(""));
-    let (gpu, sim) = Gpu::simulated(Profile::NO_BAR, DeviceOptions::new());
-    let bytes = after_a_panicking_submit(&gpu, |submit| {
-        tracing::subscriber::with_default(PanickingLogger("submit"), submit)
-    });
-    assert_bytes(&bytes, &[0; 64]);
-    assert_eq!(gpu.queue.flush().unwrap().value(), sim.calls_to("vkQueueSubmit"));
+    let _second = tracing::Dispatch::new(PanickingLogger(u8::MAX.into()));
+    // The submit's span is made, entered and left.
+    for (calls, byte) in [(0, 0), (1, 0), (2, 255)] {
+        let (gpu, sim) = Gpu::simulated(Profile::NO_BAR, DeviceOptions::new());
+        let bytes = after_a_panicking_submit(&gpu, |submit| {
+            tracing::subscriber::with_default(PanickingLogger(calls.into()), submit)
+        });
+        assert_bytes(&bytes, &[byte; 64]);
+        assert_eq!(gpu.queue.flush().unwrap().value(), sim.calls_to("vkQueueSubmit"));
+    }
 }
 
 #[test]

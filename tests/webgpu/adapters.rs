@@ -66,6 +66,20 @@ fn a_device_has_the_buffer_size_that_it_asked_for() {
 }
 
 #[test]
+fn a_gibibyte_is_granted_where_the_driver_allows_just_under_two() {
+    let driver = vkbuf::Device::new(DeviceOptions::new()).unwrap().limits().max_buffer_size;
+    let granted = adapter().request_device(&[], &[("maxBufferSize", 1 << 30)]);
+    let limit = granted.ok().map(|device| device.limits().max_buffer_size);
+    assert_eq!(limit, (driver >= 2047 << 20).then_some(1 << 30));
+}
+
+#[test]
+fn max_immediate_size_may_be_required() {
+    let gpu = Fixture::of(adapter().request_device(&[], &[("maxImmediateSize", 64)]).unwrap());
+    assert!(gpu.limits().iter().any(|limit| limit == ("maxImmediateSize", 64)));
+}
+
+#[test]
 fn the_device_options_can_set_the_largest_buffer() {
     let options = AdapterOptions::default().device(DeviceOptions::new().max_buffer_size(1024));
     let adapter = request_adapter(options).unwrap();
