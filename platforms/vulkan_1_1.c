@@ -42,7 +42,8 @@ static VkResult extensions(VkPhysicalDevice device, const char *layer, uint32_t 
                            VkExtensionProperties *out) {
   VkResult result = real_extensions(device, layer, count, out);
   for (uint32_t i = 0; out && getenv("HIDE_TIMELINES") && i < *count; i++) {
-    if (!strcmp(out[i].extensionName, "VK_KHR_timeline_semaphore")) out[i] = out[--*count];
+    char *name = out[i].extensionName;
+    if (!strcmp(name, "VK_KHR_timeline_semaphore")) strcpy(name, "VK_TEST_hidden");
   }
   return result;
 }

@@ -5,6 +5,7 @@
 use std::ffi::c_void;
 use std::sync::{LazyLock, Mutex};
 
+use ash::khr;
 use ash::vk::{self, Handle};
 
 static ENTRY: LazyLock<ash::Entry> = LazyLock::new(|| {
@@ -58,12 +59,19 @@ impl Driver {
             .expect("a Vulkan driver is installed");
 
         let queues = [vk::DeviceQueueCreateInfo::default().queue_priorities(&[1.0])];
-        let mut features = vk::PhysicalDeviceVulkan12Features::default()
-            .timeline_semaphore(true)
-            .buffer_device_address(true);
-        let info =
-            vk::DeviceCreateInfo::default().queue_create_infos(&queues).push_next(&mut features);
+        let mut timeline =
+            vk::PhysicalDeviceTimelineSemaphoreFeatures::default().timeline_semaphore(true);
+        let mut addresses =
+            vk::PhysicalDeviceBufferDeviceAddressFeatures::default().buffer_device_address(true);
+        let extensions = [khr::timeline_semaphore::NAME, khr::buffer_device_address::NAME];
+        let extensions = extensions.map(|name| name.as_ptr());
+        let info = vk::DeviceCreateInfo::default()
+            .queue_create_infos(&queues)
+            .enabled_extension_names(&extensions)
+            .push_next(&mut timeline)
+            .push_next(&mut addresses);
         let device = instance.create_device(physical_device, &info, None).unwrap();
+        let device = super::load_device(&instance, device.handle());
 
         let wanted = vk::MemoryPropertyFlags::HOST_COHERENT | vk::MemoryPropertyFlags::HOST_CACHED;
         let memory = instance.get_physical_device_memory_properties(physical_device);

@@ -2,7 +2,7 @@
 //!
 //! A command with no stand-in goes straight to the driver.
 
-use std::ffi::{CStr, CString, c_char};
+use std::ffi::{CStr, c_char};
 
 use ash::vk;
 
@@ -126,10 +126,7 @@ unsafe extern "system" fn get_device_proc_addr(
     {
         return None;
     }
-    // The real device has these in core.
-    let core = text.strip_suffix("KHR").filter(|core| PROMOTED.contains(core)).unwrap_or(text);
-    let core = CString::new(core).unwrap();
-    stand_in(name).or_else(|| shared.driver.instance.get_device_proc_addr(device, core.as_ptr()))
+    stand_in(name).or_else(|| shared.driver.instance.get_device_proc_addr(device, name))
 }
 
 unsafe extern "system" fn properties(
