@@ -64,7 +64,11 @@ impl Driver {
         let mut addresses =
             vk::PhysicalDeviceBufferDeviceAddressFeatures::default().buffer_device_address(true);
         let extensions = [khr::timeline_semaphore::NAME, khr::buffer_device_address::NAME];
-        let extensions = extensions.map(|name| name.as_ptr());
+        let offered = instance.enumerate_device_extension_properties(physical_device).unwrap();
+        let names = offered.iter().filter_map(|one| one.extension_name_as_c_str().ok());
+        let extensions = Vec::from_iter(
+            names.filter(|name| extensions.contains(name)).map(|name| name.as_ptr()),
+        );
         let info = vk::DeviceCreateInfo::default()
             .queue_create_infos(&queues)
             .enabled_extension_names(&extensions)

@@ -2,7 +2,7 @@
 //!
 //! A command with no stand-in goes straight to the driver.
 
-use std::ffi::{CStr, c_char};
+use std::ffi::{CStr, CString, c_char};
 
 use ash::vk;
 
@@ -126,7 +126,10 @@ unsafe extern "system" fn get_device_proc_addr(
     {
         return None;
     }
-    stand_in(name).or_else(|| shared.driver.instance.get_device_proc_addr(device, name))
+    // The real device may have a promoted function under only one of its names.
+    let core = text.strip_suffix("KHR").filter(|core| PROMOTED.contains(core));
+    let real = |name| shared.driver.instance.get_device_proc_addr(device, name);
+    stand_in(name).or_else(|| real(name)).or_else(|| real(CString::new(core?).unwrap().as_ptr()))
 }
 
 unsafe extern "system" fn properties(
