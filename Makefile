@@ -14,7 +14,7 @@ AGAIN := cargo test --tests -- $(addprefix --skip ,$(ONCE))
 PLATFORMS := test-types test-swiftshader test-vulkan-1.1 test-wine test-arm64 test-i386 test-shims test-report
 
 .PHONY: demo test test-strict test-profiles test-examples test-valgrind test-package lint
-.PHONY: test-compatibility test-platforms $(PLATFORMS)
+.PHONY: test-loom test-tsan test-compatibility test-platforms $(PLATFORMS)
 .PHONY: bench test-bench node test-node c install test-c
 
 demo:
@@ -41,6 +41,14 @@ test-examples:
 
 test-valgrind:
 	$(SYSTEM) $(call seed,4) tests/run-valgrind
+
+# The lock's own unit test is built in with it, and needs real threads.
+test-loom:
+	scripts/vulkan-env fast cargo test --manifest-path tests/loom/Cargo.toml --target-dir target \
+	  -- --skip quick_lock::
+
+test-tsan:
+	scripts/vulkan-env fast $(call seed,10) tests/run-tsan
 
 test-package:
 	$(SYSTEM) scripts/check-package
@@ -102,6 +110,7 @@ lint:
 	mypy --strict --cache-dir target/mypy scripts/check-imports
 	scripts/check-imports
 	cargo fmt --all --check
+	cargo fmt --all --check --manifest-path tests/loom/Cargo.toml
 	cargo clippy --workspace --all-targets -- -D warnings
 	cargo clippy --test strict_layer --test shims -- -D warnings
 	RUSTDOCFLAGS='-D warnings' cargo doc --workspace --no-deps

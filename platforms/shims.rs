@@ -72,7 +72,7 @@ fn each_location_gets_the_right_memory_type() {
 }
 
 #[test]
-fn the_largest_buffer_is_within_the_drivers_limits_and_can_be_made() {
+fn the_largest_buffer_is_within_the_drivers_limits_and_three_gibibytes_can_be_made() {
     let gpu = open();
     let mut allocations = vk::PhysicalDeviceMaintenance3Properties::default();
     let mut buffers = vk::PhysicalDeviceMaintenance4Properties::default();
@@ -85,7 +85,8 @@ fn the_largest_buffer_is_within_the_drivers_limits_and_can_be_made() {
 
     let largest = gpu.limits().max_buffer_size;
     assert!(largest <= allocations.max_memory_allocation_size.min(buffers.max_buffer_size));
-    let buffer = gpu.buffer(largest, RW);
+    // The shims refuse an allocation of 4 GiB.
+    let buffer = gpu.buffer(largest.min(3 * GIB), RW);
     gpu.run(|encoder| encoder.clear_buffer(&buffer, 0, None)).unwrap();
     assert_fails(gpu.try_buffer(largest + 1, RW, false), ErrorKind::Validation, "create_buffer");
 }
