@@ -1,16 +1,15 @@
-// An engine that owns its VkDevice lends it to vkbuf, and uses one of vkbuf's buffers in a command
-// buffer of its own.
+// An engine that owns its VkDevice lends it to vkbuf, and runs frames of one submit each. Its
+// "rendering" is two copies into a buffer, so that the program needs no shader and no window.
 //
-//   c++ -std=c++17 engine.cpp $(pkg-config --cflags --libs vkbuf vulkan)
+//   c++ -std=c++20 engine.cpp $(pkg-config --cflags --libs vkbuf vulkan)
 
 #include <array>
 #include <cstdlib>
 #include <iostream>
-#include <memory>
 #include <mutex>
 #include <stdexcept>
 #include <string>
-#include <vkbuf.h>
+#include <vkbuf.hpp>
 
 namespace {
 
@@ -18,22 +17,6 @@ void check(VkResult result) {
   if (result < VK_SUCCESS) {
     throw std::runtime_error("Vulkan returned " + std::to_string(result));
   }
-}
-
-void check(VkbufStatus status) {
-  if (status != VKBUF_SUCCESS) {
-    throw std::runtime_error(vkbuf_last_error());
-  }
-}
-
-template <typename T> using Handle = std::unique_ptr<T, void (*)(T *)>;
-
-// Calls a function whose last argument receives a handle, and owns that handle.
-template <typename T, typename Create, typename... Arguments>
-Handle<T> make(void (*release)(T *), Create create, Arguments... arguments) {
-  T *handle = nullptr;
-  check(create(arguments..., &handle));
-  return {handle, release};
 }
 
 // Plain Vulkan: the first adapter, and the first queue of its first family.
@@ -91,8 +74,10 @@ struct Engine {
     vkDestroyInstance(instance, nullptr);
   }
 
-  // Copies the first half of a buffer over its second half.
-  void mirror(const VkbufRawBuffer &buffer) {
+  // Copies the camera, and then the instances, to the frame's row of `target`. A real engine would
+  // reuse its command buffers.
+  VkCommandBuffer record(const vkbuf::RawBuffer &camera, const vkbuf::RawBuffer &instances,
+                         const vkbuf::RawBuffer &target, uint32_t row) const {
     VkCommandBufferAllocateInfo allocation{};
     allocation.sType = VK_STRUCTURE_TYPE_COMMAND_BUFFER_ALLOCATE_INFO;
     allocation.commandPool = pool;
@@ -103,74 +88,78 @@ struct Engine {
     VkCommandBufferBeginInfo begin{};
     begin.sType = VK_STRUCTURE_TYPE_COMMAND_BUFFER_BEGIN_INFO;
     check(vkBeginCommandBuffer(commands, &begin));
-    // Small buffers share a VkBuffer, so every offset starts from the buffer's own.
-    const VkBufferCopy region{buffer.offset, buffer.offset + buffer.size / 2, buffer.size / 2};
-    vkCmdCopyBuffer(commands, buffer.handle, buffer.handle, 1, &region);
+    // A VkBuffer may hold many buffers, so every offset starts from the buffer's own.
+    VkDeviceSize offset = target.offset + row * (camera.size + instances.size);
+    for (const vkbuf::RawBuffer &source : {camera, instances}) {
+      const VkBufferCopy region{source.offset, offset, source.size};
+      vkCmdCopyBuffer(commands, source.handle, target.handle, 1, &region);
+      offset += source.size;
+    }
     check(vkEndCommandBuffer(commands));
-
-    VkSubmitInfo submit{};
-    submit.sType = VK_STRUCTURE_TYPE_SUBMIT_INFO;
-    submit.commandBufferCount = 1;
-    submit.pCommandBuffers = &commands;
-    const std::lock_guard lock(queue_mutex);
-    check(vkQueueSubmit(queue, 1, &submit, VK_NULL_HANDLE));
+    return commands;
   }
 };
 
-Handle<VkbufDevice> adopt(Engine &engine) {
-  VkbufRawDevice raw{};
-  raw.struct_size = sizeof raw;
-  raw.get_instance_proc_addr = vkGetInstanceProcAddr;
-  raw.instance = engine.instance;
-  raw.physical_device = engine.physical_device;
-  raw.device = engine.device;
-  raw.queue = engine.queue;
-  raw.queue_family = Engine::queue_family;
-  raw.api_version = Engine::api_version;
-  raw.features = VKBUF_RAW_FEATURE_TIMELINE_SEMAPHORE;
+vkbuf::Device adopt(Engine &engine) {
+  const vkbuf::RawDevice raw{
+      .get_instance_proc_addr = vkGetInstanceProcAddr,
+      .instance = engine.instance,
+      .physical_device = engine.physical_device,
+      .device = engine.device,
+      .queue = engine.queue,
+      .queue_family = Engine::queue_family,
+      .api_version = Engine::api_version,
+      .features = VKBUF_RAW_FEATURE_TIMELINE_SEMAPHORE,
+      .queue_lock = engine.queue_mutex,
+  };
+  return vkbuf::Device::from_raw(raw).value();
+}
 
-  VkbufEngineCallbacks callbacks{};
-  callbacks.struct_size = sizeof callbacks;
-  callbacks.user_data = &engine.queue_mutex;
-  callbacks.lock_queue = [](void *mutex) { static_cast<std::mutex *>(mutex)->lock(); };
-  callbacks.unlock_queue = [](void *mutex) { static_cast<std::mutex *>(mutex)->unlock(); };
-  return make(vkbuf_device_release, vkbuf_device_from_raw, &raw, &callbacks, nullptr);
+// Creates a buffer of zeros for the engine's copies to use.
+vkbuf::SharedBuffer share(const vkbuf::Device &device, const char *label, VkDeviceSize size,
+                          VkAccessFlags2 access) {
+  const VkbufBufferUsages usage = VKBUF_BUFFER_USAGE_COPY_SRC | VKBUF_BUFFER_USAGE_COPY_DST;
+  const auto buffer = device.create_buffer({.label = label, .size = size, .usage = usage}).value();
+  return buffer.share_with({.stages = VK_PIPELINE_STAGE_2_TRANSFER_BIT, .access = access}).value();
 }
 
 void run() {
   Engine engine;
-  const auto device = adopt(engine);
-  const auto queue = make(vkbuf_queue_release, vkbuf_device_get_queue, device.get());
+  const vkbuf::Device device = adopt(engine);
+  const vkbuf::Queue queue = device.queue();
 
-  std::array<uint32_t, 8> words{};
-  VkbufBufferDescriptor descriptor{};
-  descriptor.struct_size = sizeof descriptor;
-  descriptor.label = "words";
-  descriptor.size = sizeof words;
-  descriptor.usage = VKBUF_BUFFER_USAGE_COPY_SRC | VKBUF_BUFFER_USAGE_COPY_DST;
-  const auto buffer =
-      make(vkbuf_buffer_release, vkbuf_device_create_buffer, device.get(), &descriptor);
+  std::array<uint32_t, 9> rows{};
+  const auto instances =
+      share(device, "instances", 2 * sizeof(uint32_t), VK_ACCESS_2_TRANSFER_READ_BIT);
+  const auto target = share(device, "target", sizeof rows, VK_ACCESS_2_TRANSFER_WRITE_BIT);
+  vkbuf::Arena arena = device.create_arena({.label = "frame"}).value();
 
-  const auto shared = make(vkbuf_shared_buffer_release, vkbuf_buffer_share, buffer.get());
-  VkbufRawBuffer raw{};
-  raw.struct_size = sizeof raw;
-  check(vkbuf_shared_buffer_get_raw(shared.get(), &raw));
+  for (uint32_t number = 0; number < 3; number++) {
+    // The GPU reads an arena in place. A write to a buffer rides in the frame's submit, and vkbuf
+    // orders it against the frames before and after, so the engine records no barrier.
+    const vkbuf::RawBuffer camera = arena.push(100 + number).value();
+    queue.write_buffer(instances.buffer(), number % 2 * sizeof(uint32_t), number + 1).value();
+    VkCommandBuffer commands = engine.record(camera, instances.raw(), target.raw(), number);
 
-  // The engine needs no barrier: vkbuf zeroes the fourth word, and orders the write and the read.
-  const std::array<uint32_t, 3> first{1, 2, 3};
-  check(vkbuf_queue_write_buffer(queue.get(), buffer.get(), 0, first.data(), sizeof first));
-  check(vkbuf_queue_flush(queue.get(), nullptr));
-  engine.mirror(raw);
-  check(vkbuf_queue_read_buffer_into(queue.get(), buffer.get(), 0, words.data(), sizeof words));
+    VkSubmitInfo batch{};
+    batch.sType = VK_STRUCTURE_TYPE_SUBMIT_INFO;
+    batch.commandBufferCount = 1;
+    batch.pCommandBuffers = &commands;
+    vkbuf::ArenaFrame frame = arena.end_frame();
+    const vkbuf::Submission done = queue.submit_raw(batch).value();
+    arena.recycle_with(std::move(frame), done);
+  }
+  std::cout << "3 frames in " << device.counter("submits").value() << " submits:";
 
-  std::cout << "words:";
-  for (const uint32_t word : words) {
+  queue.read_buffer_into(target.buffer(), 0, rows).value();
+  for (const uint32_t word : rows) {
     std::cout << ' ' << word;
   }
   std::cout << '\n';
 
-  // From here on no handle makes a Vulkan call, so they and the engine may go in either order.
-  check(vkbuf_device_destroy(device.get()));
+  // After this no handle makes a Vulkan call, so they and the engine may go in either order.
+  arena.release();
+  device.destroy().value();
 }
 
 } // namespace

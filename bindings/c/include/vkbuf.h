@@ -45,6 +45,9 @@ typedef struct VkbufArenaFrame VkbufArenaFrame;
 // Zero-initialised bytes on the device.
 typedef struct VkbufBuffer VkbufBuffer;
 
+// Many writes to one buffer. Until it is used up, vkbuf_device_destroy fails.
+typedef struct VkbufBufferWriter VkbufBufferWriter;
+
 // Finished commands, good for one submit.
 typedef struct VkbufCommandBuffer VkbufCommandBuffer;
 
@@ -730,6 +733,10 @@ VkbufStatus vkbuf_buffer_get_mapped_range_mut(struct VkbufBuffer *buffer,
 VKBUF_MUST_CHECK
 VkbufStatus vkbuf_buffer_unmap(struct VkbufBuffer *buffer);
 
+// Gives the number of bytes in the view, as is needed after VK_WHOLE_SIZE.
+VKBUF_MUST_CHECK
+VkbufStatus vkbuf_view_get_size(struct VkbufView *view, size_t *size);
+
 // Adds a reference.
 VkbufStatus vkbuf_view_retain(struct VkbufView *view);
 
@@ -826,6 +833,32 @@ VkbufStatus vkbuf_write_view_discard(struct VkbufWriteView *view);
 
 // Frees the handle. A view that is not used up is finished first, and a failure is logged.
 void vkbuf_write_view_release(struct VkbufWriteView *view);
+
+// Collects many writes to one COPY_DST buffer, at less cost for each than vkbuf_queue_write_buffer.
+// It may submit, to get memory back.
+VKBUF_MUST_CHECK
+VkbufStatus vkbuf_queue_writer(struct VkbufQueue *queue,
+                               struct VkbufBuffer *buffer,
+                               struct VkbufBufferWriter **writer);
+
+// Adds a write, with no lock. `data` is copied before the call returns, and `offset` and `size` are
+// multiples of 4. Where writes overlap, the later wins. One that fails is left out, and the rest stay.
+VKBUF_MUST_CHECK
+VkbufStatus vkbuf_buffer_writer_write(struct VkbufBufferWriter *writer,
+                                      VkDeviceSize offset,
+                                      const void *data,
+                                      size_t size);
+
+// Makes the writes, after all earlier submits and before all later ones. Even if it fails the writer
+// is used up, and must still be released.
+VKBUF_MUST_CHECK
+VkbufStatus vkbuf_buffer_writer_finish(struct VkbufBufferWriter *writer);
+
+// Uses the writer up, and writes nothing. It must still be released.
+VkbufStatus vkbuf_buffer_writer_discard(struct VkbufBufferWriter *writer);
+
+// Frees the handle. A writer that is not used up is finished first, and a failure is logged.
+void vkbuf_buffer_writer_release(struct VkbufBufferWriter *writer);
 
 // Starts recording commands.
 VKBUF_MUST_CHECK

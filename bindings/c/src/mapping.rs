@@ -14,6 +14,7 @@ use crate::vulkan::VkDeviceSize;
 
 /// Keeps mapped bytes valid, even after the buffer or the device is destroyed.
 pub struct VkbufView {
+    size: usize,
     _view: Box<dyn Send + Sync>,
 }
 
@@ -66,7 +67,7 @@ pub unsafe extern "C" fn vkbuf_buffer_get_mapped_range(
             let data = output(data, "data", ptr::null())?;
             let view = borrow(buffer, "buffer")?.inner.get_mapped_range(range(offset, size))?;
             *data = view.as_ptr().cast();
-            Ok(VkbufView { _view: Box::new(view) })
+            Ok(VkbufView { size: view.len(), _view: Box::new(view) })
         })
     }
 }
@@ -88,7 +89,7 @@ pub unsafe extern "C" fn vkbuf_buffer_get_mapped_range_mut(
             let buffer = &borrow(buffer, "buffer")?.inner;
             let mut view = buffer.get_mapped_range_mut(range(offset, size))?;
             *data = view.as_mut_ptr().cast();
-            Ok(VkbufView { _view: Box::new(view) })
+            Ok(VkbufView { size: view.len(), _view: Box::new(view) })
         })
     }
 }
@@ -100,6 +101,21 @@ pub unsafe extern "C" fn vkbuf_buffer_get_mapped_range_mut(
 pub unsafe extern "C" fn vkbuf_buffer_unmap(buffer: *mut VkbufBuffer) -> VkbufStatus {
     // SAFETY: the pointer rule.
     call("unmap", || Ok(unsafe { borrow(buffer, "buffer") }?.inner.unmap()?))
+}
+
+/// Gives the number of bytes in the view, as is needed after VK_WHOLE_SIZE.
+#[unsafe(no_mangle)]
+#[must_use]
+pub unsafe extern "C" fn vkbuf_view_get_size(
+    view: *mut VkbufView,
+    size: *mut usize,
+) -> VkbufStatus {
+    // SAFETY: the pointer rule.
+    call("get_size", || unsafe {
+        let size = output(size, "size", 0)?;
+        *size = borrow(view, "view")?.size;
+        Ok(())
+    })
 }
 
 /// Adds a reference.

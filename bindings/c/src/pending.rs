@@ -114,6 +114,8 @@ pub unsafe extern "C" fn vkbuf_pending_wait(
         let timeout = Duration::from_nanos(timeout_ns);
         // SAFETY: the pointer rule.
         timed_out = match &unsafe { borrow(pending, "pending") }?.work {
+            // Any wait for a read that is not yet submitted is an error, but a check is not.
+            Work::Read(read, _) if timeout.is_zero() && !read.is_ready() => true,
             Work::Map(map) => map.wait_timeout(timeout)?.is_none(),
             Work::Read(read, _) => read.wait_timeout(timeout)?.is_none(),
             Work::Submit(submission) => submission.wait_timeout(timeout)?.is_none(),

@@ -3,9 +3,9 @@
 use std::ffi::c_void;
 use std::ptr;
 
-use vkbuf::WriteView;
+use vkbuf::{BufferWriter, WriteView};
 
-use crate::arguments::{borrow, output};
+use crate::arguments::{borrow, bytes, output};
 use crate::buffer::VkbufBuffer;
 use crate::exclusive::Exclusive;
 use crate::handle;
@@ -16,6 +16,11 @@ use crate::vulkan::VkDeviceSize;
 /// A write whose bytes are produced in place. Until it is used up, vkbuf_device_destroy fails.
 pub struct VkbufWriteView {
     inner: Exclusive<WriteView>,
+}
+
+/// Many writes to one buffer. Until it is used up, vkbuf_device_destroy fails.
+pub struct VkbufBufferWriter {
+    inner: Exclusive<BufferWriter>,
 }
 
 /// Runs the body of a function that gives a view and its bytes. Both places must obey the pointer rule.
@@ -78,4 +83,64 @@ pub unsafe extern "C" fn vkbuf_write_view_discard(view: *mut VkbufWriteView) -> 
 pub unsafe extern "C" fn vkbuf_write_view_release(view: *mut VkbufWriteView) {
     // SAFETY: the pointer rule.
     unsafe { handle::release(view) }
+}
+
+/// Collects many writes to one COPY_DST buffer, at less cost for each than vkbuf_queue_write_buffer.
+/// It may submit, to get memory back.
+#[unsafe(no_mangle)]
+#[must_use]
+pub unsafe extern "C" fn vkbuf_queue_writer(
+    queue: *mut VkbufQueue,
+    buffer: *mut VkbufBuffer,
+    writer: *mut *mut VkbufBufferWriter,
+) -> VkbufStatus {
+    // SAFETY: the pointer rule.
+    unsafe {
+        handle::create("writer", writer, || {
+            let (queue, buffer) = (borrow(queue, "queue")?, borrow(buffer, "buffer")?);
+            let writer = queue.inner.writer(&buffer.inner)?;
+            Ok(VkbufBufferWriter { inner: Exclusive::new("writer", writer) })
+        })
+    }
+}
+
+/// Adds a write, with no lock. `data` is copied before the call returns, and `offset` and `size` are
+/// multiples of 4. Where writes overlap, the later wins. One that fails is left out, and the rest stay.
+#[unsafe(no_mangle)]
+#[must_use]
+pub unsafe extern "C" fn vkbuf_buffer_writer_write(
+    writer: *mut VkbufBufferWriter,
+    offset: VkDeviceSize,
+    data: *const c_void,
+    size: usize,
+) -> VkbufStatus {
+    // SAFETY: the pointer rule.
+    call("write", || unsafe {
+        Ok(borrow(writer, "writer")?.inner.get()?.write(offset, bytes(data, size)?)?)
+    })
+}
+
+/// Makes the writes, after all earlier submits and before all later ones. Even if it fails the writer
+/// is used up, and must still be released.
+#[unsafe(no_mangle)]
+#[must_use]
+pub unsafe extern "C" fn vkbuf_buffer_writer_finish(writer: *mut VkbufBufferWriter) -> VkbufStatus {
+    // SAFETY: the pointer rule.
+    call("finish", || Ok(unsafe { borrow(writer, "writer") }?.inner.take()?.finish()?))
+}
+
+/// Uses the writer up, and writes nothing. It must still be released.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn vkbuf_buffer_writer_discard(
+    writer: *mut VkbufBufferWriter,
+) -> VkbufStatus {
+    // SAFETY: the pointer rule.
+    call("discard", || unsafe { borrow(writer, "writer") }?.inner.discard())
+}
+
+/// Frees the handle. A writer that is not used up is finished first, and a failure is logged.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn vkbuf_buffer_writer_release(writer: *mut VkbufBufferWriter) {
+    // SAFETY: the pointer rule.
+    unsafe { handle::release(writer) }
 }

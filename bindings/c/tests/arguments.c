@@ -12,7 +12,10 @@
     vkbuf_command_encoder_release(encoder);                                                        \
   } while (0)
 
-static void never_called(void *user_data) { REQUIRE(user_data && !"a refused call ran this"); }
+static void never_called(void *user_data) {
+  (void)user_data;
+  require(0, "a refused call ran this", __FILE__, __LINE__);
+}
 
 static void never_told(void *user_data, const char *message) {
   (void)message;

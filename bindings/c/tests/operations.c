@@ -53,6 +53,7 @@ static void reads_among_commands_share_one_submit(void) {
   OK(vkbuf_command_encoder_read_buffer(encoder, f.buffer, 13, 2, &before));
   OK(vkbuf_command_encoder_write_buffer(encoder, f.buffer, 12, "abcd", 4));
   OK(vkbuf_command_encoder_read_buffer(encoder, f.buffer, 13, VK_WHOLE_SIZE, &after));
+  REQUIRE(vkbuf_pending_wait(after, 0) == VKBUF_TIMEOUT);
   FAILS(vkbuf_pending_wait(after, UINT64_MAX), VKBUF_ERROR_OPERATION, "submit");
   submit(f, encoder);
   OK(vkbuf_pending_get_bytes(before, &data, &size));
@@ -82,6 +83,10 @@ static void a_view_holds_off_unmap_and_destroy(void) {
   REQUIRE(info_of(f.buffer).map_state == VKBUF_MAP_STATE_MAPPED);
   FAILS(vkbuf_buffer_get_mapped_range(f.buffer, 0, 4, &data, &view), VKBUF_ERROR_OPERATION, "0..4");
   OK(vkbuf_buffer_get_mapped_range(f.buffer, 8, VK_WHOLE_SIZE, &data, &view));
+  size_t size;
+  NULL_IS_REFUSED(vkbuf_view_get_size(NULL, &size), "view");
+  OK(vkbuf_view_get_size(view, &size));
+  REQUIRE(size == 4);
 
   OK(vkbuf_view_retain(view));
   vkbuf_view_release(view);

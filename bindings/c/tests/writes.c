@@ -46,7 +46,51 @@ static void a_view_is_checked_at_both_ends(Fixture f) {
   vkbuf_write_view_release(view);
 }
 
+static VkbufBufferWriter *writer_of(Fixture f, VkDeviceSize offset, const char *text) {
+  VkbufBufferWriter *writer;
+  OK(vkbuf_queue_writer(f.queue, f.buffer, &writer));
+  OK(vkbuf_buffer_writer_write(writer, offset, text, strlen(text)));
+  return writer;
+}
+
+static void a_writer_writes_at_its_finish_or_release_unless_it_is_discarded(Fixture f) {
+  VkbufBufferWriter *finished = writer_of(f, 0, "abcdefgh");
+  VkbufBufferWriter *released = writer_of(f, 8, "ijkl");
+  VkbufBufferWriter *discarded = writer_of(f, 12, "mnop");
+  FAILS(vkbuf_buffer_writer_write(finished, 16, "wxyz", 4), VKBUF_ERROR_VALIDATION, "16..20");
+  OK(vkbuf_buffer_writer_write(finished, 4, "wxyz", 4));
+  REQUIRE(holds(f, "................"));
+  OK(vkbuf_buffer_writer_finish(finished));
+  OK(vkbuf_buffer_writer_discard(discarded));
+  FAILS(vkbuf_buffer_writer_write(finished, 0, "wxyz", 4), VKBUF_ERROR_OPERATION,
+        "the writer is used up");
+  FAILS(vkbuf_buffer_writer_finish(discarded), VKBUF_ERROR_OPERATION, "the writer is used up");
+  vkbuf_buffer_writer_release(finished);
+  vkbuf_buffer_writer_release(released);
+  vkbuf_buffer_writer_release(discarded);
+  REQUIRE(holds(f, "abcdwxyzijkl...."));
+}
+
+static void a_writer_is_checked_at_both_ends(Fixture f) {
+  VkbufBufferWriter *writer;
+  NULL_IS_REFUSED(vkbuf_queue_writer(NULL, f.buffer, &writer), "queue");
+  NULL_IS_REFUSED(vkbuf_queue_writer(f.queue, NULL, &writer), "buffer");
+  NO_PLACE(vkbuf_queue_writer(f.queue, f.buffer, NULL));
+  NULL_IS_REFUSED(vkbuf_buffer_writer_write(NULL, 0, "abcd", 4), "writer");
+  NULL_IS_REFUSED(vkbuf_buffer_writer_finish(NULL), "writer");
+  NULL_IS_REFUSED(vkbuf_buffer_writer_discard(NULL), "writer");
+
+  writer = writer_of(f, 0, "abcd");
+  NULL_IS_REFUSED(vkbuf_buffer_writer_write(writer, 0, NULL, 4), "data");
+  OK(vkbuf_buffer_destroy(f.buffer));
+  FAILS(vkbuf_buffer_writer_finish(writer), VKBUF_ERROR_VALIDATION, "destroyed");
+  vkbuf_buffer_writer_release(writer);
+  FAILS(vkbuf_queue_writer(f.queue, f.buffer, &writer), VKBUF_ERROR_VALIDATION, "destroyed");
+}
+
 int main(void) {
   run(a_view_writes_at_its_finish_or_release_unless_it_is_discarded);
   run(a_view_is_checked_at_both_ends);
+  run(a_writer_writes_at_its_finish_or_release_unless_it_is_discarded);
+  run(a_writer_is_checked_at_both_ends);
 }

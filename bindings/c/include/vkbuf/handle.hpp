@@ -1,0 +1,121 @@
+// Part of vkbuf.hpp: the ownership of C's handles.
+
+#ifndef VKBUF_HANDLE_HPP
+#define VKBUF_HANDLE_HPP
+
+#include "result.hpp"
+
+#include <cstddef>
+#include <span>
+
+namespace vkbuf::detail {
+
+// Owns one reference.
+template <class C, auto unref> class Unique {
+public:
+  using CType = C;
+
+  Unique() = default;
+  // Takes over the caller's reference.
+  explicit Unique(C *handle) noexcept : handle_(handle) {}
+  Unique(Unique &&other) noexcept : handle_(other.detach()) {}
+  Unique &operator=(Unique &&other) noexcept {
+    unref(std::exchange(handle_, other.detach()));
+    return *this;
+  }
+  ~Unique() { release(); }
+
+  explicit operator bool() const noexcept { return handle_ != nullptr; }
+  // Lends the handle to a function of vkbuf.h.
+  C *get() const noexcept { return handle_; }
+  // Hands the reference to the caller, and leaves this empty.
+  [[nodiscard]] C *detach() noexcept { return std::exchange(handle_, nullptr); }
+  // Releases the reference, and leaves this empty.
+  void release() noexcept { unref(detach()); }
+
+private:
+  C *handle_ = nullptr;
+};
+
+// A copy adds a reference.
+template <class C, auto unref, auto retain> class Shared : public Unique<C, unref> {
+public:
+  using Unique<C, unref>::Unique;
+  Shared() = default;
+  Shared(Shared &&) noexcept = default;
+  Shared(const Shared &other) noexcept : Unique<C, unref>(other.get()) {
+    if (other) {
+      retain(other.get());
+    }
+  }
+  Shared &operator=(Shared other) noexcept {
+    Unique<C, unref>::operator=(std::move(other));
+    return *this;
+  }
+};
+
+// Holds writes that its destructor makes, unless an exception is passing.
+template <class C, auto unref, auto drop> class Writes : public Unique<C, unref> {
+public:
+  using Unique<C, unref>::Unique;
+  Writes() = default;
+  Writes(Writes &&) noexcept = default;
+  Writes &operator=(Writes &&) noexcept = default;
+  ~Writes() {
+    if (*this && std::uncaught_exceptions() > exceptions_) {
+      discard();
+    }
+  }
+
+  // Drops the writes that have not been made, and leaves this empty.
+  void discard() noexcept {
+    if (*this) {
+      drop(this->get());
+    }
+    this->release();
+  }
+
+protected:
+  Result<> finish_with(VkbufStatus (*finish)(C *)) {
+    Result<> outcome = check(finish(this->get()));
+    this->release();
+    return outcome;
+  }
+
+private:
+  int exceptions_ = std::uncaught_exceptions();
+};
+
+// Bytes as whole elements. They must be aligned for T.
+template <class T, class Byte> auto elements(std::span<Byte> bytes) {
+  static_assert(std::is_trivially_copyable_v<T>);
+  using Element = std::conditional_t<std::is_const_v<Byte>, const T, T>;
+  return std::span(reinterpret_cast<Element *>(bytes.data()), bytes.size() / sizeof(T));
+}
+
+// Bytes that last as long as a handle. A temporary gives no span, since that would dangle.
+template <class Owner, class Byte> class Bytes : public Owner {
+public:
+  Bytes() = default;
+  Bytes(Owner owner, std::span<Byte> span) noexcept : Owner(std::move(owner)), span_(span) {}
+
+  std::span<Byte> bytes() const &noexcept { return *this ? span_ : std::span<Byte>(); }
+  template <class T> auto as() const &noexcept { return elements<T>(bytes()); }
+  void bytes() const && = delete;
+  template <class T> void as() const && = delete;
+
+private:
+  std::span<Byte> span_;
+};
+
+// Calls a function whose last argument receives a handle.
+template <class T, class Function, class... Arguments>
+Result<T> make(Function function, Arguments... arguments) {
+  typename T::CType *handle = nullptr;
+  const VkbufStatus status = function(arguments..., &handle);
+  return check(status, T(handle));
+}
+
+} // namespace vkbuf::detail
+
+#endif

@@ -1,0 +1,142 @@
+// Part of vkbuf.hpp: writes, reads and submits.
+
+#ifndef VKBUF_QUEUE_HPP
+#define VKBUF_QUEUE_HPP
+
+#include "encoder.hpp"
+
+namespace vkbuf {
+namespace detail {
+using ViewWrites = Writes<VkbufWriteView, vkbuf_write_view_release, vkbuf_write_view_discard>;
+} // namespace detail
+
+// Zeroed bytes to fill in place, with bytes() and as<T>(). The destructor finishes the write, but
+// can only log an error. If an exception is passing, it does as discard() does.
+class WriteView : public detail::Bytes<detail::ViewWrites, std::byte> {
+public:
+  using Bytes::Bytes;
+
+  // Leaves this empty, even if it fails.
+  Result<> finish() { return finish_with(vkbuf_write_view_finish); }
+};
+
+// Many writes to one buffer, with no lock. It ends as a WriteView does.
+class BufferWriter : public detail::Writes<VkbufBufferWriter, vkbuf_buffer_writer_release,
+                                           vkbuf_buffer_writer_discard> {
+public:
+  using Writes::Writes;
+
+  Result<> write(VkDeviceSize offset, Data data) {
+    return detail::check(vkbuf_buffer_writer_write(get(), offset, data.data(), data.size()));
+  }
+
+  // Leaves this empty, even if it fails.
+  Result<> finish() { return finish_with(vkbuf_buffer_writer_finish); }
+};
+
+namespace detail {
+
+template <class Function, class Handle>
+Result<WriteView> make_view(Function function, Handle *handle, const Buffer &buffer,
+                            VkDeviceSize offset, VkDeviceSize size) {
+  void *data = nullptr;
+  auto made = make<ViewWrites>(function, handle, buffer.get(), offset, size, &data);
+  if (!made) {
+    return made.error();
+  }
+  return WriteView(*std::move(made), {static_cast<std::byte *>(data), static_cast<size_t>(size)});
+}
+
+} // namespace detail
+
+class Queue : public detail::Shared<VkbufQueue, vkbuf_queue_release, vkbuf_queue_retain> {
+public:
+  using Shared::Shared;
+
+  Result<> write_buffer(const Buffer &buffer, VkDeviceSize offset, Data data) const {
+    return detail::check(
+        vkbuf_queue_write_buffer(get(), buffer.get(), offset, data.data(), data.size()));
+  }
+
+  Result<> try_write_buffer(const Buffer &buffer, VkDeviceSize offset, Data data) const {
+    return detail::check(
+        vkbuf_queue_try_write_buffer(get(), buffer.get(), offset, data.data(), data.size()));
+  }
+
+  Result<> write_bytes(const Buffer &buffer, VkDeviceSize offset, Data data) const {
+    return detail::check(
+        vkbuf_queue_write_bytes(get(), buffer.get(), offset, data.data(), data.size()));
+  }
+
+  Result<WriteView> write_buffer_with(const Buffer &buffer, VkDeviceSize offset,
+                                      VkDeviceSize size) const {
+    return detail::make_view(vkbuf_queue_write_buffer_with, get(), buffer, offset, size);
+  }
+
+  Result<BufferWriter> writer(const Buffer &buffer) const {
+    return detail::make<BufferWriter>(vkbuf_queue_writer, get(), buffer.get());
+  }
+
+  Result<PendingRead> read_buffer(const Buffer &buffer, VkDeviceSize offset = 0,
+                                  VkDeviceSize size = VK_WHOLE_SIZE) const {
+    return detail::make<PendingRead>(vkbuf_queue_read_buffer, get(), buffer.get(), offset, size);
+  }
+
+  // Fills a contiguous range of trivially copyable elements.
+  template <std::ranges::contiguous_range R>
+  requires detail::Plain<std::ranges::range_value_t<R>> Result<>
+  read_buffer_into(const Buffer &buffer, VkDeviceSize offset, R &&range)
+  const {
+    const auto bytes =
+        std::as_writable_bytes(std::span(std::ranges::data(range), std::ranges::size(range)));
+    return detail::check(
+        vkbuf_queue_read_buffer_into(get(), buffer.get(), offset, bytes.data(), bytes.size()));
+  }
+
+  Result<Submission> submit(List<CommandBuffer> commands) const {
+    const auto given = handles(commands);
+    return detail::make<Submission>(vkbuf_queue_submit, get(), given.data(), given.size());
+  }
+
+  Result<Submission> submit_with(List<CommandBuffer> commands, const SubmitOptions &options) const {
+    const auto given = handles(commands);
+    const VkbufSubmitOptions with{sizeof with,
+                                  options.waits.data(),
+                                  options.waits.size(),
+                                  options.signals.data(),
+                                  options.signals.size(),
+                                  options.fence};
+    return detail::make<Submission>(vkbuf_queue_submit_with, get(), given.data(), given.size(),
+                                    &with);
+  }
+
+  Result<Submission> submit_raw(List<VkSubmitInfo> batches, Native<VkFence> fence = {}) const {
+    return detail::make<Submission>(vkbuf_queue_submit_raw, get(), batches.data(), batches.size(),
+                                    fence);
+  }
+
+  Result<Submission> submit_raw2(List<VkSubmitInfo2> batches, Native<VkFence> fence = {}) const {
+    return detail::make<Submission>(vkbuf_queue_submit_raw2, get(), batches.data(), batches.size(),
+                                    fence);
+  }
+
+  Result<Submission> flush() const { return detail::make<Submission>(vkbuf_queue_flush, get()); }
+
+  Result<Submission> wait_for(Native<VkSemaphore> semaphore, uint64_t value) const {
+    return detail::make<Submission>(vkbuf_queue_wait_for, get(), semaphore, value);
+  }
+
+private:
+  static std::vector<VkbufCommandBuffer *> handles(List<CommandBuffer> commands) {
+    std::vector<VkbufCommandBuffer *> all;
+    all.reserve(commands.size());
+    for (const CommandBuffer &one : commands) {
+      all.push_back(one.get());
+    }
+    return all;
+  }
+};
+
+} // namespace vkbuf
+
+#endif

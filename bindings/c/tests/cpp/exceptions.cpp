@@ -1,0 +1,89 @@
+// Errors as exceptions, and exceptions that pass through vkbuf's calls and handles.
+
+#include "support.hpp"
+
+namespace {
+
+struct Thrown {};
+
+template <class Function> bool throws(Function work) {
+  try {
+    (void)work();
+  } catch (const Thrown &) {
+    return true;
+  }
+  return false;
+}
+
+void value_throws_the_error_that_its_result_kept(const Fixture &f) {
+  const vkbuf::Result<vkbuf::PendingRead> read = f.queue.read_buffer(f.buffer, 8, 16);
+  REQUIRE(!vkbuf::Queue().flush());
+  try {
+    REQUIRE(!read->is_ready() && false);
+  } catch (const vkbuf::Error &error) {
+    REQUIRE(error.status() == VKBUF_ERROR_VALIDATION && error.vk_result() == VK_SUCCESS);
+    REQUIRE(error.what() ==
+            "read_buffer: bytes 8..24 run past the end of \"subject\" (16 bytes)"sv);
+  }
+  try {
+    REQUIRE(vkbuf::Buffer().size() && false);
+  } catch (const std::exception &error) {
+    REQUIRE(error.what() == "get_info: buffer is null"sv);
+  }
+}
+
+void an_exception_under_the_queues_lock_releases_it(const Fixture &f) {
+  REQUIRE(throws([&] { f.device.with_queue_lock([] { throw Thrown(); }); }));
+  REQUIRE(throws([&] { return f.device.with_queue_lock([]() -> int { throw Thrown(); }); }));
+  REQUIRE(throws([&] { f.device.with_transfer_queue_lock([] { throw Thrown(); }); }));
+  REQUIRE(f.contents() == "................");
+}
+
+void an_exception_in_a_recording_drops_the_encoder(const Fixture &f) {
+  vkbuf::CommandEncoder encoder = f.device.create_command_encoder();
+  const vkbuf::PendingRead read = *encoder.read_buffer(f.buffer);
+  REQUIRE(throws([&] { encoder.record_raw({}, [](VkCommandBuffer) { throw Thrown(); }); }));
+  REQUIRE(!encoder.finish() && fails(read.wait(), VKBUF_ERROR_ABORT, "subject"));
+}
+
+void an_exception_in_an_upload_drops_those_commands_alone(const Fixture &f) {
+  vkbuf::Uploader uploader = *f.device.create_uploader();
+  const auto spoil = [raw = f.buffer.raw()](VkCommandBuffer commands, vkbuf::RawBuffer) {
+    vkCmdFillBuffer(commands, raw.handle, raw.offset, 4, 0x78787878);
+    throw Thrown();
+  };
+  REQUIRE(uploader.write_buffer(f.buffer, 0, "abcd"sv));
+  REQUIRE(throws([&] { return uploader.record_raw("efgh"sv, 4, spoil); }));
+  REQUIRE(uploader.flush() && f.contents() == "abcd............");
+}
+
+// Makes a write of its own while an exception is passing.
+struct Cleanup {
+  const Fixture &f;
+  // NOLINTNEXTLINE(bugprone-exception-escape): an error here should end the test.
+  ~Cleanup() { REQUIRE(f.queue.writer(f.buffer)->write(12, "done"sv)); }
+};
+
+void an_exception_discards_the_writes_that_it_interrupts(const Fixture &f) {
+  REQUIRE(f.queue.write_buffer(f.buffer, 0, "abcdefghijklmnop"sv));
+  REQUIRE(throws([&] {
+    const Cleanup cleanup{f};
+    const vkbuf::WriteView view = *f.queue.write_buffer_with(f.buffer, 0, 4);
+    vkbuf::BufferWriter writer = *f.queue.writer(f.buffer);
+    vkbuf::Uploader uploader = *f.device.create_uploader();
+    REQUIRE(writer.write(4, 0U) && uploader.write_buffer(f.buffer, 8, 0U));
+    throw Thrown();
+  }));
+  REQUIRE(f.contents() == "abcdefghijkldone");
+}
+
+} // namespace
+
+// NOLINTNEXTLINE(bugprone-exception-escape): an exception here should end the test.
+int main() {
+  run(value_throws_the_error_that_its_result_kept);
+  run(an_exception_under_the_queues_lock_releases_it);
+  run(an_exception_in_a_recording_drops_the_encoder);
+  run(an_exception_in_an_upload_drops_those_commands_alone);
+  run(an_exception_discards_the_writes_that_it_interrupts);
+}

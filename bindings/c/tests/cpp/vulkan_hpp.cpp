@@ -1,0 +1,123 @@
+// Vulkan-Hpp's handles, flags and batches, in every place that takes one of Vulkan's.
+
+#include <vulkan/vulkan.hpp>
+
+#include "support.hpp"
+#include <mutex>
+
+namespace {
+
+static_assert(!std::is_convertible_v<vk::Semaphore, vkbuf::Native<VkFence>>);
+static_assert(!std::is_convertible_v<vk::SubmitInfo2, vkbuf::List<VkSubmitInfo>>);
+
+constexpr auto TRANSFER = vk::PipelineStageFlagBits2::eTransfer;
+constexpr auto WRITE = vk::AccessFlagBits2::eTransferWrite;
+
+vk::UniqueSemaphore new_timeline(vk::Device device) {
+  const vk::SemaphoreTypeCreateInfo type(vk::SemaphoreType::eTimeline);
+  return device.createSemaphoreUnique(vk::SemaphoreCreateInfo().setPNext(&type));
+}
+
+void an_adopted_device_takes_both_kinds_of_batch(const Fixture &lender) {
+  const VkbufRawDevice from = lender.device.raw();
+  const vk::Device device(from.device);
+  std::mutex mutex;
+  const Fixture f{
+      *vkbuf::Device::from_raw({.get_instance_proc_addr = vkGetInstanceProcAddr,
+                                .instance = vk::Instance(from.instance),
+                                .physical_device = vk::PhysicalDevice(from.physical_device),
+                                .device = device,
+                                .queue = vk::Queue(from.queue),
+                                .queue_family = from.queue_family,
+                                .api_version = from.api_version,
+                                .features = from.features,
+                                .queue_lock = mutex})};
+  const auto pool = device.createCommandPoolUnique({{}, from.queue_family});
+  const auto fence = device.createFenceUnique({});
+  const auto timeline = new_timeline(device);
+  const auto lists = device.allocateCommandBuffers({*pool, vk::CommandBufferLevel::ePrimary, 3});
+
+  vkbuf::SharedBuffer shared = *f.buffer.share_with({.stages = TRANSFER, .access = WRITE});
+  vkbuf::Arena arena =
+      *f.device.create_arena({.extra_usage = vk::BufferUsageFlagBits::eUniformTexelBuffer});
+  for (size_t i = 0; i < lists.size(); i++) {
+    const vkbuf::ArenaSlice slice = *arena.alloc(3, 4);
+    std::ranges::fill(slice.as<char>(), static_cast<char>('a' + i));
+    const vk::BufferCopy region(slice.raw().offset, shared.raw().offset + 4 * i, 3);
+    lists[i].begin(vk::CommandBufferBeginInfo());
+    lists[i].copyBuffer(slice.raw().handle, shared.raw().handle, region);
+    lists[i].end();
+  }
+  vkbuf::ArenaFrame frame = arena.end_frame();
+  const std::vector batches{vk::SubmitInfo({}, {}, lists[0]), vk::SubmitInfo({}, {}, lists[1])};
+  const vk::CommandBufferSubmitInfo last(lists[2]);
+  const vk::SemaphoreSubmitInfo signal(*timeline, 1, vk::PipelineStageFlagBits2::eAllCommands);
+  REQUIRE(f.queue.submit_raw(batches));
+  REQUIRE(f.queue.submit_raw2(vk::SubmitInfo2({}, {}, last, signal), *fence));
+  arena.recycle_after(std::move(frame), *timeline, 1);
+  REQUIRE(device.waitForFences(*fence, VK_TRUE, UINT64_MAX) == vk::Result::eSuccess);
+  REQUIRE(f.contents() == "aaa.bbb.ccc....." && shared.release_after(*timeline, 1));
+  arena.release();
+  REQUIRE(f.device.destroy());
+}
+
+void a_recording_waits_and_signals(const Fixture &f) {
+  const vk::Device device(f.device.raw().device);
+  const auto timeline = new_timeline(device);
+  const auto fence = device.createFenceUnique({});
+  vkbuf::CommandEncoder encoder = f.device.create_command_encoder();
+  encoder.record_raw(
+      {{.buffer = f.buffer, .offset = 12, .stages = TRANSFER, .access = vk::AccessFlags2(WRITE)}},
+      [raw = f.buffer.raw()](vk::CommandBuffer commands) {
+        commands.fillBuffer(raw.handle, raw.offset + 12, 4, 0x61616161);
+      });
+  const vkbuf::SubmitOptions options{
+      .waits = {{*timeline, 1}}, .signals = {{*timeline, 2}}, .fence = *fence};
+  const vkbuf::Submission done = *f.queue.submit_with(*encoder.finish(), options);
+  const vkbuf::Submission later = *f.queue.wait_for(*timeline, 3);
+  REQUIRE(done.wait_timeout(std::chrono::milliseconds(1)).status() == VKBUF_TIMEOUT);
+  device.signalSemaphore({*timeline, 1});
+  REQUIRE(device.waitForFences(*fence, VK_TRUE, UINT64_MAX) == vk::Result::eSuccess);
+  const vk::SemaphoreWaitInfo signalled({}, *timeline, options.signals[0].value);
+  REQUIRE(device.waitSemaphores(signalled, UINT64_MAX) == vk::Result::eSuccess &&
+          !later.is_ready());
+  device.signalSemaphore({*timeline, 3});
+  REQUIRE(f.contents() == "............aaaa");
+}
+
+// Another vkbuf device owns the VkBuffer.
+void an_import_is_released_only_if_it_succeeds(const Fixture &owner) {
+  const VkbufRawDevice from = owner.device.raw();
+  const vkbuf::Device device = *vkbuf::Device::from_raw(
+      {from.get_instance_proc_addr, from.instance, from.physical_device, from.device, from.queue,
+       from.queue_family, from.api_version, from.features});
+  const vkbuf::SharedBuffer shared =
+      *owner.device
+           .create_buffer({.size = 512,
+                           .usage = COPY_BOTH,
+                           .extra_usage = vk::BufferUsageFlagBits::eUniformTexelBuffer})
+           ->share();
+  REQUIRE(owner.queue.write_buffer(shared.buffer(), 256, "abcd"sv) && owner.queue.flush()->wait());
+
+  int releases = 0;
+  vkbuf::ImportOptions options{.handle = vk::Buffer(shared.raw().handle),
+                               .offset = 4,
+                               .vulkan_usage = vk::BufferUsageFlagBits::eTransferSrc |
+                                               vk::BufferUsageFlagBits::eTransferDst,
+                               .release = [&] { releases++; }};
+  REQUIRE(fails(device.import_buffer({.size = 8, .usage = COPY_BOTH}, options),
+                VKBUF_ERROR_VALIDATION, "256"));
+  options.offset = 256;
+  const Fixture f{device, device.queue(),
+                  *device.import_buffer({.size = 8, .usage = COPY_BOTH}, options)};
+  REQUIRE(f.contents() == "abcd...." && releases == 0 && device.destroy() && releases == 1);
+}
+
+} // namespace
+
+// NOLINTNEXTLINE(bugprone-exception-escape): an exception here should end the test.
+int main() {
+  run(an_adopted_device_takes_both_kinds_of_batch);
+  run(a_recording_waits_and_signals);
+  run(an_import_is_released_only_if_it_succeeds);
+}
