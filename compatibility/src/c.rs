@@ -10,6 +10,8 @@ pub(crate) fn promises(header: &str) -> Vec<String> {
     // cbindgen spells a type with or without `struct`, by the order of the declarations.
     let code = code.into_iter().filter(|line| !matches!(*line, "" | "extern \"C\" {" | "}"));
     let code = Vec::from_iter(code).join(" ").replace("struct Vkbuf", "Vkbuf");
+    // The mark changes no program's meaning, and a program can turn its warning off.
+    let code = code.replace("VKBUF_MUST_CHECK ", "");
     let mut rest = code.as_str();
     while let Some((statement, after)) = rest.split_once(';') {
         rest = after;
@@ -33,10 +35,12 @@ pub(crate) fn promises(header: &str) -> Vec<String> {
     promises
 }
 
-/// A version's macros stay, and their values change.
+/// A version's macros and the mark stay, and their values may change.
 fn directive(line: &str) -> Option<String> {
     match *Vec::from_iter(line.split(' ')) {
-        ["#define", name, _] if name.starts_with("VKBUF_VERSION_") => {
+        ["#define", name, ..]
+            if name.starts_with("VKBUF_VERSION_") || name == "VKBUF_MUST_CHECK" =>
+        {
             Some(format!("#define {name}"))
         }
         ["#define" | "#include", ..] => Some(line.to_owned()),
