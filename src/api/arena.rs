@@ -106,12 +106,11 @@ impl Arena {
     /// # Errors
     ///
     /// As for [`alloc`](Self::alloc).
-    #[inline]
+    #[inline(always)]
     pub fn push<T: NoUninit>(&mut self, data: &[T]) -> Result<RawBuffer> {
         let alignment = self.0.binding_alignment().max(align_of::<T>() as u64);
         let data: &[u8] = bytemuck::cast_slice(data);
-        let extent = self.0.allocate(data.len() as u64, alignment);
-        let extent = extent.map_err(|reason| self.0.fail("push", reason))?;
+        let extent = self.0.allocate("push", data.len() as u64, alignment)?;
         self.0.write(extent, data);
         Ok(RawBuffer::of(&self.0.region(extent), extent.len()))
     }
@@ -142,7 +141,7 @@ impl Arena {
     /// - `OutOfMemory`.
     #[inline]
     pub fn alloc(&mut self, size: u64, align: u64) -> Result<ArenaSlice<'_>> {
-        let extent = self.0.allocate(size, align).map_err(|reason| self.0.fail("alloc", reason))?;
+        let extent = self.0.allocate("alloc", size, align)?;
         Ok(ArenaSlice { arena: &mut self.0, extent })
     }
 

@@ -29,7 +29,7 @@ impl BufferWriter {
     /// - `OutOfMemory`.
     ///
     /// The loss of the device may show only at [`finish`](Self::finish).
-    #[inline]
+    #[inline(always)]
     pub fn write<T: NoUninit>(&mut self, offset: u64, data: &[T]) -> Result<()> {
         let (Some(writer), data) = (&mut self.0, bytemuck::cast_slice(data)) else {
             unreachable!("only finishing takes the writer");

@@ -8,9 +8,6 @@ use super::{Extent, Neighbours, Stages, Transfer};
 /// the records at some time.
 pub(crate) const KEPT_RECORDS: usize = 1 << 15;
 
-/// A shorter list is copied, so that its owner keeps the room that it has.
-const WORTH_SWAPPING: usize = 256;
-
 /// What the queue must do ahead of the next command buffer.
 #[derive(Debug, Default)]
 pub(crate) struct Batch {
@@ -45,9 +42,10 @@ impl Batch {
         later.clear();
     }
 
-    /// Moves `later` to the end of the writes. The first list that comes is taken whole, and not copied.
+    /// Moves `later` to the end of the writes. It swaps the two lists if that leaves `later` with room to
+    /// take as many again.
     pub(crate) fn take_writes(&mut self, later: &mut Vec<Transfer>) {
-        if self.writes.is_empty() && later.len() >= WORTH_SWAPPING {
+        if self.writes.is_empty() && (1..=self.writes.capacity()).contains(&later.len()) {
             std::mem::swap(&mut self.writes, later);
         } else {
             self.writes.append(later);

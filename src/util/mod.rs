@@ -7,6 +7,7 @@ mod gate;
 mod heap;
 mod mutex;
 mod quick_lock;
+mod short_copy;
 mod this_thread;
 
 pub(crate) use copier::Copier;
@@ -16,6 +17,7 @@ pub(crate) use gate::{Gate, Pass};
 pub(crate) use heap::{HeapBytes, Held};
 pub(crate) use mutex::{Mutex, sleep_while};
 pub(crate) use quick_lock::{QuickGuard, QuickLock};
+pub(crate) use short_copy::short_copy;
 pub(crate) use this_thread::{Priority, ThreadKey};
 
 /// Keeps a rare path's registers and stack out of a hot one.

@@ -46,6 +46,11 @@ impl Access {
         !(self - reads).is_empty()
     }
 
+    /// Whether each bit is one particular access of core Vulkan.
+    pub(crate) fn is_core(self) -> bool {
+        (Self::all() - Self::MEMORY_READ - Self::ACCELERATION_STRUCTURE_READ).contains(self)
+    }
+
     pub(crate) fn check(
         self,
         buffer: Argument,

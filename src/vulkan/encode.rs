@@ -174,17 +174,12 @@ impl Encoding<'_> {
 
     fn barrier(&mut self, barrier: Barrier) -> Outcome {
         use vk::{AccessFlags as Access, PipelineStageFlags as Stage};
-        let (after, before) = (Stage::from_raw(barrier.after.0), Stage::from_raw(barrier.before.0));
-        let written = if barrier.after_writes { Access::MEMORY_WRITE } else { Access::empty() };
-        let mut access = Access::empty();
-        if before != Stage::HOST {
-            access |= Access::MEMORY_READ | Access::MEMORY_WRITE;
-        }
-        if before.contains(Stage::HOST) {
-            access |= Access::HOST_READ | Access::HOST_WRITE;
-        }
-        let memory =
-            [vk::MemoryBarrier::default().src_access_mask(written).dst_access_mask(access)];
+        let (after, before) =
+            (Stage::from_raw(barrier.after.flags()), Stage::from_raw(barrier.before.flags()));
+        let (written, access) = barrier.accesses();
+        let memory = [vk::MemoryBarrier::default()
+            .src_access_mask(Access::from_raw(written))
+            .dst_access_mask(Access::from_raw(access))];
         let (list, device) = (self.list()?.handle(), &self.live.gpu().device);
         let flags = vk::DependencyFlags::empty();
         // SAFETY: every queue has these stages, but for those that the engine has vouched for.

@@ -16,6 +16,7 @@ pub(crate) use device::{Gpu, Hold, Live, Messages, adapters, choose_adapter, ope
 pub(crate) use encode::{CommandBuffers, Encoder};
 pub(crate) use memory::{
     HostBlock, HostBytes, Import, Lease, Lender, MemorySettings, Owner, Placement, Region, Store,
+    Tape,
 };
 pub(crate) use milestone::{LastUse, Milestone, MilestoneQueue, Milestones};
 pub(crate) use submit::{Batches, Point, RawQueue, Signals};

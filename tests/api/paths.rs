@@ -194,12 +194,13 @@ fn a_write_is_direct_only_to_an_idle_unshared_buffer_with_nothing_staged() {
 }
 
 #[test]
-fn only_the_first_short_writes_between_flushes_go_through_the_bar() {
+fn short_writes_go_through_the_bar_only_while_there_are_few_between_flushes() {
     let (gpu, _sim) = Gpu::simulated(sim::Profile::FULL_BAR, DeviceOptions::new());
     let on = u64::from(std::env::var("VKBUF_DIRECT_WRITES").as_deref() != Ok("0"));
     let buffer = gpu.filled(RW, &[0; 100 << 10]);
-    for (len, direct) in [(1020, 16), (1020, 16), (1024, 100)] {
-        let data = noise(len * 100, len as u64);
+    let rounds = [(1020, 100, 16), (1020, 100, 0), (1020, 16, 0), (1020, 16, 16), (1024, 100, 100)];
+    for (seed, (len, count, direct)) in (0..).zip(rounds) {
+        let data = noise(len * count, seed);
         let cost = gpu.cost(|| {
             for (index, piece) in data.chunks(len).enumerate() {
                 gpu.queue.write_buffer(&buffer, (index * len) as u64, piece).unwrap();

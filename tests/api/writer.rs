@@ -123,10 +123,10 @@ fn a_panic_discards_the_writes() {
 #[test]
 fn a_writer_holds_off_destroy() {
     let gpu = Gpu::new();
-    let mut writer = gpu.queue.writer(&gpu.buffer(4, RW)).unwrap();
+    let mut writer = gpu.queue.writer(&gpu.buffer(8, RW)).unwrap();
     writer.write(0, &[1u32]).unwrap();
     assert_fails(gpu.destroy(), Operation, "a BufferWriter is still alive");
-    writer.write(0, &[2u32]).unwrap();
+    writer.write(4, &[2u32]).unwrap();
     assert_fails(writer.finish(), ErrorKind::DeviceLost, "destroyed");
 }
 

@@ -15,7 +15,7 @@ use super::Notice;
 use crate::engine::Engine;
 use crate::error::{Error, Outcome, Reason, Refusal};
 use crate::plan::{ALIGNMENT, Extent, FreeRanges, Home, block_of};
-use crate::util::{Held, Mutex, drain_stores};
+use crate::util::{Held, Mutex, drain_stores, out_of_line};
 use crate::validate;
 use crate::vulkan::{Hold, HostBytes, LastUse, Lease, Placement, Point, Region};
 
@@ -115,13 +115,20 @@ impl Arena {
 
     /// `size` bytes for the open frame, at an offset that is a multiple of `alignment`.
     #[inline(always)]
-    pub(crate) fn allocate(&mut self, size: u64, alignment: u64) -> Outcome<Extent> {
+    pub(crate) fn allocate(
+        &mut self,
+        operation: &'static str,
+        size: u64,
+        alignment: u64,
+    ) -> Result<Extent, Error> {
         match self.room.fit(size, alignment) {
             Some(extent) if size > 0 && self.hold.live().gpu().lost().is_none() => {
                 self.room.start = extent.end;
                 Ok(extent)
             }
-            _ => self.allocate_slowly(size, alignment),
+            _ => out_of_line(move || {
+                self.allocate_slowly(size, alignment).map_err(|reason| self.fail(operation, reason))
+            }),
         }
     }
 
@@ -144,7 +151,6 @@ impl Arena {
         bytes.write_undrained(data, &self.home.engine.copier);
     }
 
-    #[inline(never)]
     fn allocate_slowly(&mut self, size: u64, alignment: u64) -> Outcome<Extent> {
         let engine = Arc::clone(&self.home.engine);
         engine.gpu.check()?;

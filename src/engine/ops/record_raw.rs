@@ -67,7 +67,7 @@ impl Commands {
                 );
                 reach.end = region.end;
             }
-            raw.stages |= Stages::covering(used.stages.as_raw());
+            raw.stages |= Stages::covering(used.stages.as_raw(), used.access);
             raw.accesses.extend((!extent.is_empty()).then_some((reach, writes)));
         }
         self.list.push(Command::Raw(Box::new(raw)));

@@ -38,7 +38,7 @@ impl Share {
         if let Some(EngineUse { stages, access, overwrites }) = declared {
             let (argument, whole) = (buffer.argument(&buffer.engine), Request::new(0, None));
             let span = access.check(argument, buffer.traits.has_extra_usage, whole, overwrites)?;
-            engine = Neighbours::engine(Stages::covering(stages), access.writes());
+            engine = Neighbours::engine(Stages::covering(stages, access), access.writes());
             if overwrites {
                 entry.zero_for(Access::Overwrite, buffer.at(span), drop);
             }

@@ -10,7 +10,7 @@ use std::{fmt, iter, mem, slice};
 use ash::vk;
 
 use super::buffer::Kept;
-use super::pace::PIECE;
+use super::pace::{LONG_PIECE, PIECE};
 use super::upload_memory::{Full, UploadMemory};
 use super::{Buffer, Commands, Notice, StagedBytes, Work};
 use crate::engine::{Engine, Route};
@@ -66,7 +66,10 @@ impl Uploader {
         validate::uploader(settings.budget)?;
         let budget = engine.settings.staging_share(settings.budget);
         let budget = budget.min(engine.gpu.info.max_buffer_size) / ALIGNMENT * ALIGNMENT;
-        let block_size = (budget / 4).min(PIECE) / ALIGNMENT * ALIGNMENT;
+        let block_size =
+            (budget / 4).min(if engine.transfer.is_some() { LONG_PIECE } else { PIECE })
+                / ALIGNMENT
+                * ALIGNMENT;
         Ok(Self {
             unsent: VecDeque::new(),
             unsent_cost: 0,
@@ -99,7 +102,8 @@ impl Uploader {
         let span = self.check(buffer, offset, data.len() as u64)?;
         let (kept, mut rest) = (Kept::new(buffer, validate::available)?, buffer.at(span));
         self.collect_views();
-        let (alignment, block) = (if span.len() < LONG { 4 } else { ALIGNMENT }, self.piece_size());
+        let (alignment, block) =
+            (if span.len() < LONG { 4 } else { ALIGNMENT }, self.piece_size(route(buffer)));
         while !rest.is_empty() {
             // A short write is never split, so that it is made whole or not at all.
             let room = self.memory.room(alignment).min(block);
@@ -186,8 +190,8 @@ impl Uploader {
         validate::upload(buffer.argument(&self.engine), offset, size)
     }
 
-    fn piece_size(&self) -> u64 {
-        self.memory.block_size()
+    fn piece_size(&self, route: Route) -> u64 {
+        self.memory.block_size().min(if route == Route::Main { PIECE } else { LONG_PIECE })
     }
 
     fn count_write(&self, bytes: u64) {
@@ -218,7 +222,7 @@ impl Uploader {
     /// Makes the last piece one that can take a command of `bytes` on `route`, and returns its number.
     fn open_piece(&mut self, route: Route, bytes: u64) -> u64 {
         let (route, most) =
-            (self.engine.transfer.as_ref().map_or(Route::Main, |_| route), self.piece_size());
+            (self.engine.transfer.as_ref().map_or(Route::Main, |_| route), self.piece_size(route));
         match self.unsent.back_mut() {
             Some(Piece { commands, bytes: taken })
                 if commands.route == route
@@ -240,10 +244,7 @@ impl Uploader {
 
     /// Returns the number of the piece that has the write.
     fn add_write(&mut self, buffer: &Kept, write: Transfer) -> u64 {
-        // An import may belong to the main queue's family alone.
-        let route =
-            if buffer.buffer().region.is_imported() { Route::Main } else { Route::Transfer };
-        let piece = self.open_piece(route, write.destination.len());
+        let piece = self.open_piece(route(buffer.buffer()), write.destination.len());
         self.unsent.back_mut().expect("a piece is open").commands.write_from(buffer, write);
         piece
     }
@@ -260,7 +261,7 @@ impl Uploader {
             self.count_write(rest.len());
             let mut last_piece = None;
             while !rest.is_empty() {
-                let destination = rest.take(self.piece_size());
+                let destination = rest.take(self.piece_size(route(buffer.buffer())));
                 last_piece = Some(self.add_write(&buffer, Transfer { source, destination }));
                 source += destination.len();
             }
@@ -300,6 +301,11 @@ impl Uploader {
         }
         Ok(())
     }
+}
+
+/// An import may belong to the main queue's family alone.
+fn route(buffer: &Buffer) -> Route {
+    if buffer.region.is_imported() { Route::Main } else { Route::Transfer }
 }
 
 impl fmt::Debug for Uploader {

@@ -10,9 +10,9 @@ use super::Buffer;
 use crate::engine::buffers::Access;
 use crate::error::{Outcome, Reason, Refusal};
 use crate::plan::{Extent, KEPT_RECORDS, Transfer};
-use crate::util::{Held, drain_stores};
+use crate::util::Held;
 use crate::validate::{self, Argument, Unit};
-use crate::vulkan::{Hold, Lease};
+use crate::vulkan::{Hold, Tape};
 
 /// The first chunk of a buffer's first writer, unless the buffer is smaller. Each chunk costs a dispatch,
 /// so a later writer starts with room for what the last one wrote.
@@ -21,16 +21,21 @@ const FIRST_CHUNK: u64 = 1 << 20;
 /// Chunks double within these bounds. A longer write has one to itself.
 const CHUNK: (u64, u64) = (4 << 10, 16 << 20);
 
+/// A longer write may share its copy among threads.
+const SIMPLE: usize = 4 << 10;
+
 pub(crate) struct Writer {
     argument: Argument,
-    /// In call order.
+    /// The addresses of the buffer.
+    extent: Extent,
+    /// In call order. They cover all that the tape holds, but for `run`.
     records: Vec<Transfer>,
-    /// The writes so far, and their total length.
+    /// The destination of the last bytes on the tape, which the next write may continue.
+    run: Extent,
+    /// How many writes there have been, and the total length of the records.
     count: u64,
     bytes: u64,
-    /// The last one is in use, and `room` is the rest of it.
-    chunks: Vec<Lease>,
-    room: Extent,
+    tape: Tape,
     next_chunk: u64,
     held: Held,
     hold: Hold,
@@ -53,11 +58,12 @@ impl Writer {
         };
         Ok(Self {
             argument,
+            extent: buffer.region.extent,
             records,
+            run: Extent::default(),
             count: 0,
             bytes: 0,
-            chunks: Vec::new(),
-            room: Extent::default(),
+            tape: Tape::new(),
             next_chunk,
             held: Held::new(&engine.held, 0),
             hold: engine.gpu.hold(refusal)?,
@@ -69,55 +75,83 @@ impl Writer {
         &self.buffer
     }
 
-    /// The usual write: valid, not empty, and with room at hand. It declines any other, having written nothing.
+    /// The usual write: valid, short, and with room at hand. It declines any other, having written nothing.
     #[inline(always)]
     pub(crate) fn write_simply(&mut self, offset: u64, data: &[u8]) -> bool {
-        let len = data.len() as u64;
-        let (Ok(span), Some(chunk)) =
-            (validate::write(self.argument, offset, len, Unit::Word), self.chunks.last_mut())
-        else {
+        let Ok(span) = validate::write(self.argument, offset, data.len() as u64, Unit::Word) else {
             return false;
         };
-        if !(1..=self.room.len()).contains(&len) || self.records.len() == self.records.capacity() {
+        let fits = (1..=SIMPLE).contains(&data.len()) && data.len() <= self.tape.room();
+        if !fits || !self.add_to_run(self.extent.at(span)) {
             return false;
         }
-        let source = Extent::new(self.room.start, len);
-        self.room.start = source.end;
-        Transfer { source: source.start, destination: self.buffer.at(span) }
-            .append_to(&mut self.records);
-        self.count += 1;
-        self.bytes += len;
-        chunk.bytes(source, self.hold.live()).write_undrained(data, &self.buffer.engine.copier);
+        self.tape.append(data, None, self.hold.live());
         true
     }
 
     /// Writes all of `data` or none of it.
     pub(crate) fn write(&mut self, offset: u64, data: &[u8]) -> Outcome {
-        let (engine, len) = (&self.buffer.engine, data.len() as u64);
-        engine.gpu.check()?;
-        validate::write(self.argument, offset, len, Unit::Word)?;
-        self.records.try_reserve(1).map_err(|_| Reason::HostExhausted { what: "more writes" })?;
-        if len > self.room.len() {
-            let most = CHUNK.1.min(engine.settings.memory_budget / 16);
-            let size = self.next_chunk.min(most).max(CHUNK.0).max(len);
-            let chunk = engine.lease(size, "vkbuf writer")?;
-            self.held.add(size);
-            (self.room, self.next_chunk) = (chunk.extent(), 2 * size);
-            self.chunks.push(chunk);
-        }
-        if !self.write_simply(offset, data) {
-            debug_assert!(data.is_empty());
+        self.buffer.engine.gpu.check()?;
+        let span = validate::write(self.argument, offset, data.len() as u64, Unit::Word)?;
+        if span.is_empty() {
             self.count += 1;
+            return Ok(());
+        }
+        let destination = self.extent.at(span);
+        if destination.start != self.run.end || data.len() > self.tape.room() {
+            self.end_run()?;
+        }
+        let engine = &self.buffer.engine;
+        if data.len() > self.tape.room() {
+            let most = CHUNK.1.min(engine.settings.memory_budget / 16);
+            let size = self.next_chunk.min(most).max(CHUNK.0).max(span.len());
+            self.tape.add(engine.lease(size, "vkbuf writer")?);
+            self.held.add(size);
+            self.next_chunk = 2 * size;
+        }
+        self.tape.append(data, Some(&engine.copier), self.hold.live());
+        if self.run.is_empty() {
+            self.run.start = destination.start;
+        }
+        (self.run.end, self.count) = (destination.end, self.count + 1);
+        Ok(())
+    }
+
+    /// Counts a write whose bytes come next on the tape. It declines if the records would have to grow.
+    #[inline(always)]
+    fn add_to_run(&mut self, destination: Extent) -> bool {
+        if destination.start != self.run.end {
+            if self.records.len() == self.records.capacity() || self.run.is_empty() {
+                return false;
+            }
+            self.record_run();
+            self.run.start = destination.start;
+        }
+        (self.run.end, self.count) = (destination.end, self.count + 1);
+        true
+    }
+
+    #[inline(always)]
+    fn record_run(&mut self) {
+        let (source, destination) = (self.tape.position() - self.run.len(), self.run);
+        self.records.push(Transfer { source, destination });
+        self.bytes += destination.len();
+    }
+
+    fn end_run(&mut self) -> Outcome {
+        if !self.run.is_empty() {
+            (self.records.try_reserve(1))
+                .map_err(|_| Reason::HostExhausted { what: "more writes" })?;
+            self.record_run();
+            self.run.start = self.run.end;
         }
         Ok(())
     }
 
     /// Gives the writes their place among the queue's.
     pub(crate) fn commit(mut self) -> Outcome {
-        drain_stores();
-        for chunk in &mut self.chunks {
-            chunk.bytes(chunk.extent(), self.hold.live()).flush()?;
-        }
+        self.end_run()?;
+        let mut chunks = self.tape.finish(self.hold.live())?;
         let (buffer, mut records) = (&self.buffer, self.records);
         let mut lane = buffer.lock_available(Extent::default())?;
         if lane.entry(buffer.slot).has_jobs() {
@@ -139,7 +173,7 @@ impl Writer {
             let heap = Extent::new(0, size_of_val(&*records) as u64);
             let serial = entry.stage_all(&mut records, self.bytes);
             buffer.engine.count_garbage(heap, serial, sealed);
-            for chunk in &mut self.chunks {
+            for chunk in &mut chunks {
                 chunk.use_until(serial);
                 buffer.engine.count_garbage(chunk.extent(), serial, sealed);
             }

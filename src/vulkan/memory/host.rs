@@ -6,7 +6,7 @@ use ash::vk;
 
 use crate::error::Outcome;
 use crate::plan::{ALIGNMENT, Extent, offset_of};
-use crate::util::{Copier, drain_stores};
+use crate::util::{Copier, drain_stores, short_copy};
 use crate::vulkan::{Live, failed};
 
 /// Where a host-visible block is mapped.
@@ -72,7 +72,7 @@ impl<'a> HostBytes<'a> {
     pub(crate) fn write_short(&mut self, data: &[u8]) {
         assert_eq!(data.len() as u64, self.extent.len());
         // SAFETY: the lengths agree, and no slice aliases these bytes.
-        unsafe { self.pointer().copy_from_nonoverlapping(data.as_ptr(), data.len()) };
+        unsafe { short_copy(data.as_ptr(), self.pointer(), data.len()) };
         self.drain();
     }
 
