@@ -982,7 +982,7 @@ void vkbuf_pending_release(struct VkbufPending *pending);
 // transfer_queue are ignored among the options.
 //
 // The handles must belong together, with the version and the features stated, and stay valid until
-// vkbuf_device_destroy has succeeded or `release` has run. A null Vulkan handle, a version below 1.2
+// vkbuf_device_destroy has succeeded or `release` has run. A null Vulkan handle, a version below 1.1
 // or a lack of timeline semaphores gives VKBUF_ERROR_UNSUPPORTED.
 VKBUF_MUST_CHECK
 VkbufStatus vkbuf_device_from_raw(const struct VkbufRawDevice *raw,

@@ -189,7 +189,7 @@ unsafe fn read_raw(raw: *const VkbufRawDevice, transfer_lock: QueueLock) -> Outc
 /// transfer_queue are ignored among the options.
 ///
 /// The handles must belong together, with the version and the features stated, and stay valid until
-/// vkbuf_device_destroy has succeeded or `release` has run. A null Vulkan handle, a version below 1.2
+/// vkbuf_device_destroy has succeeded or `release` has run. A null Vulkan handle, a version below 1.1
 /// or a lack of timeline semaphores gives VKBUF_ERROR_UNSUPPORTED.
 #[unsafe(no_mangle)]
 #[must_use]
