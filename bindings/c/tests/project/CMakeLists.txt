@@ -13,7 +13,8 @@ else()
   set(library vkbuf::static)
 endif()
 
-find_package(Vulkan REQUIRED)
+# This project has no Vulkan::Headers, so vkbuf must bring its own.
+find_library(LOADER vulkan REQUIRED)
 add_executable(engine ../../examples/engine.cpp)
 target_compile_features(engine PRIVATE cxx_std_20)
-target_link_libraries(engine PRIVATE ${library} Vulkan::Vulkan)
+target_link_libraries(engine PRIVATE ${library} ${LOADER})
