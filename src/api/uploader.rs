@@ -160,7 +160,9 @@ impl Uploader {
 
 impl Drop for Uploader {
     fn drop(&mut self) {
-        if let Err(reason) = self.0.close(!thread::panicking()) {
+        if !thread::panicking()
+            && let Err(reason) = self.0.close()
+        {
             let error = self.0.fail("flush", None, reason);
             tracing::error!("a dropped uploader's writes are discarded: {error}");
         }

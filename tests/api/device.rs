@@ -16,6 +16,9 @@ fn handles_cross_threads() {
         shared::<Error>,
         shared::<ReadBytes>,
         shared::<QueueLock>,
+        shared::<ArenaOptions>,
+        shared::<ShareOptions>,
+        shared::<UploaderOptions>,
     ];
     let _ = [
         owned::<CommandEncoder>,
@@ -24,12 +27,18 @@ fn handles_cross_threads() {
         owned::<BufferView>,
         owned::<BufferViewMut>,
         owned::<SharedBuffer>,
+        owned::<Arena>,
+        owned::<ArenaFrame>,
+        owned::<BufferWriter>,
+        owned::<Uploader>,
+        owned::<WriteView>,
     ];
     // No signature shows these auto traits, so `make test-compatibility` cannot see them go.
     fn unnamed<T: Send + Sync>(_: T) {}
     let _ = |device: webgpu::Device, stats: Stats| {
         unnamed((stats.counters(), device.limits().iter(), device.lost()));
     };
+    let _ = (unnamed::<ArenaSlice<'_>>, unnamed::<ImportOptions>);
     let gpu = Gpu::new();
     let buffer = gpu.buffer(4, RW);
     let commands = std::thread::scope(|scope| {

@@ -86,7 +86,8 @@ fn finished_views_stay_within_the_budget() {
         let mut view = uploader.write_buffer_with(&buffer, at, part.len() as u64).unwrap();
         view.copy_from_slice(part);
         // Where the memory is uncached, the view's own bytes are a copy on the heap.
-        assert!(gpu.memory_report().held_bytes <= 768 << 10);
+        let report = gpu.memory_report();
+        assert!(report.held_bytes + report.pending_free_bytes <= 768 << 10, "{report:?}");
     }
     drop(uploader);
     assert!(gpu.read(&buffer) == data);

@@ -71,34 +71,60 @@ fn a_logger_that_panics_during_a_submit_leaves_zeros_unless_vulkan_has_had_it() 
     }
 }
 
+const BEFORE: u8 = 1;
+const AFTER: u8 = 2;
+
+/// A device whose queue locks panic once, before or after their work, when that moment is stored.
+fn with_panicking_locks(profile: Profile) -> (Gpu, Arc<AtomicU8>) {
+    let (sim, armed) = (Sim::new(profile), Arc::new(AtomicU8::new(0)));
+    let trigger = Arc::clone(&armed);
+    let section = move |work: &mut dyn FnMut()| {
+        let moment = trigger.swap(0, SeqCst);
+        if moment != BEFORE {
+            work();
+        }
+        if moment != 0 {
+            resume_unwind(Box::new(()));
+        }
+    };
+    // SAFETY: one thread uses the queues, and the simulated device is described truly.
+    let device = unsafe {
+        let mut raw = sim.raw().queue_lock(QueueLock::from_fn(section.clone()));
+        if let Some((_, _, lock)) = &mut raw.transfer_queue {
+            *lock = QueueLock::from_fn(section);
+        }
+        Device::from_raw(raw, DeviceOptions::new())
+    };
+    (Gpu::adopt(device.unwrap(), Some(sim)), armed)
+}
+
 #[test]
 fn a_queue_lock_that_panics_undoes_the_submit_only_if_vulkan_has_not_had_it() {
-    const BEFORE: u8 = 1;
-    const AFTER: u8 = 2;
     for (moment, byte) in [(BEFORE, 0), (AFTER, 255)] {
-        let (sim, armed) = (Sim::new(Profile::NO_BAR), Arc::new(AtomicU8::new(0)));
-        let trigger = Arc::clone(&armed);
-        let section = move |work: &mut dyn FnMut()| {
-            let moment = trigger.swap(0, SeqCst);
-            if moment != BEFORE {
-                work();
-            }
-            if moment != 0 {
-                resume_unwind(Box::new(()));
-            }
-        };
-        // SAFETY: one thread uses the queue, and the simulated device is described truly.
-        let device = unsafe {
-            Device::from_raw(
-                sim.raw().queue_lock(QueueLock::from_fn(section)),
-                DeviceOptions::new(),
-            )
-        };
-        let gpu = Gpu::adopt(device.unwrap(), Some(sim));
+        let (gpu, armed) = with_panicking_locks(Profile::NO_BAR);
         let bytes = after_a_panicking_submit(&gpu, |submit| {
             armed.store(moment, SeqCst);
             submit();
         });
         assert_bytes(&bytes, &[byte; 64]);
+    }
+}
+
+#[test]
+fn an_uploader_goes_on_after_a_panic_in_its_send() {
+    for profile in [Profile::NO_BAR, Profile::TRANSFER_QUEUE] {
+        for (moment, byte) in [(BEFORE, 0), (AFTER, 255)] {
+            let (gpu, armed) = with_panicking_locks(profile);
+            let (first, second) = (gpu.buffer(256, RW), gpu.buffer(4096, RW));
+            let mut uploader = gpu.create_uploader(UploaderOptions::new().budget(1024)).unwrap();
+            uploader.write_buffer(&first, 0, &[255u8; 256]).unwrap();
+            armed.store(moment, SeqCst);
+            assert!(catch_unwind(AssertUnwindSafe(|| uploader.flush())).is_err());
+            // This needs the staging that the interrupted submit had.
+            uploader.write_buffer(&second, 0, sample(1, 4096)).unwrap();
+            uploader.flush().unwrap().wait().unwrap();
+            assert_bytes(&gpu.read(&first), &[byte; 256]);
+            assert_bytes(&gpu.read(&second), sample(1, 4096));
+        }
     }
 }

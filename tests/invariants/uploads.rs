@@ -120,3 +120,41 @@ fn on_one_queue_an_upload_goes_in_pieces_of_four_mebibytes() {
     assert_eq!(gpu.cost(|| drop(upload(&mut uploader, &buffer, 0, &data))).submits, 3);
     assert_bytes(&gpu.read(&buffer), &data);
 }
+
+#[test]
+fn a_view_that_finishes_while_its_uploader_is_being_dropped_still_follows_the_batch() {
+    for profile in [Profile::NO_BAR, Profile::TRANSFER_QUEUE] {
+        let (gpu, sim) = Gpu::simulated(profile, DeviceOptions::new());
+        let buffer = gpu.filled(RW, &[0; 512]);
+        // At this budget a piece has 256 bytes, so the view overlaps the second of two.
+        let mut uploader = gpu.create_uploader(UploaderOptions::new().budget(1024)).unwrap();
+        uploader.write_buffer(&buffer, 0, &[1u8; 512]).unwrap();
+        let mut view = uploader.write_buffer_with(&buffer, 508, 4).unwrap();
+        view.fill(2);
+        std::thread::scope(|scope| {
+            let pause = sim.pause("vkQueueSubmit");
+            scope.spawn(|| drop(uploader));
+            pause.wait_until_entered();
+            view.finish().unwrap();
+        });
+        assert_bytes(&gpu.read(&buffer)[504..], &[[1; 4], [2; 4]].concat());
+    }
+}
+
+#[test]
+fn a_views_memory_is_freed_after_its_upload_with_no_further_call_on_the_uploader() {
+    let (gpu, sim, mut uploader) = open();
+    let (buffer, stall) = (gpu.buffer(SIZE, RW), sim.stall_queue(Family::Transfer));
+    uploader.write_buffer_with(&buffer, 0, SIZE).unwrap().copy_from_slice(sample(1, SIZE));
+    let sent = uploader.flush().unwrap();
+    let in_use = || {
+        gpu.trim();
+        let report = gpu.memory_report();
+        report.held_bytes + report.pending_free_bytes
+    };
+    assert_eq!(in_use(), SIZE);
+    drop(stall);
+    sent.wait().unwrap();
+    assert_eq!(in_use(), 0);
+    assert_bytes(&gpu.read(&buffer), sample(1, SIZE));
+}

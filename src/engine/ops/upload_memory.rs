@@ -2,7 +2,7 @@
 //! in turn, and the memory of its finished views.
 //!
 //! The uploader numbers its pieces. Each source remembers the last piece that reads it, and learns its last
-//! use when that piece is sent.
+//! use when that piece is sent. A view's memory then goes back to the store, which frees it after that use.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -35,13 +35,17 @@ impl Sources {
         self.list.push_back(source);
     }
 
-    /// The oldest, if the GPU has finished with it.
-    fn pop_idle(&mut self, engine: &Engine) -> Option<Source> {
-        let last_use = self.list.front()?.last_use.as_ref()?;
-        let idle = last_use.has_passed(engine.queue.progress().reusable());
-        let source = idle.then(|| self.list.pop_front())??;
+    /// The oldest, if it is `due`.
+    fn pop_if(&mut self, due: impl FnOnce(&Source) -> bool) -> Option<Source> {
+        let source = due(self.list.front()?).then(|| self.list.pop_front())??;
         self.bytes -= source.lease.extent().len();
         Some(source)
+    }
+
+    /// The oldest, if the GPU has finished with it.
+    fn pop_idle(&mut self, engine: &Engine) -> Option<Source> {
+        let reached = engine.queue.progress().reusable();
+        self.pop_if(|source| source.last_use.as_ref().is_some_and(|it| it.has_passed(reached)))
     }
 }
 
@@ -53,7 +57,10 @@ pub(super) struct UploadMemory {
     blocks: Sources,
     /// The unused end of the last block.
     room: Extent,
-    views: Sources,
+    unsent_views: Sources,
+    /// The size and the last use of each view that has been sent, and their total size.
+    sent_views: VecDeque<(u64, LastUse)>,
+    sent_view_bytes: u64,
     budget: u64,
     block_size: u64,
     label: Option<Arc<str>>,
@@ -68,8 +75,19 @@ impl UploadMemory {
         block_size: u64,
         label: Option<Arc<str>>,
     ) -> Self {
-        let (blocks, room, views) = Default::default();
-        Self { blocks, room, views, budget, block_size, label, engine: Arc::clone(engine) }
+        let (blocks, room, unsent_views, sent_views, sent_view_bytes) = Default::default();
+        let engine = Arc::clone(engine);
+        Self {
+            blocks,
+            room,
+            unsent_views,
+            sent_views,
+            sent_view_bytes,
+            budget,
+            block_size,
+            label,
+            engine,
+        }
     }
 
     pub(super) fn budget(&self) -> u64 {
@@ -141,35 +159,52 @@ impl UploadMemory {
 
     pub(super) fn add_view(&mut self, lease: Lease, last_piece: u64) {
         let _held = Held::new(&self.engine.held, lease.extent().len());
-        self.views.push(Source { lease, last_piece, last_use: None, _held });
+        self.unsent_views.push(Source { lease, last_piece, last_use: None, _held });
     }
 
-    /// Frees the views that have arrived. Those that remain must leave `size` bytes of the budget.
-    pub(super) fn free_views(&mut self, size: u64) -> Result<(), Full> {
-        while self.views.pop_idle(&self.engine).is_some() {}
-        let is_full = self.views.bytes.saturating_add(size) > self.budget;
-        let oldest = self.views.list.front().filter(|_| is_full);
-        oldest.map_or(Ok(()), |oldest| Err(Full(oldest.last_use.clone())))
+    /// Forgets the views that have arrived. Those that remain must leave `size` bytes of the budget.
+    pub(super) fn fit_view(&mut self, size: u64) -> Result<(), Full> {
+        let reached = self.engine.queue.progress().reusable();
+        while let Some((bytes, _)) = self.sent_views.front().filter(|it| it.1.has_passed(reached)) {
+            self.sent_view_bytes -= bytes;
+            self.sent_views.pop_front();
+        }
+        let taken = self.sent_view_bytes + self.unsent_views.bytes;
+        if taken == 0 || taken.saturating_add(size) <= self.budget {
+            return Ok(());
+        }
+        Err(Full(self.sent_views.front().map(|(_, last_use)| last_use.clone())))
     }
 
     /// `piece` has been sent, and it and all earlier pieces are over at `last_use`.
     pub(super) fn sent(&mut self, piece: u64, last_use: &LastUse) {
-        for Sources { list, .. } in [&mut self.blocks, &mut self.views] {
-            let first = list.partition_point(|source| source.last_piece < piece);
-            let sources = list.range_mut(first..).take_while(|source| source.last_piece == piece);
-            sources.for_each(|source| source.last_use = Some(last_use.clone()));
+        let first = self.blocks.list.partition_point(|block| block.last_piece < piece);
+        let blocks = self.blocks.list.range_mut(first..);
+        for block in blocks.take_while(|block| block.last_piece == piece) {
+            block.last_use = Some(last_use.clone());
+        }
+        while let Some(mut view) = self.unsent_views.pop_if(|view| view.last_piece == piece) {
+            view.lease.keep_until(last_use);
+            self.sent_view_bytes += view.lease.extent().len();
+            self.sent_views.push_back((view.lease.extent().len(), last_use.clone()));
         }
     }
 }
 
 impl Drop for UploadMemory {
-    /// A panic may have cut a send short, so this goes by all that the queues have accepted.
+    /// A source whose last piece is unsent may be read by earlier pieces that were sent.
     fn drop(&mut self) {
-        let Engine { queue, transfer, .. } = &*self.engine;
-        let uploads = transfer.as_ref().and_then(|it| it.milestone(it.progress().submitted()));
-        let last_use = LastUse { serial: queue.progress().submitted(), ..LastUse::after(uploads) };
-        for source in self.blocks.list.iter_mut().chain(&mut self.views.list) {
+        let last_use = self.engine.all_submitted();
+        for source in self.blocks.list.iter_mut().chain(&mut self.unsent_views.list) {
             source.lease.keep_until(source.last_use.as_ref().unwrap_or(&last_use));
         }
+    }
+}
+
+impl Engine {
+    /// The end of all that the queues have accepted.
+    pub(super) fn all_submitted(&self) -> LastUse {
+        let uploads = self.transfer.as_ref().and_then(|it| it.milestone(it.progress().submitted()));
+        LastUse { serial: self.queue.progress().submitted(), ..LastUse::after(uploads) }
     }
 }

@@ -4,6 +4,7 @@
 //! it must use the main queue, and to hold the locks that it shares with them only briefly.
 
 use std::collections::VecDeque;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::Arc;
 use std::{fmt, iter, mem, slice};
 
@@ -125,7 +126,7 @@ impl Uploader {
         drop(Kept::new(buffer, validate::available)?);
         self.collect_views();
         self.engine.catch_up();
-        while let Err(full) = self.memory.free_views(size) {
+        while let Err(full) = self.memory.fit_view(size) {
             self.make_way(full)?;
         }
         StagedBytes::new(buffer, span, Some(Arc::clone(&self.inbox)))
@@ -171,18 +172,23 @@ impl Uploader {
             self.open_piece(Route::Transfer, 0);
         }
         self.send()?;
-        let _ = self.memory.free_views(0);
         engine.notify();
         let last =
             if engine.transfer.is_some() { self.last_transfer.0 } else { self.last_use.serial };
         Ok(Notice::of_submit(&engine, Route::Transfer, last))
     }
 
-    /// Ends the batch, before the uploader is dropped. Views that finish later go to the queue.
-    pub(crate) fn close(&mut self, send: bool) -> Outcome {
-        let views = self.inbox.lock().take();
-        self.add_views(views);
-        if send && self.engine.gpu.lost().is_none() { self.send() } else { Ok(()) }
+    /// Sends what is left, before the uploader is dropped. Views that finish later go to the queue, so the
+    /// inbox closes only once nothing is left for them to overtake.
+    pub(crate) fn close(&mut self) -> Outcome {
+        while self.engine.gpu.lost().is_none() {
+            self.collect_views();
+            self.send()?;
+            if self.inbox.lock().take_if(|views| views.is_empty()).is_some() {
+                break;
+            }
+        }
+        Ok(())
     }
 
     fn check(&self, buffer: &Buffer, offset: u64, size: u64) -> Outcome<Span> {
@@ -251,10 +257,6 @@ impl Uploader {
 
     fn collect_views(&mut self) {
         let views = self.inbox.lock().as_mut().map(mem::take);
-        self.add_views(views);
-    }
-
-    fn add_views(&mut self, views: Option<Vec<(Kept, Transfer, Lease)>>) {
         for (buffer, Transfer { mut source, destination: mut rest }, lease) in
             views.into_iter().flatten()
         {
@@ -274,14 +276,25 @@ impl Uploader {
     /// Submits each piece in turn. One that is refused stays, with those after it.
     fn send(&mut self) -> Outcome {
         while let Some(mut piece) = self.unsent.pop_front() {
-            // If a panic loses the piece, the later ones keep their numbers.
-            self.sent += 1;
-            if let Err(reason) = self.submit(&mut piece.commands) {
-                self.sent -= 1;
-                self.unsent.push_front(piece);
-                return Err(reason);
+            let outcome = catch_unwind(AssertUnwindSafe(|| self.submit(&mut piece.commands)));
+            match outcome {
+                Ok(Ok(())) => {}
+                Ok(Err(reason)) => {
+                    self.unsent.push_front(piece);
+                    return Err(reason);
+                }
+                // A logger or a queue lock has panicked. Vulkan may have the piece, so it counts as sent.
+                Err(_) => {
+                    self.last_use = self.engine.all_submitted();
+                    self.last_transfer.0 =
+                        self.engine.queue_of(Route::Transfer).progress().submitted();
+                }
             }
-            self.memory.sent(self.sent - 1, &self.last_use);
+            self.memory.sent(self.sent, &self.last_use);
+            self.sent += 1;
+            if let Err(panic) = outcome {
+                resume_unwind(panic);
+            }
         }
         self.unsent_cost = 0;
         Ok(())
@@ -306,6 +319,13 @@ impl Uploader {
 /// An import may belong to the main queue's family alone.
 fn route(buffer: &Buffer) -> Route {
     if buffer.region.is_imported() { Route::Main } else { Route::Transfer }
+}
+
+impl Drop for Uploader {
+    fn drop(&mut self) {
+        // The views are dropped once the inbox is unlocked, since that takes their lanes' locks.
+        let _views = self.inbox.lock().take();
+    }
 }
 
 impl fmt::Debug for Uploader {
