@@ -51,7 +51,8 @@ macro_rules! counters {
 counters! {
     /// Buffers created.
     buffers_created,
-    /// Writes asked of the queue, or of an encoder that was then submitted.
+    /// Writes asked of the queue or an uploader, of a writer that was then finished, or of an encoder that
+    /// was then submitted.
     writes,
     /// Bytes in those writes.
     bytes_written,
@@ -69,7 +70,7 @@ counters! {
     reads,
     /// Bytes in those reads.
     bytes_read,
-    /// Calls of `vkQueueSubmit`.
+    /// Calls of `vkQueueSubmit` or `vkQueueSubmit2`, on either queue.
     submits,
     /// Times that a call waited for the GPU because staging or memory was full.
     stalls,
@@ -87,7 +88,7 @@ counters! {
     scatter_dispatches,
     /// Table entries in those dispatches.
     scatter_entries,
-    /// `VkBuffer`s created and given memory.
+    /// `VkBuffer`s created and given memory. `driver_allocations` counts the `VkDeviceMemory` behind them.
     allocations,
     /// Bytes that went through staging memory.
     bytes_staged,
@@ -117,8 +118,8 @@ pub struct MemoryReport {
     pub staging_bytes: u64,
     /// The most that `staging_bytes` has been.
     pub peak_staging_bytes: u64,
-    /// Memory outside the budget that the program holds: arenas, write views, copies behind mappings, read
-    /// results, and data in encoders that are not yet submitted.
+    /// Memory outside the staging budget that the program holds: arenas, uploaders, writers, write views,
+    /// copies behind mappings, read results, and data in encoders that are not yet submitted.
     pub held_bytes: u64,
     /// Memory that will be freed once the GPU has finished with it.
     pub pending_free_bytes: u64,

@@ -136,7 +136,7 @@ impl Arena {
     ///
     /// The frame keeps what it has.
     /// - `Validation`: `align` is 0.
-    /// - `Operation`: `size` is past the whole budget.
+    /// - `Operation`: `size` is past the whole budget, or the adapter's largest buffer.
     /// - `WouldBlock`: the budget is taken by this frame, and by frames that have not been given back.
     /// - `OutOfMemory`.
     #[inline]
@@ -146,7 +146,8 @@ impl Arena {
     }
 
     /// The `VkBuffer` of the first block, for a descriptor with dynamic offsets. If the `budget` equals the
-    /// `block_size`, every allocation lies in it.
+    /// `block_size`, every allocation lies in it, and it never changes. Otherwise an allocation that fits no
+    /// block may, at the budget, replace the idle blocks and so destroy this one.
     pub fn handle(&self) -> vk::Buffer {
         self.0.first_handle()
     }
@@ -188,6 +189,7 @@ impl Arena {
 
 /// Bytes from [`Arena::alloc`]. They cannot be read, since they may be write-combined. Those that are
 /// not written are zero, or whatever this arena had there before.
+#[must_use = "the bytes stay unwritten, and only this slice says where they are"]
 pub struct ArenaSlice<'a> {
     arena: &'a mut engine::Arena,
     extent: Extent,

@@ -30,7 +30,8 @@ pub struct RawBuffer {
     /// How many there are.
     pub size: u64,
     /// The address of the first, which for a [`Buffer`] is a multiple of 256, on a device with
-    /// [`RawFeatures::BUFFER_DEVICE_ADDRESS`](crate::RawFeatures::BUFFER_DEVICE_ADDRESS).
+    /// [`RawFeatures::BUFFER_DEVICE_ADDRESS`](crate::RawFeatures::BUFFER_DEVICE_ADDRESS). An import has
+    /// one only if its Vulkan usage has `SHADER_DEVICE_ADDRESS`, and its memory decides the alignment.
     pub device_address: Option<vk::DeviceAddress>,
 }
 

@@ -16,7 +16,7 @@ use crate::stats::{Heap, MemoryReport, Stats};
 use crate::validate::{BufferUsages, MAX_MAPPED_AT_CREATION};
 use crate::vulkan::{self, AdapterInfo, Messages, RawDevice};
 
-/// A Vulkan device and one of its queues. Clones are the same device.
+/// A Vulkan device, one of its queues, and perhaps a second for uploaders. Clones are the same device.
 ///
 /// It shuts down when [`destroy`](Self::destroy) is called, or when the last handle of any kind is
 /// dropped; that drop waits for submitted work.
@@ -52,8 +52,9 @@ impl Device {
     ///
     /// # Errors
     ///
-    /// - `Unsupported`, naming what is missing: a handle is null; the version is below 1.2; timeline
-    ///   semaphores are off; a queue family does not exist or cannot transfer; an option is not valid.
+    /// - `Unsupported`, naming what is missing: a handle is null; the version is below 1.1; timeline
+    ///   semaphores are off; a queue family does not exist or cannot transfer; the transfer queue is the
+    ///   main queue; an option is not valid.
     /// - `OutOfMemory` or `Internal`: the driver failed.
     ///
     /// # Safety
@@ -98,7 +99,7 @@ impl Device {
         info.map_err(|reason| Error::new("request_adapter", None, reason))
     }
 
-    /// The device's one queue.
+    /// The device's main queue. Only an [`Uploader`] uses a transfer queue.
     pub fn queue(&self) -> Queue {
         Queue { engine: Arc::clone(&self.engine) }
     }
@@ -199,20 +200,51 @@ impl Device {
     /// written, and vkbuf touches no byte outside the range. Without `STORAGE_BUFFER` usage, many small
     /// writes cost more. The call submits only to wait for a dropped import of the same bytes.
     ///
-    /// The manual's page on memory has examples.
+    /// ```
+    /// # use vkbuf::{ash::vk, *};
+    /// # let device = Device::new(DeviceOptions::default())?;
+    /// # let ash = device.ash_device();
+    /// let vulkan_usage = vk::BufferUsageFlags::TRANSFER_SRC | vk::BufferUsageFlags::TRANSFER_DST;
+    /// # let (handle, memory) = unsafe {
+    /// #     let info = vk::BufferCreateInfo::default().size(512).usage(vulkan_usage);
+    /// #     let handle = ash.create_buffer(&info, None).unwrap();
+    /// #     let needs = ash.get_buffer_memory_requirements(handle);
+    /// #     let info = vk::MemoryAllocateInfo::default()
+    /// #         .allocation_size(needs.size)
+    /// #         .memory_type_index(needs.memory_type_bits.trailing_zeros());
+    /// #     let memory = ash.allocate_memory(&info, None).unwrap();
+    /// #     ash.bind_buffer_memory(handle, memory, 0).unwrap();
+    /// #     (handle, memory)
+    /// # };
+    /// // `handle` is the engine's VkBuffer, of 512 bytes and with that usage.
+    /// let usage = BufferUsages::COPY_SRC | BufferUsages::COPY_DST;
+    /// let descriptor = BufferDescriptor { label: None, size: 256, usage, mapped_at_creation: false };
+    /// let options = ImportOptions::new(handle, 256, vulkan_usage);
+    /// let second_half = unsafe { device.import_buffer(&descriptor, options) }?;
+    /// device.queue().write_buffer(&second_half, 0, &[1u8, 2, 3, 4])?;
+    /// assert_eq!(*device.queue().read_buffer(&second_half, ..4)?.wait()?, [1, 2, 3, 4]);
+    ///
+    /// drop(second_half);
+    /// device.queue().flush()?.wait()?;
+    /// unsafe { ash.destroy_buffer(handle, None) };
+    /// # unsafe { ash.free_memory(memory, None) };
+    /// # Ok::<(), Error>(())
+    /// ```
     ///
     /// # Errors
     ///
-    /// `Validation`: as for [`create_buffer`](Self::create_buffer); the handle is null, or the offset is not
-    /// a multiple of 256; the descriptor has a map usage or is mapped at creation; the Vulkan usage cannot
-    /// serve the descriptor's; the range overlaps a live import's.
+    /// - `Validation`: as for [`create_buffer`](Self::create_buffer); the handle is null, or the offset is
+    ///   not a multiple of 256; the descriptor has a map usage or is mapped at creation; the Vulkan usage
+    ///   cannot serve the descriptor's; the range overlaps a live import's.
+    /// - `OutOfMemory`.
     ///
     /// # Safety
     ///
     /// - The handle is a bound `VkBuffer` of this device, which has the stated usage and contains the range.
     ///   vkbuf's queue family may use it, and no other buffer of vkbuf's aliases its memory.
-    /// - It stays so until the owner is dropped. With no owner, that is until the buffer has been dropped
-    ///   and a later flush has finished, or until the device is destroyed.
+    /// - It stays so until the owner is dropped. With no owner, that is until the device is destroyed, or
+    ///   until the buffer has been dropped and a later [`Queue::flush`] has finished. Guards, views,
+    ///   writers, unsubmitted commands and an uploader's unsent writes each hold a clone of the buffer.
     /// - Earlier work on the range has finished, or is ordered before vkbuf's by a barrier or a semaphore.
     ///   Meanwhile the engine uses the range only as it would any other `Buffer`, or on the host while
     ///   vkbuf has no work on it.
@@ -258,7 +290,8 @@ impl Device {
     ///
     /// # Errors
     ///
-    /// - `Validation`: an option is not valid.
+    /// - `Validation`: the location is not `Host` or `DeviceMapped`; the block size is 0; the budget is
+    ///   under 256 bytes.
     /// - `OutOfMemory`.
     pub fn create_arena(&self, options: ArenaOptions) -> Result<Arena> {
         let label = options.0.label.clone();
@@ -270,7 +303,7 @@ impl Device {
     ///
     /// # Errors
     ///
-    /// `Validation`: an option is not valid.
+    /// `Validation`: the budget is under 1 KiB.
     pub fn create_uploader(&self, options: UploaderOptions) -> Result<Uploader> {
         let label = options.0.label.clone();
         let uploader = engine::Uploader::new(&self.engine, options.0).map(Uploader);
@@ -331,13 +364,22 @@ impl Device {
     }
 
     /// The device's memory heaps, with vkbuf's share of each and the driver's budget.
+    ///
+    /// ```
+    /// # use vkbuf::*;
+    /// # let device = Device::new(DeviceOptions::default())?;
+    /// let buffer = device.create_buffer_init(None, BufferUsages::VERTEX, &[0u8; 4096])?;
+    /// let heap = device.heaps()[buffer.heap().unwrap()];
+    /// assert!(heap.device_local && heap.allocated_bytes >= 4096);
+    /// # Ok::<(), Error>(())
+    /// ```
     pub fn heaps(&self) -> Vec<Heap> {
         self.engine.heaps()
     }
 
-    /// Gives idle memory back: what is kept or reserved, staging blocks, empty slabs and pools.
-    /// It never submits or waits for
-    /// the GPU, so to get everything, first wait for a [`Queue::flush`].
+    /// Gives idle memory back: what is kept or reserved, staging blocks, empty slabs and pools. Arenas and
+    /// uploaders keep their blocks. It never submits or waits for the GPU, so to get everything, first wait
+    /// for a [`Queue::flush`] and for the uploads in flight.
     pub fn trim(&self) {
         self.engine.poll();
         self.engine.trim();
@@ -360,7 +402,8 @@ impl Device {
         Pending::new(Notice::of_loss(&self.engine), "lost", None, |_| Ok(()))
     }
 
-    /// Submits what is pending, waits for it, and frees everything, shared buffers included.
+    /// Submits what is pending, waits for it, and frees everything, shared buffers included. What an
+    /// [`Uploader`] has not sent is discarded.
     ///
     /// Once it has returned `Ok`, vkbuf's threads have stopped and its owner is dropped. Handles that
     /// survive give `DeviceLost` and make no Vulkan call, even when dropped, so an engine may destroy
@@ -370,8 +413,8 @@ impl Device {
     /// # Errors
     ///
     /// The device is lost, but not yet freed: call this again.
-    /// - `Operation`: a view or an arena is alive, and the error names it; a `record_raw` closure is
-    ///   running. (If this thread holds the queue lock, nothing at all has changed.)
+    /// - `Operation`: a view, a writer or an arena is alive, and the error names it; a `record_raw` closure
+    ///   is running. (If this thread holds the queue lock, nothing at all has changed.)
     /// - `OutOfMemory`: the driver could not wait.
     pub fn destroy(&self) -> Result<()> {
         self.engine.destroy().map_err(|refusal| self.engine.refuse("destroy", refusal))

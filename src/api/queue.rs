@@ -55,8 +55,9 @@ impl Queue {
     /// Writes `data` at byte `offset`, after all earlier submits and before all later ones. The data
     /// is copied before the call returns.
     ///
-    /// When the staging budget is used up, the call submits what is pending and waits for room. A
-    /// write that does not fit goes in chunks, and if it then fails it may leave a prefix written.
+    /// When the staging budget is used up, the call submits what is pending and waits for room. A write
+    /// that does not fit, or is longer than 4 MiB, goes in chunks: it may submit each while it copies the
+    /// next, and if it fails it may leave a prefix written.
     ///
     /// # Errors
     ///
@@ -267,7 +268,22 @@ impl Queue {
     /// under the queue lock. The result completes when the batches have, as does `fence` unless it is null.
     ///
     /// An engine that submits this way needs no [`flush`](Self::flush). With nothing pending, vkbuf adds
-    /// no command buffer. [`Arena`](crate::Arena) has an example.
+    /// no command buffer.
+    ///
+    /// ```
+    /// # use vkbuf::{ash::vk, *};
+    /// # let device = Device::new(DeviceOptions::default())?;
+    /// # let (queue, commands) = (device.queue(), []);
+    /// # let usage = BufferUsages::VERTEX | BufferUsages::COPY_DST;
+    /// let instances = device.create_buffer_init(None, usage, &[0.0f32; 64])?.share()?;
+    /// let before = device.stats();
+    /// queue.write_buffer(instances.buffer(), 16, &[1.0f32; 4])?;
+    /// // `commands` are the engine's command buffers, which read `instances.raw()`.
+    /// let batch = vk::SubmitInfo::default().command_buffers(&commands);
+    /// unsafe { queue.submit_raw(&[batch], vk::Fence::null()) }?.wait()?;
+    /// assert_eq!((device.stats() - before).submits, 1);
+    /// # Ok::<(), Error>(())
+    /// ```
     ///
     /// # Errors
     ///
@@ -315,7 +331,8 @@ impl Queue {
     /// Submits the pending writes, if there are any. An engine that calls `vkQueueSubmit` itself
     /// calls this before each submit that uses a shared buffer.
     ///
-    /// While any buffer is shared it always submits, so the result covers the engine's earlier work.
+    /// While any buffer is shared it always submits, so the result covers the engine's earlier work. It
+    /// neither sends an [`Uploader`](crate::Uploader)'s batch nor covers its work on a transfer queue.
     ///
     /// # Errors
     ///

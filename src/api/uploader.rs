@@ -31,8 +31,8 @@ impl UploaderOptions {
     }
 
     /// Caps the uploader's staging: 32 MiB by default, and at least 1 KiB. It is allocated as needed,
-    /// and counts as held memory. It is lowered to a quarter of the device's memory budget, and to the
-    /// adapter's largest buffer.
+    /// and counts as held memory until the uploader is dropped. It is lowered to a quarter of the device's
+    /// memory budget, and to the adapter's largest buffer.
     pub fn budget(self, bytes: u64) -> Self {
         Self(UploaderSettings { budget: bytes, ..self.0 })
     }
@@ -44,8 +44,8 @@ impl UploaderOptions {
 ///
 /// A write takes its place in order when its batch is sent: by [`flush`](Self::flush), or by a call that
 /// finds the budget full. vkbuf's later use of those bytes waits for the upload, and its work on other bytes
-/// does not. Dropping the uploader sends what is left, but can only log an error, and in a panic it
-/// sends nothing.
+/// does not. Until it is sent, a write keeps its buffer's memory alive. Dropping the uploader sends what is
+/// left, but can only log an error, and in a panic it sends nothing.
 ///
 /// In a shared buffer, the engine's earlier use of the bytes must have finished when they are written. It
 /// then leaves them alone until the [`Submission`] has completed and it has called
@@ -91,6 +91,20 @@ impl Uploader {
     /// view is finished. Views have a second budget of the same size, which one view alone may pass:
     /// while finished views take it, this sends the batch and waits.
     ///
+    /// ```
+    /// # use vkbuf::*;
+    /// # let device = Device::new(DeviceOptions::default())?;
+    /// # let usage = BufferUsages::COPY_SRC | BufferUsages::COPY_DST;
+    /// # let meshes = device.create_buffer_init(None, usage, &[0u8; 4])?;
+    /// # let mut uploader = device.create_uploader(UploaderOptions::new())?;
+    /// let mut view = uploader.write_buffer_with(&meshes, 0, 4)?;
+    /// view.copy_from_slice(b"mesh");
+    /// view.finish()?;
+    /// uploader.flush()?;
+    /// assert_eq!(*device.queue().read_buffer(&meshes, ..)?.wait()?, *b"mesh");
+    /// # Ok::<(), Error>(())
+    /// ```
+    ///
     /// # Errors
     ///
     /// As for [`write_buffer`](Self::write_buffer).
@@ -106,7 +120,31 @@ impl Uploader {
 
     /// Stages `data` at an offset that is a multiple of `align`, and runs `record` at once with the place
     /// where it lies: the way to upload an image. The commands run in one submit, on a queue of
-    /// [`queue_family`](Self::queue_family). The manual's page on streaming has an example.
+    /// [`queue_family`](Self::queue_family). Like a write, it may first send the batch and wait for room.
+    /// The manual's page on streaming shows how to hand an image over from another family.
+    ///
+    /// ```standalone_crate
+    /// # #[path = "../../examples/manual.rs"] mod manual; use manual::*;
+    /// # let (device, _, mut engine) = start()?;
+    /// # let image = unsafe { engine.unused_image(vk::Format::R8G8B8A8_UINT, 2) };
+    /// # let ready = [image.barrier(vk::ImageLayout::UNDEFINED, vk::ImageLayout::GENERAL)
+    /// #     .dst_access_mask(vk::AccessFlags::TRANSFER_WRITE)];
+    /// # let make_ready = |ash: &ash::Device, commands| unsafe {
+    /// #     let stage = vk::PipelineStageFlags::TRANSFER;
+    /// #     ash.cmd_pipeline_barrier(commands, stage, stage, Default::default(), &[], &[], &ready)
+    /// # };
+    /// let mut uploader = device.create_uploader(UploaderOptions::new())?;
+    /// unsafe {
+    ///     uploader.record_raw(&[[1u8; 4], [2; 4]], 4, |recorder, texels| {
+    ///         let (ash, commands) = (recorder.ash_device(), recorder.command_buffer());
+    ///         make_ready(ash, commands); // the engine's barrier to this layout
+    ///         let (layout, region) = (vk::ImageLayout::GENERAL, image.region.buffer_offset(texels.offset));
+    ///         ash.cmd_copy_buffer_to_image(commands, texels.handle, image.handle, layout, &[region]);
+    ///     })
+    /// }?;
+    /// uploader.flush()?.wait()?;
+    /// # Ok::<(), Error>(())
+    /// ```
     ///
     /// # Errors
     ///

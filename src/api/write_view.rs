@@ -11,7 +11,8 @@ use crate::error::Result;
 /// as zeros, in cached memory, at a multiple of 16.
 ///
 /// The write takes its place in order at [`finish`](Self::finish). Dropping the view does the same, but
-/// can only log an error, and in a panic it discards the write. While a view lives,
+/// can only log an error, and in a panic it discards the write. So an early return, as by `?`, writes
+/// the whole range, with zeros where it is not yet filled. While a view lives,
 /// [`Device::destroy`](crate::Device::destroy) fails.
 #[derive(Debug)]
 #[must_use = "dropping the view writes its bytes, which start as zeros"]

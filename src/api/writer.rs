@@ -15,7 +15,7 @@ use crate::util::out_of_line;
 /// but can only log an error, and in a panic it discards them. While a writer lives,
 /// [`Device::destroy`](crate::Device::destroy) fails.
 #[derive(Debug)]
-#[must_use]
+#[must_use = "a writer does nothing until it is given writes"]
 pub struct BufferWriter(pub(super) Option<Writer>);
 
 impl BufferWriter {

@@ -16,6 +16,8 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// A failed call. Unless the call's own page says otherwise, it has changed nothing.
 ///
+/// Its message may end with advice on which call to use instead. `{:#}` leaves that out.
+///
 /// ```
 /// # use vkbuf::*;
 /// # let device = Device::new(DeviceOptions::default())?;
@@ -57,7 +59,7 @@ impl Error {
         self.0.operation
     }
 
-    /// The whole label of the buffer or encoder at fault. The message shows only its start.
+    /// The whole label of the buffer, encoder, arena or uploader at fault. The message shows only its start.
     pub fn label(&self) -> Option<&str> {
         self.0.label.as_deref()
     }
@@ -140,13 +142,14 @@ impl std::error::Error for Error {}
 pub enum ErrorKind {
     /// The call breaks a rule (`GPUValidationError`).
     Validation,
-    /// Host or device memory ran out (`GPUOutOfMemoryError`). Free some and try again.
+    /// Host or device memory, or a budget for it, ran out (`GPUOutOfMemoryError`). Free some and try again.
     OutOfMemory,
     /// The driver failed in some other way (`GPUInternalError`).
     Internal,
     /// A mapping at creation has an impossible size (`RangeError`).
     Range,
-    /// A view, a mapping, the data to write or the queue lock is misused (`OperationError`).
+    /// A view, a mapping, a read, the data to write or the queue lock is misused, or data can never fit a
+    /// budget (`OperationError`).
     Operation,
     /// A pending map or read was cancelled (`AbortError`).
     Abort,
