@@ -106,6 +106,7 @@ test-c:
 lint:
 	scripts/need-packages shellcheck python3 flake8 mypy
 	git grep -lE '^#!(/bin/sh|/usr/bin/env bash)' -- ':!*.md' | xargs shellcheck
+	"$$(scripts/need-conda actionlint actionlint=1.7)/bin/actionlint" examples/ci/workflow.yml
 	flake8 --max-line-length 100 scripts/check-imports
 	mypy --strict --cache-dir target/mypy scripts/check-imports
 	scripts/check-imports
