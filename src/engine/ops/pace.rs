@@ -24,12 +24,8 @@ const SPINNING: u64 = 1024;
 /// The most that one submit of a long upload carries: 90 µs of an H100's bus.
 pub(super) const PIECE: u64 = 4 << 20;
 
-/// The most for a piece that no frame can be waiting behind. On an H200, 256 MiB took 9.8 ms in these,
-/// and 11.5 ms in pieces of 4 MiB.
-pub(super) const LONG_PIECE: u64 = 16 << 20;
-
 /// How many pieces a frame may find ahead of it in the queue.
-const PIECES_IN_FLIGHT: usize = 4;
+const PIECES_IN_FLIGHT: usize = 3;
 
 /// Pacing is a courtesy, so an upload goes on if the queue stands still for this long.
 const PATIENCE: Duration = Duration::from_millis(50);
@@ -116,14 +112,6 @@ impl Engine {
         if pace.refusals > SPINNING && progress.is_idle() {
             progress.observe(progress.submitted());
         }
-    }
-
-    /// The next piece of a write that has `rest` bytes to go. The last ones are short, since the transfer of
-    /// the very last overlaps no copy. On a CPU driver, short ones stay in the cache.
-    pub(super) fn piece_size(&self, rest: u64) -> u64 {
-        let submitted = self.queue.progress().submitted();
-        let may_be_long = !self.gpu.is_cpu() && !self.pace.lock().has_rival(submitted);
-        if may_be_long && rest >= 4 * LONG_PIECE { LONG_PIECE } else { PIECE }
     }
 
     /// Submits one piece of a long upload, leaving room in the queue for another thread's frames.

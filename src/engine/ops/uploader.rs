@@ -11,7 +11,7 @@ use std::{fmt, iter, mem, slice};
 use ash::vk;
 
 use super::buffer::Kept;
-use super::pace::{LONG_PIECE, PIECE};
+use super::pace::PIECE;
 use super::upload_memory::{Full, UploadMemory};
 use super::{Buffer, Commands, Notice, StagedBytes, Work};
 use crate::engine::{Engine, Route};
@@ -20,6 +20,10 @@ use crate::plan::{ALIGNMENT, Serial, Transfer};
 use crate::util::Mutex;
 use crate::validate::{self, Span};
 use crate::vulkan::{LastUse, Lease, Region};
+
+/// The longest piece for a transfer queue, where no frame waits behind it. An H100 took 36 GB/s in these,
+/// and 29 in pieces of 4 MiB.
+const LONG_PIECE: u64 = 8 << 20;
 
 /// The most commands in one piece.
 const MAX_COMMANDS: usize = 1024;

@@ -95,10 +95,10 @@ impl BufferInner {
     fn write_in_chunks(&self, mut rest: Span, mut data: &[u8]) -> Outcome {
         let _span = tracing::debug_span!("write in chunks", bytes = data.len()).entered();
         let engine = &self.engine;
+        let chunk_size = PIECE.min(engine.staging.capacity() / 16 * 4);
         let fits = rest.len() <= engine.staging.capacity();
         let mut in_flight = VecDeque::new();
         loop {
-            let chunk_size = engine.piece_size(rest.len()).min(engine.staging.capacity() / 16 * 4);
             let (span, chunk);
             (span, rest) = rest.split(chunk_size);
             (chunk, data) = data.split_at(span.len() as usize);

@@ -10,7 +10,7 @@ use super::Buffer;
 use crate::engine::buffers::Access;
 use crate::error::{Outcome, Reason, Refusal};
 use crate::plan::{Extent, KEPT_RECORDS, Transfer};
-use crate::util::Held;
+use crate::util::{Held, prefetch};
 use crate::validate::{self, Argument, Unit};
 use crate::vulkan::{Hold, Tape};
 
@@ -134,6 +134,7 @@ impl Writer {
     #[inline(always)]
     fn record_run(&mut self) {
         let (source, destination) = (self.tape.position() - self.run.len(), self.run);
+        prefetch(self.records.as_ptr_range().end, 512);
         self.records.push(Transfer { source, destination });
         self.bytes += destination.len();
     }

@@ -6,7 +6,7 @@ use ash::vk;
 
 use crate::error::Outcome;
 use crate::plan::{ALIGNMENT, Extent, offset_of};
-use crate::util::{Copier, drain_stores, short_copy};
+use crate::util::{Copier, drain_stores, prefetch, short_copy};
 use crate::vulkan::{Live, failed};
 
 /// Where a host-visible block is mapped.
@@ -117,21 +117,10 @@ impl<'a> HostBytes<'a> {
     /// stores and so for their cache misses, which cost a small write about 10 ns on a Xeon.
     #[inline(always)]
     pub(crate) fn prefetch_following(&self) {
-        #[cfg(target_arch = "x86_64")]
-        {
-            let mut address = self.pointer().wrapping_add(4 << 10);
-            let end = address.wrapping_add(self.extent.len() as usize);
-            while address < end {
-                // SAFETY: a prefetch changes no memory, and faults at no address.
-                unsafe {
-                    std::arch::asm!(
-                        "prefetchw [{}]",
-                        in(reg) address,
-                        options(nostack, readonly, preserves_flags),
-                    )
-                };
-                address = address.wrapping_add(64);
-            }
+        let mut offset = 0;
+        while offset < self.extent.len() as usize {
+            prefetch(self.pointer(), offset + (4 << 10));
+            offset += 64;
         }
     }
 

@@ -5,7 +5,7 @@ use std::ptr;
 use super::Lease;
 use crate::error::Outcome;
 use crate::plan::Extent;
-use crate::util::{Copier, drain_stores, short_copy};
+use crate::util::{Copier, drain_stores, prefetch, short_copy};
 use crate::vulkan::Live;
 
 pub(crate) struct Tape {
@@ -53,6 +53,7 @@ impl Tape {
     pub(crate) fn append(&mut self, data: &[u8], copier: Option<&Copier>, _: Live<'_>) {
         assert!(data.len().wrapping_sub(1) < self.room());
         let (from, to) = (data.as_ptr(), self.next);
+        prefetch(to, 2 << 10);
         // SAFETY: the bytes lie in the last lease, which is mapped and is this tape's alone.
         unsafe {
             self.next = to.add(data.len());
