@@ -1,5 +1,5 @@
-// A Vulkan driver that is lavapipe held to version 1.1. The loader, the layer and vkbuf all see 1.1,
-// and lavapipe offers no later entry point. With HIDE_TIMELINES set, it also lacks
+// A Vulkan driver that is lavapipe held to version 1.1. The loader, the layer and vkbuf all
+// see 1.1, and lavapipe offers no later entry point. With HIDE_TIMELINES set, it also lacks
 // VK_KHR_timeline_semaphore. `platforms/with-driver` builds it.
 
 #include <dlfcn.h>
@@ -15,7 +15,8 @@ static PFN_vkEnumerateDeviceExtensionProperties real_extensions;
 
 static void *lavapipe(const char *symbol) {
   void *library = dlopen("libvulkan_lvp.so", RTLD_NOW);
-  if (!library) abort();
+  if (!library)
+    abort();
   return dlsym(library, symbol);
 }
 
@@ -43,7 +44,8 @@ static VkResult extensions(VkPhysicalDevice device, const char *layer, uint32_t 
   VkResult result = real_extensions(device, layer, count, out);
   for (uint32_t i = 0; out && getenv("HIDE_TIMELINES") && i < *count; i++) {
     char *name = out[i].extensionName;
-    if (!strcmp(name, "VK_KHR_timeline_semaphore")) strcpy(name, "VK_TEST_hidden");
+    if (!strcmp(name, "VK_KHR_timeline_semaphore"))
+      strcpy(name, "VK_TEST_hidden");
   }
   return result;
 }
@@ -56,10 +58,10 @@ VkResult vk_icdNegotiateLoaderICDInterfaceVersion(uint32_t *version) {
 PFN_vkVoidFunction vk_icdGetInstanceProcAddr(VkInstance instance, const char *name) {
   PFN_vkGetInstanceProcAddr find = lavapipe("vk_icdGetInstanceProcAddr");
   PFN_vkVoidFunction found = find(instance, name);
-#define WRAP(command, wrapper)            \
-  if (found && !strcmp(name, #command)) { \
-    real_##wrapper = (PFN_##command)found; \
-    return (PFN_vkVoidFunction)wrapper;   \
+#define WRAP(command, wrapper)                                                                     \
+  if (found && !strcmp(name, #command)) {                                                          \
+    real_##wrapper = (PFN_##command)found;                                                         \
+    return (PFN_vkVoidFunction)wrapper;                                                            \
   }
   WRAP(vkCreateInstance, create_instance)
   WRAP(vkGetPhysicalDeviceProperties, properties)

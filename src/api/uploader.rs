@@ -194,6 +194,11 @@ impl Uploader {
         let notice = self.0.flush().map_err(|reason| self.0.fail("flush", None, reason))?;
         Ok(Submission::new(notice, "flush"))
     }
+
+    /// Ends the uploader without sending its batch. What it has already sent still arrives.
+    pub fn discard(mut self) {
+        self.0.discard();
+    }
 }
 
 impl Drop for Uploader {

@@ -31,6 +31,11 @@ impl WriteView {
         self.commit()
     }
 
+    /// Ends the view and writes nothing, as after a failure to produce its bytes.
+    pub fn discard(mut self) {
+        self.0 = None;
+    }
+
     fn commit(&mut self) -> Result<()> {
         let Some(bytes) = self.0.take() else { return Ok(()) };
         let buffer = bytes.buffer().clone();

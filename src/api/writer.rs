@@ -53,6 +53,11 @@ impl BufferWriter {
         self.commit()
     }
 
+    /// Ends the writer and makes none of its writes.
+    pub fn discard(mut self) {
+        self.0 = None;
+    }
+
     fn commit(&mut self) -> Result<()> {
         let Some(writer) = self.0.take() else { return Ok(()) };
         let buffer = writer.buffer().clone();

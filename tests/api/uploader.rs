@@ -191,6 +191,19 @@ fn an_empty_flush_is_ready_and_a_panic_sends_nothing() {
 }
 
 #[test]
+fn discard_drops_the_batch_and_not_what_was_sent() {
+    let gpu = open();
+    let (buffer, mut uploader) = (gpu.filled(RW, &[1; 12]), uploader(&gpu, 1024));
+    uploader.write_buffer(&buffer, 0, &[2u8; 4]).unwrap();
+    uploader.flush().unwrap();
+    uploader.write_buffer(&buffer, 4, &[3u8; 4]).unwrap();
+    uploader.write_buffer_with(&buffer, 8, 4).unwrap().finish().unwrap();
+    uploader.discard();
+    assert_eq!(gpu.read(&buffer), [[2; 4], [1; 4], [1; 4]].concat());
+    assert_eq!(gpu.memory_report().held_bytes, 0);
+}
+
+#[test]
 fn the_device_may_be_destroyed_with_one_upload_in_flight_and_one_unsent() {
     let gpu = open();
     let (buffer, mut uploader) = (gpu.buffer(1 << 20, RW), uploader(&gpu, 8 << 20));

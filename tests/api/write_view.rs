@@ -67,6 +67,14 @@ fn a_view_stays_usable_when_its_buffer_is_mapped_or_destroyed_and_then_writes_no
 }
 
 #[test]
+fn a_discarded_view_writes_nothing() {
+    let gpu = Gpu::new();
+    let buffer = gpu.filled(RW, &[1; 4]);
+    gpu.queue.write_buffer_with(&buffer, 0, 4).unwrap().discard();
+    assert_eq!((gpu.read(&buffer), gpu.memory_report().held_bytes), (vec![1; 4], 0));
+}
+
+#[test]
 fn a_panic_discards_a_view() {
     let gpu = Gpu::new();
     let buffer = gpu.filled(RW, &[1; 4]);

@@ -107,11 +107,14 @@ fn a_writer_has_the_rules_of_a_write_at_its_start_and_at_its_end() {
 }
 
 #[test]
-fn a_panic_discards_the_writes() {
+fn discard_and_a_panic_write_nothing() {
     let gpu = Gpu::new();
     let buffer = gpu.filled(RW, &[1; 4]);
     let mut writer = gpu.queue.writer(&buffer).unwrap();
     writer.write(0, &[2u32]).unwrap();
+    writer.discard();
+    let mut writer = gpu.queue.writer(&buffer).unwrap();
+    writer.write(0, &[3u32]).unwrap();
     let unwound = catch_unwind(AssertUnwindSafe(move || {
         let _writer = writer;
         resume_unwind(Box::new(()))

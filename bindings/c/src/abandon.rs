@@ -1,5 +1,5 @@
-//! Giving work up half done, as C++ must when an exception passes. The Rust API does that only while
-//! a thread unwinds, so this unwinds a few frames. That runs no panic hook, and prints nothing.
+//! Giving up a recording half done, as C++ must when an exception passes. The Rust API does that only
+//! if its closure unwinds, so this unwinds a few frames. That runs no panic hook, and prints nothing.
 
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 
@@ -16,12 +16,4 @@ pub(crate) fn unless_abandoned<T>(work: impl FnOnce() -> T) -> Option<T> {
         Err(panic) if !panic.is::<Abandoned>() => resume_unwind(panic),
         outcome => outcome.ok(),
     }
-}
-
-/// Drops a write without making it.
-pub(crate) fn discard<T>(write: T) {
-    unless_abandoned(|| {
-        let _write = write;
-        abandon()
-    });
 }

@@ -5,7 +5,6 @@
 
 use std::cell::{RefCell, RefMut};
 
-use crate::abandon::discard;
 use crate::status::{Failure, Outcome, VKBUF_ERROR_OPERATION};
 
 pub(crate) struct Exclusive<T> {
@@ -29,11 +28,6 @@ impl<T> Exclusive<T> {
 
     pub(crate) fn take(&self) -> Outcome<T> {
         self.place()?.take().ok_or_else(|| self.refuse("used up"))
-    }
-
-    /// Uses the value up without the write that its drop would make.
-    pub(crate) fn discard(&self) -> Outcome {
-        self.take().map(discard)
     }
 
     #[inline]

@@ -180,7 +180,7 @@ pub unsafe extern "C" fn vkbuf_uploader_flush(
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn vkbuf_uploader_discard(uploader: *mut VkbufUploader) -> VkbufStatus {
     // SAFETY: the pointer rule.
-    call("discard", || unsafe { borrow(uploader, "uploader") }?.inner.discard())
+    call("discard", || unsafe { borrow(uploader, "uploader") }?.inner.take().map(Uploader::discard))
 }
 
 /// Frees the handle. What is left in the batch is sent first, and a failure is logged.

@@ -75,7 +75,7 @@ pub unsafe extern "C" fn vkbuf_write_view_finish(view: *mut VkbufWriteView) -> V
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn vkbuf_write_view_discard(view: *mut VkbufWriteView) -> VkbufStatus {
     // SAFETY: the pointer rule.
-    call("discard", || unsafe { borrow(view, "view") }?.inner.discard())
+    call("discard", || unsafe { borrow(view, "view") }?.inner.take().map(WriteView::discard))
 }
 
 /// Frees the handle. A view that is not used up is finished first, and a failure is logged.
@@ -135,7 +135,7 @@ pub unsafe extern "C" fn vkbuf_buffer_writer_discard(
     writer: *mut VkbufBufferWriter,
 ) -> VkbufStatus {
     // SAFETY: the pointer rule.
-    call("discard", || unsafe { borrow(writer, "writer") }?.inner.discard())
+    call("discard", || unsafe { borrow(writer, "writer") }?.inner.take().map(BufferWriter::discard))
 }
 
 /// Frees the handle. A writer that is not used up is finished first, and a failure is logged.

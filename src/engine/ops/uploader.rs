@@ -188,11 +188,19 @@ impl Uploader {
         while self.engine.gpu.lost().is_none() {
             self.collect_views();
             self.send()?;
-            if self.inbox.lock().take_if(|views| views.is_empty()).is_some() {
+            let mut inbox = self.inbox.lock();
+            inbox.take_if(|views| views.is_empty());
+            if inbox.is_none() {
                 break;
             }
         }
         Ok(())
+    }
+
+    /// Forgets the batch, before the uploader is dropped.
+    pub(crate) fn discard(&mut self) {
+        let views = self.inbox.lock().take();
+        drop((views, mem::take(&mut self.unsent)));
     }
 
     fn check(&self, buffer: &Buffer, offset: u64, size: u64) -> Outcome<Span> {
