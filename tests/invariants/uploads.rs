@@ -61,8 +61,9 @@ fn an_upload_to_a_shared_pool_leaves_the_frames_writes_for_the_frames_submit() {
     let pool = gpu.buffer(SIZE, RW);
     let _shared = pool.share().unwrap();
     let cost = gpu.cost(|| {
-        gpu.queue.write_buffer(&pool, 0, &[1u32]).unwrap();
+        gpu.queue.write_buffer(&pool, 4, &[1u32]).unwrap();
         let before = gpu.stats().submits;
+        uploader.write_buffer(&pool, 0, &[2u32]).unwrap();
         upload(&mut uploader, &pool, 4096, sample(1, 4096)).wait().unwrap();
         assert_eq!(gpu.stats().submits, before + 1);
     });
@@ -100,15 +101,35 @@ fn a_dropped_buffer_keeps_its_memory_until_its_upload_has_finished() {
 fn a_frame_goes_on_while_an_upload_is_inside_the_driver() {
     let (gpu, sim, mut uploader) = open();
     let pool = gpu.filled(RW, sample(1, SIZE));
+    // The frame's bytes lie between two ranges of the upload.
+    uploader.write_buffer(&pool, 0, &[2u8; 4]).unwrap();
     std::thread::scope(|scope| {
         let pause = sim.pause("vkQueueSubmit");
         scope.spawn(|| upload(&mut uploader, &pool, 4096, sample(2, 4096)));
         pause.wait_until_entered();
-        gpu.queue.write_buffer(&pool, 0, &[7u8; 4]).unwrap();
-        assert_eq!(*gpu.queue.read_buffer(&pool, ..4).unwrap().wait().unwrap(), [7; 4]);
+        gpu.queue.write_buffer(&pool, 4, &[7u8; 4]).unwrap();
+        assert_eq!(*gpu.queue.read_buffer(&pool, 4..8).unwrap().wait().unwrap(), [7; 4]);
         drop(pause);
     });
+    assert_bytes(&gpu.read(&pool)[..8], &[[2; 4], [7; 4]].concat());
     assert_bytes(&gpu.read(&pool)[4096..8192], sample(2, 4096));
+}
+
+#[test]
+fn an_upload_follows_a_pending_write_to_any_of_its_ranges_in_a_shared_pool() {
+    let (gpu, _, mut uploader) = open();
+    let pool = gpu.buffer(SIZE, RW);
+    let _shared = pool.share().unwrap();
+    // The first two ranges overlap, and the first reaches further.
+    for at in [0, 12, 32, 64] {
+        gpu.finish();
+        gpu.queue.write_buffer(&pool, at, &[1u8; 4]).unwrap();
+        for (offset, len) in [(64, 4), (0, 16), (4, 4), (32, 4)] {
+            uploader.write_buffer(&pool, offset, &[2u8; 16][..len]).unwrap();
+        }
+        uploader.flush().unwrap();
+        assert_eq!(gpu.read(&pool)[at as usize], 2, "at {at}");
+    }
 }
 
 #[test]
@@ -146,12 +167,13 @@ fn a_views_memory_is_freed_after_its_upload_with_no_further_call_on_the_uploader
     let (gpu, sim, mut uploader) = open();
     let (buffer, stall) = (gpu.buffer(SIZE, RW), sim.stall_queue(Family::Transfer));
     uploader.write_buffer_with(&buffer, 0, SIZE).unwrap().copy_from_slice(sample(1, SIZE));
-    let sent = uploader.flush().unwrap();
     let in_use = || {
         gpu.trim();
         let report = gpu.memory_report();
         report.held_bytes + report.pending_free_bytes
     };
+    assert_eq!(in_use(), SIZE);
+    let sent = uploader.flush().unwrap();
     assert_eq!(in_use(), SIZE);
     drop(stall);
     sent.wait().unwrap();

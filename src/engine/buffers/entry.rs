@@ -6,7 +6,7 @@
 use std::sync::{Arc, OnceLock};
 
 use super::shares::Shares;
-use super::{MapRequest, Mapping};
+use super::{Footprint, MapRequest, Mapping};
 use crate::plan::{Batch, Extent, Neighbours, Serial, Transfer, Unzeroed};
 use crate::stats::Stats;
 use crate::validate::{MapState, Status};
@@ -149,7 +149,7 @@ pub(super) struct BufferState {
     /// `record_raw` closures and unsent uploads, which need its memory even if it is destroyed.
     keepers: usize,
     /// Each job, with the bytes that it may touch.
-    jobs: Vec<(Extent, HostJob)>,
+    jobs: Vec<(Footprint, HostJob)>,
 }
 
 impl BufferState {
@@ -228,13 +228,13 @@ impl<'a> BufferEntry<'a> {
         LastUse { serial: self.ledger.last_wait.max(*serial), milestones }
     }
 
-    /// The last submit of the main queue that may use `extent`. A shared buffer has writes pending in most
+    /// The last submit of the main queue that may use `bytes`. A shared buffer has writes pending in most
     /// frames, so there the next submit counts only if it changes those very bytes.
-    pub(crate) fn last_use_of(&self, extent: Extent) -> Serial {
+    pub(crate) fn last_use_of(&self, bytes: &Footprint) -> Serial {
         let (ledger, last) = (&*self.ledger, self.state.last_use.serial);
         let spared = self.is_shared()
             && last > ledger.highest_sealed
-            && !ledger.batch.extents().any(|pending| pending.overlaps(extent));
+            && !ledger.batch.extents().any(|pending| bytes.overlaps(pending));
         if spared { ledger.highest_sealed } else { last }.max(ledger.last_wait)
     }
 
@@ -378,10 +378,10 @@ impl<'a> BufferEntry<'a> {
         self.release()
     }
 
-    /// Keeps the memory alive, and every other user away from `extent`, until [`end_job`](Self::end_job).
-    pub(crate) fn begin_job(&mut self, extent: Extent, task: Task) -> HostJob {
+    /// Keeps the memory alive, and every other user away from `bytes`, until [`end_job`](Self::end_job).
+    pub(crate) fn begin_job(&mut self, bytes: Footprint, task: Task) -> HostJob {
         let job = HostJob { task, ended: Arc::default() };
-        self.state.jobs.push((extent, job.clone()));
+        self.state.jobs.push((bytes, job.clone()));
         job
     }
 

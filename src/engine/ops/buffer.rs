@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::BRIEF;
 use super::create::Traits;
 use crate::engine::Engine;
-use crate::engine::buffers::{BufferEntry, LaneGuard, LiveLane, Released, Task};
+use crate::engine::buffers::{BufferEntry, Footprint, LaneGuard, LiveLane, Released, Task};
 use crate::engine::staging::Cursor;
 use crate::error::{Error, Outcome, Reason};
 use crate::plan::{Extent, Serial, Transfer};
@@ -167,8 +167,8 @@ impl BufferInner {
             return Ok(());
         }
         let pin = self.engine.gpu.pin()?;
-        let job =
-            entry.begin_job(gaps.iter().fold(extent, |hull, &gap| hull.hull(gap)), Task::Copy);
+        let hull = gaps.iter().fold(extent, |hull, &gap| hull.hull(gap));
+        let job = entry.begin_job(Footprint::new([hull]), Task::Copy);
         drop(lane);
         run(pin.live());
         drop(pin);

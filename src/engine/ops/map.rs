@@ -6,7 +6,9 @@ use std::{fmt, ptr};
 use super::buffer::{BufferInner, LaneExtra};
 use super::{Buffer, Notice, Work};
 use crate::engine::Engine;
-use crate::engine::buffers::{Access, LaneGuard, MapRequest, MappedBytes, Mapping, Task, Use};
+use crate::engine::buffers::{
+    Access, Footprint, LaneGuard, MapRequest, MappedBytes, Mapping, Task, Use,
+};
 use crate::engine::queue::{Awaited, Ticket};
 use crate::error::{Outcome, Reason};
 use crate::plan::{Extent, Transfer};
@@ -104,7 +106,7 @@ impl BufferInner {
         }
 
         let pin = engine.gpu.pin()?;
-        let job = entry.begin_job(region, Task::Copy);
+        let job = entry.begin_job(Footprint::new([region]), Task::Copy);
         drop(lane);
         let written = bytes.lock().write_back(&engine.copier, pin.live());
         drop(pin);

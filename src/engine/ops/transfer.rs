@@ -10,7 +10,7 @@ use std::iter;
 
 use super::Commands;
 use crate::engine::Engine;
-use crate::engine::buffers::{HostJob, Task};
+use crate::engine::buffers::{Footprint, HostJob, Task};
 use crate::engine::queue::Queue;
 use crate::error::Outcome;
 use crate::plan::{Extent, Neighbours, Serial};
@@ -106,16 +106,17 @@ impl Handover<'_> {
         for touches in touches.chunk_by(|a, b| a.buffer == b.buffer) {
             let (index, first) = (touches[0].buffer, touches[0].extent);
             let hull = touches.iter().fold(first, |hull, touch| hull.hull(touch.extent));
+            let bytes = Footprint::new(touches.iter().map(|touch| touch.extent));
             let (buffer, mut spared) = (&buffers[index].0, Vec::new());
             let mut lane = buffer.lock_for(hull)?;
             let mut entry = lane.entry(buffer.slot);
             for touch in touches {
                 entry.zero_for(touch.access, touch.extent, |gap| spared.push(gap));
             }
-            after = after.max(entry.last_use_of(hull)).max(engine.queue.claims().announce(hull));
+            after = after.max(entry.last_use_of(&bytes)).max(engine.queue.claims().announce(hull));
             self.parts.push(Part {
                 buffer: index,
-                job: entry.begin_job(hull, Task::Submit),
+                job: entry.begin_job(bytes, Task::Submit),
                 spared,
             });
         }

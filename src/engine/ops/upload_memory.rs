@@ -157,8 +157,7 @@ impl UploadMemory {
         }
     }
 
-    pub(super) fn add_view(&mut self, lease: Lease, last_piece: u64) {
-        let _held = Held::new(&self.engine.held, lease.extent().len());
+    pub(super) fn add_view(&mut self, lease: Lease, _held: Held, last_piece: u64) {
         self.unsent_views.push(Source { lease, last_piece, last_use: None, _held });
     }
 

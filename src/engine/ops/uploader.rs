@@ -17,7 +17,7 @@ use super::{Buffer, Commands, Notice, StagedBytes, Work};
 use crate::engine::{Engine, Route};
 use crate::error::{Error, Outcome, Reason};
 use crate::plan::{ALIGNMENT, Serial, Transfer};
-use crate::util::Mutex;
+use crate::util::{Held, Mutex};
 use crate::validate::{self, Span};
 use crate::vulkan::{LastUse, Lease, Region};
 
@@ -42,7 +42,7 @@ pub(crate) struct UploaderSettings {
 }
 
 /// Where an uploader's views leave their writes. It is `None` once the uploader has gone.
-pub(super) type Inbox = Arc<Mutex<Option<Vec<(Kept, Transfer, Lease)>>>>;
+pub(super) type Inbox = Arc<Mutex<Option<Vec<(Kept, Transfer, Lease, Held)>>>>;
 
 struct Piece {
     commands: Commands,
@@ -269,7 +269,7 @@ impl Uploader {
 
     fn collect_views(&mut self) {
         let views = self.inbox.lock().as_mut().map(mem::take);
-        for (buffer, Transfer { mut source, destination: mut rest }, lease) in
+        for (buffer, Transfer { mut source, destination: mut rest }, lease, held) in
             views.into_iter().flatten()
         {
             self.count_write(rest.len());
@@ -280,7 +280,7 @@ impl Uploader {
                 source += destination.len();
             }
             if let Some(piece) = last_piece {
-                self.memory.add_view(lease, piece);
+                self.memory.add_view(lease, held, piece);
             }
         }
     }

@@ -8,6 +8,7 @@ use super::uploader::Inbox;
 use crate::engine::buffers::{Access, MappedBytes};
 use crate::error::{Outcome, Reason, Refusal};
 use crate::plan::Transfer;
+use crate::util::Held;
 use crate::validate::{self, Span};
 use crate::vulkan::{Hold, Lease};
 
@@ -75,7 +76,8 @@ impl StagedBytes {
         if let Some(inbox) = inbox {
             let kept = Kept::new(&buffer, validate::available)?;
             if let Some(views) = &mut *inbox.lock() {
-                views.push((kept, write, lease));
+                let held = Held::new(&buffer.engine.held, lease.extent().len());
+                views.push((kept, write, lease, held));
                 return Ok(());
             }
         }
