@@ -1,6 +1,6 @@
 //! Many writes to one buffer, collected under no lock and given their place in order all at once.
 //!
-//! The bytes go to chunks of host memory that the writer owns, and never to the staging pool, whose other
+//! The bytes go to leases of host memory that the writer owns, and never to the staging pool, whose other
 //! users may be waiting for room. The records are those of any staged write, so the planner treats them alike.
 
 use std::sync::atomic::Ordering::Relaxed;
@@ -14,12 +14,12 @@ use crate::util::{Held, prefetch};
 use crate::validate::{self, Argument, Unit};
 use crate::vulkan::{Hold, Tape};
 
-/// The first chunk of a buffer's first writer, unless the buffer is smaller. Each chunk costs a dispatch,
+/// The first lease of a buffer's first writer, unless the buffer is smaller. Each lease costs a dispatch,
 /// so a later writer starts with room for what the last one wrote.
-const FIRST_CHUNK: u64 = 1 << 20;
+const FIRST_LEASE: u64 = 1 << 20;
 
-/// Chunks double within these bounds. A longer write has one to itself.
-const CHUNK: (u64, u64) = (4 << 10, 16 << 20);
+/// Leases double within these bounds. A longer write has one to itself.
+const LEASE: (u64, u64) = (4 << 10, 16 << 20);
 
 /// A longer write may share its copy among threads.
 const SIMPLE: usize = 4 << 10;
@@ -36,7 +36,7 @@ pub(crate) struct Writer {
     count: u64,
     bytes: u64,
     tape: Tape,
-    next_chunk: u64,
+    next_lease: u64,
     held: Held,
     hold: Hold,
     buffer: Buffer,
@@ -52,8 +52,8 @@ impl Writer {
         drop(lane);
         engine.flush_garbage()?;
         let refusal = Refusal::of(buffer.label(), Reason::StillWriting { what: "a BufferWriter" });
-        let next_chunk = match u64::from(buffer.last_writer_bytes.load(Relaxed)) {
-            0 => FIRST_CHUNK.min(buffer.shape.size()),
+        let next_lease = match u64::from(buffer.last_writer_bytes.load(Relaxed)) {
+            0 => FIRST_LEASE.min(buffer.shape.size()),
             last => last + last / 4,
         };
         Ok(Self {
@@ -64,7 +64,7 @@ impl Writer {
             count: 0,
             bytes: 0,
             tape: Tape::new(),
-            next_chunk,
+            next_lease,
             held: Held::new(&engine.held, 0),
             hold: engine.gpu.hold(refusal)?,
             buffer: buffer.clone(),
@@ -103,11 +103,11 @@ impl Writer {
         }
         let engine = &self.buffer.engine;
         if data.len() > self.tape.room() {
-            let most = CHUNK.1.min(engine.settings.memory_budget / 16);
-            let size = self.next_chunk.min(most).max(CHUNK.0).max(span.len());
+            let most = LEASE.1.min(engine.settings.memory_budget / 16);
+            let size = self.next_lease.min(most).max(LEASE.0).max(span.len());
             self.tape.add(engine.lease(size, "vkbuf writer")?);
             self.held.add(size);
-            self.next_chunk = 2 * size;
+            self.next_lease = 2 * size;
         }
         self.tape.append(data, Some(&engine.copier), self.hold.live());
         if self.run.is_empty() {
@@ -152,7 +152,7 @@ impl Writer {
     /// Gives the writes their place among the queue's.
     pub(crate) fn commit(mut self) -> Outcome {
         self.end_run()?;
-        let mut chunks = self.tape.finish(self.hold.live())?;
+        let mut leases = self.tape.finish(self.hold.live())?;
         let (buffer, mut records) = (&self.buffer, self.records);
         let mut lane = buffer.lock_available(Extent::default())?;
         if lane.entry(buffer.slot).has_jobs() {
@@ -174,11 +174,11 @@ impl Writer {
             let heap = Extent::new(0, size_of_val(&*records) as u64);
             let serial = entry.stage_all(&mut records, self.bytes);
             buffer.engine.count_garbage(heap, serial, sealed);
-            for chunk in &mut chunks {
-                chunk.use_until(serial);
-                buffer.engine.count_garbage(chunk.extent(), serial, sealed);
+            for lease in &mut leases {
+                lease.use_until(serial);
+                buffer.engine.count_garbage(lease.extent(), serial, sealed);
             }
-            buffer.last_writer_bytes.store(self.bytes.min(CHUNK.1) as u32, Relaxed);
+            buffer.last_writer_bytes.store(self.bytes.min(LEASE.1) as u32, Relaxed);
         }
         if records.capacity() <= KEPT_RECORDS {
             lane.extra().spare_records = records;

@@ -7,8 +7,8 @@ use super::{Need, Pool};
 use crate::plan::{Extent, Transfer};
 use crate::vulkan::{Lease, Live};
 
-/// A lane takes as much staging as it has taken since the last flush, within these bounds, so that
-/// it seldom needs the pool's lock and wastes at most half.
+/// A lane takes as much staging as it has taken since the last flush, or as it used before that one,
+/// within these bounds. So it seldom needs the pool's lock, and its writes lie together.
 const SHARE: (u64, u64) = (4 << 10, 256 << 10);
 
 /// The longest write that may take the pool's reserve.
@@ -24,6 +24,8 @@ pub(crate) struct Cursor {
     /// The size of the pieces after the current one, and of all.
     later_bytes: u64,
     taken_bytes: u64,
+    /// How much was used between the last two flushes that found any.
+    usual_bytes: u64,
     /// How many records the lane may have pending before it must ask the pool again.
     max_records: usize,
 }
@@ -63,7 +65,8 @@ impl Cursor {
         if missing == 0 {
             return Ok(());
         }
-        let share = self.taken_bytes.clamp(SHARE.0, SHARE.1).min(pool.block_size() / 4);
+        let share = if self.taken_bytes == 0 { self.usual_bytes } else { self.taken_bytes };
+        let share = share.clamp(SHARE.0, SHARE.1).min(pool.block_size() / 4);
         let known = self.pieces.len();
         let need = if destination.len() <= SHORT_WRITE { Need::ShortWrite } else { Need::Bytes };
         pool.lend(need(missing), share, &mut self.pieces)?;
@@ -105,7 +108,9 @@ impl Cursor {
 
     /// Gives up every piece, to the submit that carries the writes in them.
     pub(crate) fn drain(&mut self) -> impl Iterator<Item = Lease> {
-        *self = Self { pieces: std::mem::take(&mut self.pieces), ..Self::default() };
+        let used = self.taken_bytes - self.later_bytes - self.room.len();
+        let usual_bytes = if used > 0 { used } else { self.usual_bytes };
+        *self = Self { pieces: std::mem::take(&mut self.pieces), usual_bytes, ..Self::default() };
         self.pieces.drain(..)
     }
 }
