@@ -195,7 +195,8 @@ impl Uploader {
         Ok(Submission::new(notice, "flush"))
     }
 
-    /// Ends the uploader without sending its batch. What it has already sent still arrives.
+    /// Ends the uploader without sending its batch. What it has already sent still arrives, and a view that
+    /// finishes later goes to the queue.
     pub fn discard(mut self) {
         self.0.discard();
     }

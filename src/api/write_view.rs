@@ -12,8 +12,8 @@ use crate::error::Result;
 ///
 /// The write takes its place in order at [`finish`](Self::finish). Dropping the view does the same, but
 /// can only log an error, and in a panic it discards the write. So an early return, as by `?`, writes
-/// the whole range, with zeros where it is not yet filled. While a view lives,
-/// [`Device::destroy`](crate::Device::destroy) fails.
+/// the whole range, with zeros where it is not yet filled: call [`discard`](Self::discard) first. While a
+/// view lives, [`Device::destroy`](crate::Device::destroy) fails.
 #[derive(Debug)]
 #[must_use = "dropping the view writes its bytes, which start as zeros"]
 pub struct WriteView(pub(super) Option<StagedBytes>);
