@@ -110,9 +110,8 @@ fn vulkan_1_1_is_enough_with_the_extensions_for_timelines_and_addresses() {
     let raw = gpu.raw();
     for name in [c"vkWaitSemaphores", c"vkGetSemaphoreCounterValue", c"vkGetBufferDeviceAddress"] {
         // SAFETY: the handles are alive.
-        assert!(
-            unsafe { functions(&raw).0.get_device_proc_addr(raw.device, name.as_ptr()) }.is_none()
-        );
+        let found = unsafe { functions(&raw).0.get_device_proc_addr(raw.device, name.as_ptr()) };
+        assert!(found.is_none());
     }
     let buffer = gpu.filled(RW, &[1; 8]);
     gpu.run(|encoder| encoder.clear_buffer(&buffer, 4, None)).unwrap();
