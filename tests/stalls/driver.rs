@@ -38,9 +38,11 @@ fn during_each_call_that_makes_a_new_block() {
         |gpu| drop(gpu.create_arena(ArenaOptions::new().block_size(SIZE)).unwrap()),
         |gpu| drop(gpu.create_buffer_init(None, RW, &vec![0u8; SIZE as usize]).unwrap()),
     ];
+    // Every type is host-visible, so each block is mapped whether or not writes are direct.
+    let profile = Profile { types: &Profile::FULL_BAR.types[1..], ..Profile::FULL_BAR };
     for allocate in allocations {
         for name in ["vkCreateBuffer", "vkAllocateMemory", "vkMapMemory"] {
-            let rig = Rig::new(Profile::FULL_BAR);
+            let rig = Rig::new(profile);
             during(&rig, name, || allocate(&rig.gpu), || rig.frame());
         }
     }
