@@ -289,7 +289,7 @@ pub enum Reason {
     },
     /// An import has a map usage, or is mapped at creation.
     #[error("the buffer is an import, which cannot be mapped")]
-    MappedImport,
+    MappableImport,
     /// An import overlaps another that is alive.
     #[error("the buffer overlaps the import of bytes {start}..{end} of its VkBuffer")]
     #[non_exhaustive]
@@ -371,7 +371,7 @@ impl Reason {
             | Self::BadArgument { .. }
             | Self::NotHostWritable
             | Self::MissingVulkanUsage { .. }
-            | Self::MappedImport
+            | Self::MappableImport
             | Self::MappableUpload
             | Self::ImportOverlaps { .. }
             | Self::NoDebugGroup

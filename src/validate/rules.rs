@@ -279,7 +279,7 @@ pub(crate) fn import(
         "the range ends past 2^64",
     )?;
     if mapped || shape.usage.is_mappable() {
-        return Err(Reason::MappedImport);
+        return Err(Reason::MappableImport);
     }
     let unserved = |&(usage, bit, _): &(Usages, u32, _)| {
         shape.usage.contains(usage) && vulkan_usage & bit == 0

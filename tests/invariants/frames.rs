@@ -44,7 +44,7 @@ fn copy(
 
 fn recycle(arena: &mut Arena, frame: ArenaFrame, done: &Submission) {
     // SAFETY: the semaphore is vkbuf's, and the frame is part of that submit.
-    arena.recycle_with(frame, &done);
+    arena.recycle_with(frame, done);
 }
 
 /// The calls since `before`, but for those that ask about progress or make the engine's commands.

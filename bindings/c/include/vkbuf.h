@@ -694,6 +694,7 @@ void vkbuf_buffer_release(struct VkbufBuffer *buffer);
 //
 // The handle must be bound, usable by vkbuf's queue family, and valid until `release` runs: that is,
 // until the buffer has been released and a later flush has finished, or the device is destroyed.
+// Guards, views, writers, unsubmitted commands and unsent uploads each keep the buffer unreleased.
 // Earlier work on the range must have finished, or be ordered before vkbuf's.
 VKBUF_MUST_CHECK
 VkbufStatus vkbuf_device_import_buffer(struct VkbufDevice *device,
@@ -743,7 +744,7 @@ VkbufStatus vkbuf_view_retain(struct VkbufView *view);
 // Drops a reference. After the last, the view's bytes must not be touched.
 void vkbuf_view_release(struct VkbufView *view);
 
-// Gives a new handle to the device's one queue.
+// Gives a new handle to the device's main queue.
 VKBUF_MUST_CHECK
 VkbufStatus vkbuf_device_get_queue(struct VkbufDevice *device,
                                    struct VkbufQueue **queue);
@@ -1140,7 +1141,8 @@ VkbufStatus vkbuf_arena_alloc(struct VkbufArena *arena,
                               struct VkbufRawBuffer *raw);
 
 // Gives the VkBuffer of the first block, for a descriptor with dynamic offsets. If the budget equals
-// the block size, every allocation lies in it.
+// the block size, every allocation lies in it, and it never changes. Otherwise an allocation that fits
+// no block may, at the budget, replace the idle blocks and so destroy this one.
 VKBUF_MUST_CHECK
 VkbufStatus vkbuf_arena_get_handle(struct VkbufArena *arena,
                                    VkBuffer *handle);

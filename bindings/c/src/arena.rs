@@ -123,7 +123,8 @@ pub unsafe extern "C" fn vkbuf_arena_alloc(
 }
 
 /// Gives the VkBuffer of the first block, for a descriptor with dynamic offsets. If the budget equals
-/// the block size, every allocation lies in it.
+/// the block size, every allocation lies in it, and it never changes. Otherwise an allocation that fits
+/// no block may, at the budget, replace the idle blocks and so destroy this one.
 #[unsafe(no_mangle)]
 #[must_use]
 pub unsafe extern "C" fn vkbuf_arena_get_handle(

@@ -48,6 +48,7 @@ impl Drop for Owner {
 ///
 /// The handle must be bound, usable by vkbuf's queue family, and valid until `release` runs: that is,
 /// until the buffer has been released and a later flush has finished, or the device is destroyed.
+/// Guards, views, writers, unsubmitted commands and unsent uploads each keep the buffer unreleased.
 /// Earlier work on the range must have finished, or be ordered before vkbuf's.
 #[unsafe(no_mangle)]
 #[must_use]

@@ -31,7 +31,7 @@ unsafe fn transfer(
     })
 }
 
-/// Gives a new handle to the device's one queue.
+/// Gives a new handle to the device's main queue.
 #[unsafe(no_mangle)]
 #[must_use]
 pub unsafe extern "C" fn vkbuf_device_get_queue(

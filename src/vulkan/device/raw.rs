@@ -16,7 +16,8 @@ bitflags::bitflags! {
         /// The `timelineSemaphore` feature. vkbuf needs it. If the instance or the device is for
         /// Vulkan 1.1, `VK_KHR_timeline_semaphore` is enabled too.
         const TIMELINE_SEMAPHORE = 0x1;
-        /// The `bufferDeviceAddress` feature. Every [`RawBuffer`](crate::RawBuffer) gets an address.
+        /// The `bufferDeviceAddress` feature. Every [`RawBuffer`](crate::RawBuffer) gets an address, but
+        /// for an import that lacks `SHADER_DEVICE_ADDRESS` usage.
         const BUFFER_DEVICE_ADDRESS = 0x2;
         /// The instance extension `VK_EXT_debug_utils`. Labels and debug groups reach it.
         const DEBUG_UTILS = 0x4;
