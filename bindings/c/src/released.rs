@@ -2,7 +2,9 @@
 //! if the library would refuse one, as it would if a struct grew and left `FIRST_SIZE` unset.
 
 use crate::structs::Growable;
-use crate::{buffer, device, embedding, memory, reports, semaphores, sharing};
+use crate::{
+    arena, buffer, device, embedding, import, memory, reports, semaphores, sharing, uploader,
+};
 
 const fn assert_first_size<T: Growable>(released: usize) {
     assert!(T::FIRST_SIZE == released, "set FIRST_SIZE to the offset of the first added field");
@@ -20,4 +22,8 @@ const _: () = {
     assert_first_size::<semaphores::VkbufSubmitOptions>(48);
     assert_first_size::<sharing::VkbufBufferUse>(56);
     assert_first_size::<sharing::VkbufRawBuffer>(40);
+    assert_first_size::<arena::VkbufArenaOptions>(40);
+    assert_first_size::<import::VkbufImportOptions>(48);
+    assert_first_size::<sharing::VkbufShareOptions>(32);
+    assert_first_size::<uploader::VkbufUploaderOptions>(24);
 };

@@ -21,8 +21,8 @@ use crate::util::{Held, Mutex};
 use crate::validate::{self, Span};
 use crate::vulkan::{LastUse, Lease, Region};
 
-/// The longest piece for a transfer queue, where no frame waits behind it. An H100 took 36 GB/s in these,
-/// and 29 in pieces of 4 MiB.
+/// The longest piece for a transfer queue, where no frame waits behind it. It halves the submits, but on an
+/// H100 the gain over 4 MiB was within the spread between runs.
 const LONG_PIECE: u64 = 8 << 20;
 
 /// The most commands in one piece.
