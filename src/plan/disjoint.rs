@@ -6,7 +6,8 @@
 use super::survey::{self, Bounds, Stretch, Survey, WINDOW_BITS};
 use super::{Extent, Transfer};
 
-/// Clearing this many words of a plain bitmap costs about as much as hashing one write.
+/// An estimate, not a measurement: clearing this many words of a plain bitmap costs about as much as
+/// hashing one write.
 const WORDS_PER_WRITE: u64 = 16;
 
 #[derive(Debug, Default)]

@@ -179,7 +179,7 @@ impl<X> Lane<X> {
         self.ledger.sealed = last_submitted;
     }
 
-    /// A flush has begun, so short writes may go through the BAR again.
+    /// A flush has begun, which decides how many short writes may go through the BAR until the next.
     pub(crate) fn renew_uncached_writes(&mut self) {
         self.ledger.renew_uncached_writes();
     }

@@ -285,7 +285,7 @@ impl Drop for FrameHome {
         self.returned.lock().iter().for_each(|(_, until)| last_use.extend(until));
         for Block { lease, .. } in self.orphaned_blocks.lock().iter_mut() {
             lease.keep_until(&last_use);
-            self.engine.count_garbage(lease.extent(), last_use.serial, Default::default());
+            self.engine.count_garbage(lease.extent().len(), last_use.serial, Default::default());
         }
     }
 }

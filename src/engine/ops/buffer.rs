@@ -129,7 +129,7 @@ impl BufferInner {
     pub(super) fn dispose(&self, lane: LaneGuard<'_, LaneExtra>, mut released: Released) {
         let last_use = released.region.take();
         if let Some(last_use) = &last_use {
-            self.engine.count_garbage(self.region.extent, last_use.serial, lane.sealed());
+            self.engine.count_garbage(self.region.extent.len(), last_use.serial, lane.sealed());
         }
         drop(lane);
         if released.had_mapping() {
@@ -241,11 +241,11 @@ impl Engine {
         released.request.inspect(|request| request.wake());
     }
 
-    /// Notes that `memory` is free after `last_use`, under the lock of a lane that has sealed `sealed`.
+    /// Notes that `bytes` of memory are free after `last_use`, under the lock of a lane that has sealed `sealed`.
     #[inline]
-    pub(super) fn count_garbage(&self, memory: Extent, last_use: Serial, sealed: Serial) {
+    pub(super) fn count_garbage(&self, bytes: u64, last_use: Serial, sealed: Serial) {
         if last_use > sealed {
-            self.unflushed_garbage.fetch_add(memory.len(), Relaxed);
+            self.unflushed_garbage.fetch_add(bytes, Relaxed);
         }
     }
 }

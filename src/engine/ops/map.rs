@@ -131,7 +131,7 @@ impl BufferInner {
         if let Some(upload) = upload.as_mut().filter(|_| !destination.is_empty()) {
             let last_use = entry.stage(Transfer { source: upload.extent().start, destination });
             upload.use_until(last_use);
-            self.engine.count_garbage(upload.extent(), last_use, sealed);
+            self.engine.count_garbage(upload.extent().len(), last_use, sealed);
         }
         drop(lane);
         request.inspect(|request| request.wake());

@@ -89,7 +89,7 @@ impl StagedBytes {
             entry.zero_for(Access::Overwrite, write.destination, drop);
             let serial = entry.stage(write);
             lease.use_until(serial);
-            buffer.engine.count_garbage(lease.extent(), serial, sealed);
+            buffer.engine.count_garbage(lease.extent().len(), serial, sealed);
         }
         Ok(())
     }

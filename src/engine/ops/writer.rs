@@ -171,12 +171,12 @@ impl Writer {
             entry.zero_for(Access::Overwrite, write.destination, drop);
         }
         if !records.is_empty() {
-            let heap = Extent::new(0, size_of_val(&*records) as u64);
+            let heap = size_of_val(&*records) as u64;
             let serial = entry.stage_all(&mut records, self.bytes);
             buffer.engine.count_garbage(heap, serial, sealed);
             for lease in &mut leases {
                 lease.use_until(serial);
-                buffer.engine.count_garbage(lease.extent(), serial, sealed);
+                buffer.engine.count_garbage(lease.extent().len(), serial, sealed);
             }
             buffer.last_writer_bytes.store(self.bytes.min(LEASE.1) as u32, Relaxed);
         }
