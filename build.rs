@@ -27,9 +27,13 @@ fn compile(path: &Path) -> Vec<u32> {
     let source = fs::read_to_string(path).unwrap_or_else(|e| panic!("{name}: {e}"));
     let module = naga::front::wgsl::parse_str(&source)
         .unwrap_or_else(|e| panic!("{name}: {}", e.emit_to_string(&source)));
-    let info = Validator::new(ValidationFlags::all(), Capabilities::empty())
-        .validate(&module)
-        .unwrap_or_else(|e| panic!("{name}: {}", e.emit_to_string(&source)));
+    // The scatter shader has two views of each buffer, which Vulkan allows and WebGPU does not.
+    let info = Validator::new(
+        ValidationFlags::all() - ValidationFlags::BINDINGS,
+        Capabilities::IMMEDIATES,
+    )
+    .validate(&module)
+    .unwrap_or_else(|e| panic!("{name}: {}", e.emit_to_string(&source)));
     let options = spv::Options {
         lang_version: (1, 3),
         bounds_check_policies: BoundsCheckPolicies {

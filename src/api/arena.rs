@@ -85,8 +85,8 @@ impl ArenaOptions {
 /// # Ok::<(), Error>(())
 /// ```
 ///
-/// While it lives, [`Device::destroy`](crate::Device::destroy) fails. Once it and its frames are dropped,
-/// its memory is freed after a later flush has finished, and after the values that its frames were
+/// [`Device::destroy`](crate::Device::destroy) is refused while the open frame has bytes in it. Once the arena
+/// and its frames are dropped, its memory is freed after a later flush has finished, and after the values that its frames were
 /// recycled at.
 #[derive(Debug)]
 pub struct Arena(pub(super) engine::Arena);
@@ -118,8 +118,7 @@ impl Arena {
     /// Takes `size` bytes for the open frame, at an offset that is a multiple of `align`. That need not
     /// be a power of two, so it can be the size of a texel or a vertex.
     ///
-    /// At the budget it waits for frames that have been given back. It submits only if the device has
-    /// run out of memory.
+    /// At the budget it waits for frames that have been given back, after a flush if they were dropped.
     ///
     /// ```
     /// # use vkbuf::*;
@@ -220,7 +219,7 @@ impl ArenaSlice<'_> {
     /// The first byte, for a decoder that writes through a pointer. It is valid for writes of the
     /// slice's size until [`Arena::end_frame`].
     pub fn as_mut_ptr(&mut self) -> *mut u8 {
-        self.arena.bytes(self.extent).pointer()
+        self.arena.pointer(self.extent)
     }
 }
 

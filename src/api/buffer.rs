@@ -8,7 +8,7 @@ use ash::vk;
 use super::{BufferView, BufferViewMut, Pending, ShareOptions, SharedBuffer};
 use crate::engine::{self, EngineUse, Share, View};
 use crate::error::{Error, Result};
-use crate::validate::{BufferUsages, MapMode, MapState, Request};
+use crate::validate::{self, BufferUsages, MapMode, MapState, Request};
 use crate::vulkan::Region;
 
 /// Zero-initialised bytes on the device. Clones are the same buffer.
@@ -40,6 +40,25 @@ impl RawBuffer {
     pub(super) fn of(region: &Region, size: u64) -> Self {
         let (offset, device_address) = (region.offset(), region.device_address());
         Self { handle: region.handle, offset, size, device_address }
+    }
+
+    /// A part of it, whose offset and device address have moved together. It is `None` if `range` does not fit.
+    ///
+    /// ```
+    /// # use vkbuf::*;
+    /// # let device = Device::new(DeviceOptions::default())?;
+    /// let meshes = device.create_buffer_init(None, BufferUsages::VERTEX, &[0u8; 4096])?.raw();
+    /// let rock = meshes.slice(1024..1060).unwrap();
+    /// assert_eq!((rock.offset - meshes.offset, rock.size), (1024, 36));
+    /// assert_eq!(rock.slice(..37), None);
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[must_use]
+    pub fn slice(&self, range: impl RangeBounds<u64>) -> Option<Self> {
+        let span = validate::within(Request::from_bounds(range), self.size).ok()?;
+        let moved = |start: u64| start.wrapping_add(span.start());
+        let (offset, device_address) = (moved(self.offset), self.device_address.map(moved));
+        Some(Self { offset, size: span.len(), device_address, ..*self })
     }
 
     /// The whole buffer, for a descriptor write.
@@ -114,7 +133,7 @@ impl Buffer {
         const OPERATION: &str = "map_async";
         let notice = self.0.request_map(mode, Request::from_bounds(range));
         let notice = notice.map_err(|reason| self.0.fail(OPERATION, reason))?;
-        Ok(Pending::new(notice, OPERATION, self.0.label(), |_| Ok(())))
+        Ok(Pending::of_notice(notice, OPERATION, self.0.label()))
     }
 
     /// A view of mapped bytes. Offsets count from the start of the buffer, and an open end of
@@ -199,13 +218,13 @@ impl Buffer {
     ) -> Result<SharedBuffer> {
         let share =
             Share::begin(&self.0, declared).map_err(|reason| self.0.fail(operation, reason))?;
-        Ok(SharedBuffer { share, buffer: self.clone() })
+        Ok(SharedBuffer { share: Some(share), buffer: self.clone() })
     }
 
     /// Unlike other failures, this one wakes no future, since `webgpu` takes its views under a lock.
     fn view(&self, operation: &'static str, request: Request, exclusive: bool) -> Result<View> {
         View::new(&self.0, request, exclusive).map_err(|reason| {
-            self.0.engine().gpu().latch(&reason);
+            self.0.core().gpu().latch(&reason);
             Error::new(operation, self.0.label(), reason)
         })
     }

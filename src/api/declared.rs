@@ -21,7 +21,7 @@ impl<'a> BufferUse<'a> {
         stages: vk::PipelineStageFlags2,
         access: vk::AccessFlags2,
     ) -> Self {
-        let access = Access::from_bits_retain(access.as_raw());
+        let access = Access(access);
         let range = Request::new(0, None);
         Self(DeclaredUse { buffer: &buffer.0, range, stages, access, overwrites: false })
     }

@@ -9,7 +9,7 @@ use super::{
     Arena, ArenaOptions, Buffer, BufferDescriptor, BufferOptions, CommandEncoder, DeviceOptions,
     ImportOptions, Limits, Pending, Queue, Uploader, UploaderOptions,
 };
-use crate::engine::{self, Engine, Notice, Settings};
+use crate::engine::{self, Core, May, Notice, Settings, Write};
 use crate::error::{Error, LostReason, Outcome, Result};
 use crate::flags::Location;
 use crate::stats::{Heap, MemoryReport, Stats};
@@ -22,7 +22,7 @@ use crate::vulkan::{self, AdapterInfo, Messages, RawDevice};
 /// dropped; that drop waits for submitted work.
 #[derive(Clone)]
 pub struct Device {
-    pub(super) engine: Arc<Engine>,
+    pub(super) core: Arc<Core>,
 }
 
 impl Device {
@@ -75,10 +75,10 @@ impl Device {
     ) -> Result<Self> {
         let messages = Arc::default();
         // SAFETY: `new` has just created the handles, and the caller of `from_raw` vouches for them.
-        let engine = options.0.resolve().and_then(|settings| unsafe {
-            Engine::new(raw(&settings, &messages)?, settings, messages)
+        let core = options.0.resolve().and_then(|settings| unsafe {
+            Core::new(raw(&settings, &messages)?, settings, messages)
         });
-        engine.map(|engine| Self { engine }).map_err(|reason| Error::new(operation, None, reason))
+        core.map(|core| Self { core }).map_err(|reason| Error::new(operation, None, reason))
     }
 
     /// Lists the machine's adapters, suitable or not, for [`DeviceOptions::adapter`].
@@ -101,7 +101,7 @@ impl Device {
 
     /// The device's main queue. Only an [`Uploader`] uses a transfer queue.
     pub fn queue(&self) -> Queue {
-        Queue { engine: Arc::clone(&self.engine) }
+        Queue { core: Arc::clone(&self.core) }
     }
 
     /// Creates a buffer of zeros. It may submit, to get memory back.
@@ -159,7 +159,7 @@ impl Device {
         let descriptor =
             BufferDescriptor { label, size: data.len() as u64, usage, mapped_at_creation: false };
         let buffer = self.create(OPERATION, &descriptor, BufferOptions::new())?;
-        let written = buffer.0.write(buffer.0.shape().whole(), data);
+        let written = Write::new(&buffer.0, buffer.0.shape().whole(), data).make(May::Submit);
         written.map_err(|reason| buffer.0.fail(OPERATION, reason))?;
         Ok(buffer)
     }
@@ -190,10 +190,10 @@ impl Device {
         options: BufferOptions,
     ) -> Result<Buffer> {
         let wanted = descriptor.to_description();
-        let buffer = self.engine.create_buffer(&wanted, options.0);
+        let buffer = wanted.create(&self.core, options.0);
         buffer
             .map(Buffer)
-            .map_err(|reason| self.engine.fail(operation, wanted.label.as_ref(), reason))
+            .map_err(|reason| self.core.fail(operation, wanted.label.as_ref(), reason))
     }
 
     /// Adopts `descriptor.size` bytes of the engine's own `VkBuffer` as a [`Buffer`]. Its contents count as
@@ -255,15 +255,15 @@ impl Device {
     ) -> Result<Buffer> {
         let wanted = descriptor.to_description();
         // SAFETY: the caller's contract.
-        let buffer = unsafe { self.engine.import_buffer(&wanted, &options.0) };
+        let buffer = unsafe { wanted.import(&self.core, &options.0) };
         buffer
             .map(Buffer)
-            .map_err(|reason| self.engine.fail("import_buffer", wanted.label.as_ref(), reason))
+            .map_err(|reason| self.core.fail("import_buffer", wanted.label.as_ref(), reason))
     }
 
-    /// Allocates ahead, so that `bytes` are free for buffers at `location`, and keeps that memory until
-    /// [`trim`](Self::trim). A buffer takes up to an eighth more than its size. It may submit, to get memory
-    /// back.
+    /// Allocates ahead, so that `bytes` are free in one piece for buffers at `location`, and keeps that memory
+    /// until [`trim`](Self::trim). Uploaders can use what is reserved at [`Location::Host`]. It may submit, to
+    /// get memory back.
     ///
     /// ```
     /// # use vkbuf::*;
@@ -281,9 +281,7 @@ impl Device {
     ///
     /// `OutOfMemory`.
     pub fn reserve(&self, location: Location, bytes: u64) -> Result<()> {
-        self.engine
-            .reserve(location, bytes)
-            .map_err(|reason| self.engine.fail("reserve", None, reason))
+        self.core.reserve(location, bytes).map_err(|reason| self.core.fail("reserve", None, reason))
     }
 
     /// Creates an [`Arena`], with its first block. It may submit, to get memory back.
@@ -295,8 +293,8 @@ impl Device {
     /// - `OutOfMemory`.
     pub fn create_arena(&self, options: ArenaOptions) -> Result<Arena> {
         let label = options.0.label.clone();
-        let arena = engine::Arena::new(&self.engine, options.0);
-        arena.map(Arena).map_err(|reason| self.engine.fail("create_arena", label.as_ref(), reason))
+        let arena = engine::Arena::new(&self.core, options.0);
+        arena.map(Arena).map_err(|reason| self.core.fail("create_arena", label.as_ref(), reason))
     }
 
     /// Creates an [`Uploader`]. It allocates nothing until its first write.
@@ -306,40 +304,40 @@ impl Device {
     /// `Validation`: the budget is under 1 KiB.
     pub fn create_uploader(&self, options: UploaderOptions) -> Result<Uploader> {
         let label = options.0.label.clone();
-        let uploader = engine::Uploader::new(&self.engine, options.0).map(Uploader);
-        uploader.map_err(|reason| self.engine.fail("create_uploader", label.as_ref(), reason))
+        let uploader = engine::Uploader::new(&self.core, options.0).map(Uploader);
+        uploader.map_err(|reason| self.core.fail("create_uploader", label.as_ref(), reason))
     }
 
     /// Starts recording commands. The label names them in errors and debuggers.
     pub fn create_command_encoder(&self, label: Option<&str>) -> CommandEncoder {
-        CommandEncoder::new(&self.engine, label)
+        CommandEncoder::new(&self.core, label)
     }
 
     /// The adapter that the device runs on.
     pub fn info(&self) -> &AdapterInfo {
-        &self.engine.gpu().info
+        &self.core.gpu().info
     }
 
     /// The limits in force.
     pub fn limits(&self) -> Limits {
         Limits {
-            max_buffer_size: self.engine.max_buffer_size(),
+            max_buffer_size: self.core.max_buffer_size(),
             max_mapped_at_creation: MAX_MAPPED_AT_CREATION,
-            staging_budget: self.engine.staging_budget(),
-            transfer_queue_family: self.engine.gpu().transfer_queue.as_ref().map(|it| it.family),
+            staging_budget: self.core.staging_budget(),
+            transfer_queue_family: self.core.gpu().transfer_queue.as_ref().map(|it| it.family),
         }
     }
 
     /// The Vulkan handles and the queue's lock. Those of a device that vkbuf created are valid until
     /// it shuts down, so destroy whatever you make from them before that.
     pub fn raw(&self) -> RawDevice {
-        self.engine.gpu().raw.clone()
+        self.core.gpu().raw.clone()
     }
 
     /// The device's Vulkan functions, for making pipelines and the like. They are valid for as long as
     /// the handles of [`raw`](Self::raw).
     pub fn ash_device(&self) -> &ash::Device {
-        &self.engine.gpu().device
+        &self.core.gpu().device
     }
 
     /// Catches up with the GPU: completes pending results, wakes their futures and frees memory. It
@@ -349,18 +347,18 @@ impl Device {
     ///
     /// `DeviceLost`, after everything pending has been completed.
     pub fn poll(&self) -> Result<()> {
-        self.engine.poll();
-        self.engine.gpu().check().map_err(|reason| self.engine.fail("poll", None, reason))
+        self.core.poll();
+        self.core.gpu().check().map_err(|reason| self.core.fail("poll", None, reason))
     }
 
     /// The counters since the device was created.
     pub fn stats(&self) -> Stats {
-        self.engine.stats()
+        self.core.stats()
     }
 
     /// Where the memory is now.
     pub fn memory_report(&self) -> MemoryReport {
-        self.engine.memory_report()
+        self.core.memory_report()
     }
 
     /// The device's memory heaps, with vkbuf's share of each and the driver's budget.
@@ -374,36 +372,36 @@ impl Device {
     /// # Ok::<(), Error>(())
     /// ```
     pub fn heaps(&self) -> Vec<Heap> {
-        self.engine.heaps()
+        self.core.heaps()
     }
 
-    /// Gives idle memory back: what is kept or reserved, staging blocks, empty slabs and pools. Arenas and
-    /// uploaders keep their blocks. It never submits or waits for the GPU, so to get everything, first wait
-    /// for a [`Queue::flush`] and for the uploads in flight.
+    /// Gives idle memory back: what is kept or reserved, and every idle block of an arena but its first. It never
+    /// submits or waits for the GPU, so to get everything, first wait for a [`Queue::flush`] and for the uploads
+    /// in flight.
     pub fn trim(&self) {
-        self.engine.poll();
-        self.engine.trim();
+        self.core.poll();
+        self.core.trim();
     }
 
     /// Takes what the Khronos layer has said, up to 1,000 messages, if
     /// [`DeviceOptions::vulkan_validation`] is on. After [`destroy`](Self::destroy) they include its
     /// report of leaks. Each is also logged through `tracing`, with the target `vkbuf::validation`.
     pub fn take_validation_messages(&self) -> Vec<String> {
-        self.engine.take_validation_messages()
+        self.core.take_validation_messages()
     }
 
     /// Why the device has stopped working, if it has.
     pub fn lost(&self) -> Option<LostReason> {
-        self.engine.gpu().lost()
+        self.core.gpu().lost()
     }
 
     /// Completes when the device is lost or destroyed. It must be awaited or checked, never waited for.
     pub(crate) fn when_lost(&self) -> Pending<()> {
-        Pending::new(Notice::of_loss(&self.engine), "lost", None, |_| Ok(()))
+        Pending::of_notice(Notice::of_loss(&self.core), "lost", None)
     }
 
-    /// Submits what is pending, waits for it, and frees everything, shared buffers included. What an
-    /// [`Uploader`] has not sent is discarded.
+    /// Submits what is pending, each [`Uploader`]'s batch included, waits for it, and frees everything, shared
+    /// buffers included.
     ///
     /// Once it has returned `Ok`, vkbuf's threads have stopped and its owner is dropped. Handles that
     /// survive give `DeviceLost` and make no Vulkan call, even when dropped, so an engine may destroy
@@ -412,12 +410,16 @@ impl Device {
     ///
     /// # Errors
     ///
-    /// The device is lost, but not yet freed: call this again.
-    /// - `Operation`: a view, a writer or an arena is alive, and the error names it; a `record_raw` closure
-    ///   is running. (If this thread holds the queue lock, nothing at all has changed.)
-    /// - `OutOfMemory`: the driver could not wait.
+    /// - `Operation`, which names what is still in use: a view, a writer, an arena's open frame with bytes in
+    ///   it, a `record_raw` closure, or the queue lock on this thread. Nothing has changed.
+    /// - `OutOfMemory`: the driver could not submit or wait. No write is lost, and the call may be repeated.
     pub fn destroy(&self) -> Result<()> {
-        self.engine.destroy().map_err(|refusal| self.engine.refuse("destroy", refusal))
+        self.core.destroy().map_err(|refusal| self.core.refuse("destroy", refusal))
+    }
+
+    /// Loses the device, so that no new view can be had, even while views stand in the way of `destroy`.
+    pub(crate) fn lose(&self) {
+        let _ = self.core.lose(true);
     }
 }
 

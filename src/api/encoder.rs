@@ -7,8 +7,9 @@ use std::sync::Arc;
 use bytemuck::NoUninit;
 
 use super::{Buffer, BufferUse, Pending, RawRecorder, ReadBytes};
-use crate::engine::{Commands, Engine};
+use crate::engine::{Commands, Core, Read};
 use crate::error::{Error, Refusal, Result};
+use crate::util::out_of_line;
 use crate::validate::{self, Request, Unit};
 
 /// Records commands that run, in order, when its [`CommandBuffer`] is submitted.
@@ -28,7 +29,7 @@ use crate::validate::{self, Request, Unit};
 /// # Ok::<(), Error>(())
 /// ```
 pub struct CommandEncoder {
-    commands: Commands,
+    commands: Box<Commands>,
     label: Option<Arc<str>>,
     open_groups: usize,
     error: Option<Error>,
@@ -37,13 +38,13 @@ pub struct CommandEncoder {
 /// Finished commands, for one [`Queue::submit`](crate::Queue::submit). It keeps its buffers alive.
 #[must_use = "commands run only when they are submitted"]
 pub struct CommandBuffer {
-    pub(super) commands: Commands,
+    pub(super) commands: Box<Commands>,
     pub(super) label: Option<Arc<str>>,
 }
 
 impl CommandEncoder {
-    pub(super) fn new(engine: &Arc<Engine>, label: Option<&str>) -> Self {
-        let mut commands = Commands::new(engine);
+    pub(super) fn new(core: &Arc<Core>, label: Option<&str>) -> Self {
+        let mut commands = Commands::new(core);
         label.inspect(|label| commands.push_group(label));
         Self { commands, label: label.map(Arc::from), open_groups: 0, error: None }
     }
@@ -111,23 +112,52 @@ impl CommandEncoder {
         self.copy("copy_bytes", from, (destination, destination_offset), Unit::Byte)
     }
 
-    /// Writes `data` at byte `offset`, in order among this encoder's commands. The encoder holds a
-    /// copy of the data, outside the staging budget.
+    /// Writes `data` at byte `offset`, in order among this encoder's commands. It takes no lock. The data is
+    /// copied before the call returns, to memory that the encoder holds outside the staging budget. The call
+    /// waits only while much of what earlier encoders have submitted is unfinished.
     ///
     /// # Errors
     ///
     /// - `Operation`: the data's length in bytes is not a multiple of 4.
-    /// - `Validation`: as for [`clear_buffer`](Self::clear_buffer); the encoder's writes together pass
-    ///   [`AdapterInfo::max_buffer_size`](crate::AdapterInfo::max_buffer_size).
+    /// - `Validation`: as for [`clear_buffer`](Self::clear_buffer).
     /// - `OutOfMemory`.
+    #[inline(always)]
     pub fn write_buffer<T: NoUninit>(
         &mut self,
         buffer: &Buffer,
         offset: u64,
         data: &[T],
     ) -> Result<()> {
-        let data = bytemuck::cast_slice(data);
-        self.record("write_buffer", |encoder| encoder.commands.write(&buffer.0, offset, data))
+        self.write("write_buffer", buffer, offset, bytemuck::cast_slice(data), Unit::Word)
+    }
+
+    /// As [`write_buffer`](Self::write_buffer), at any offset and of any length.
+    ///
+    /// # Errors
+    ///
+    /// As for `write_buffer`, without the rules on alignment.
+    pub fn write_bytes(&mut self, buffer: &Buffer, offset: u64, data: &[u8]) -> Result<()> {
+        self.write("write_bytes", buffer, offset, data, Unit::Byte)
+    }
+
+    #[inline(always)]
+    fn write(
+        &mut self,
+        operation: &'static str,
+        Buffer(buffer): &Buffer,
+        offset: u64,
+        data: &[u8],
+        unit: Unit,
+    ) -> Result<()> {
+        if self.commands.write_simply(buffer, offset, data, unit) {
+            return Ok(());
+        }
+        out_of_line(move || {
+            self.record(operation, |encoder| {
+                let written = encoder.commands.write(buffer, offset, data, unit);
+                written.map_err(|reason| Refusal::of(buffer.label(), reason))
+            })
+        })
     }
 
     /// Reads `range`, at any alignment, as it is at this point among the commands. Any number of reads
@@ -158,7 +188,8 @@ impl CommandEncoder {
     ) -> Result<Pending<ReadBytes>> {
         let (request, label) = (Request::from_bounds(range), buffer.0.label());
         let read = self.record("read_buffer", |encoder| {
-            encoder.commands.read(&buffer.0, request).map_err(|reason| Refusal::of(label, reason))
+            Read::among(&mut encoder.commands, &buffer.0, request)
+                .map_err(|reason| Refusal::of(label, reason))
         });
         read.map(|read| Pending::of_read(read, label))
     }
@@ -236,9 +267,12 @@ impl CommandEncoder {
     ///
     /// The first command's error, if one failed; `Validation` if a debug group is still open.
     pub fn finish(mut self) -> Result<CommandBuffer> {
-        self.record("finish", |encoder| Ok(validate::finish(encoder.open_groups)?))?;
-        // The only group that can still be open is that of the encoder's label.
-        self.commands.pop_group();
+        self.record("finish", |encoder| {
+            validate::finish(encoder.open_groups)?;
+            // The only group that can still be open is that of the encoder's label.
+            encoder.commands.pop_group();
+            Ok(encoder.commands.finish()?)
+        })?;
         Ok(CommandBuffer { commands: self.commands, label: self.label })
     }
 
@@ -253,10 +287,12 @@ impl CommandEncoder {
         if let Some(error) = &self.error {
             return Err(error.clone());
         }
-        let ready = self.commands.engine().gpu().check().and_then(|()| self.commands.make_room(2));
+        let ready = self.commands.core().gpu().check().and_then(|()| self.commands.make_room(2));
         ready.map_err(Refusal::from).and_then(|()| command(self)).map_err(|refusal| {
+            // After this, no write takes the short way round the error.
+            self.commands.end_writes();
             let refusal = refusal.or_blame(self.label.as_ref());
-            self.error.insert(self.commands.engine().refuse(operation, refusal)).clone()
+            self.error.insert(self.commands.core().refuse(operation, refusal)).clone()
         })
     }
 

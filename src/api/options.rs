@@ -105,7 +105,7 @@ pub struct Limits {
     pub max_buffer_size: u64,
     /// A buffer that is mapped at creation must be within this too.
     pub max_mapped_at_creation: u64,
-    /// The most staging memory that the device holds: the option, rounded down to whole blocks.
+    /// The most staging memory that the device holds: the option, rounded down to a multiple of 256.
     pub staging_budget: u64,
     /// The family of the queue that uploaders have to themselves. With `None`, they use the main queue.
     pub transfer_queue_family: Option<u32>,

@@ -10,7 +10,7 @@ use std::time::Duration;
 use ash::vk;
 
 use super::ReadBytes;
-use crate::engine::{Engine, Notice, Readback};
+use crate::engine::{Core, Notice, Read};
 use crate::error::{Outcome, Result};
 
 /// A map or a read that has been requested. `.await` it on any executor, [`wait`](Self::wait) for
@@ -23,22 +23,26 @@ pub struct Pending<T> {
     notice: Notice,
     operation: &'static str,
     label: Option<Arc<str>>,
+    read: Option<Read>,
     /// Gives the result once the GPU has finished, as often as it is asked.
-    value: Box<Value<T>>,
+    value: fn(Option<&Read>, &Core) -> Outcome<T>,
 }
 
-type Value<T> = dyn Fn(&Engine) -> Outcome<T> + Send + Sync + UnwindSafe + RefUnwindSafe;
+// A panic leaves its bytes either in one place or in the other.
+impl<T> UnwindSafe for Pending<T> {}
+impl<T> RefUnwindSafe for Pending<T> {}
 
-impl<T> Pending<T> {
-    pub(super) fn new(
+impl Pending<()> {
+    pub(super) fn of_notice(
         notice: Notice,
         operation: &'static str,
         label: Option<&Arc<str>>,
-        value: impl Fn(&Engine) -> Outcome<T> + Send + Sync + UnwindSafe + RefUnwindSafe + 'static,
     ) -> Self {
-        Self { notice, operation, label: label.cloned(), value: Box::new(value) }
+        Self { notice, operation, label: label.cloned(), read: None, value: |_, _| Ok(()) }
     }
+}
 
+impl<T> Pending<T> {
     /// Whether it has completed. It never blocks.
     pub fn is_ready(&self) -> bool {
         self.notice.check().is_some()
@@ -52,11 +56,7 @@ impl<T> Pending<T> {
     /// commands were dropped. After `OutOfMemory`, or `Operation` for a read that is not yet submitted,
     /// the result is still pending, and the wait may be repeated.
     pub fn wait(&self) -> Result<T> {
-        loop {
-            if let Some(value) = self.wait_timeout(Duration::MAX)? {
-                return Ok(value);
-            }
-        }
+        self.result(self.notice.outwait())
     }
 
     /// As [`wait`](Self::wait), but gives `None` if `timeout` passes first.
@@ -79,18 +79,18 @@ impl<T> Pending<T> {
     }
 
     fn result(&self, outcome: Outcome) -> Result<T> {
-        let engine = self.notice.engine();
-        let value = outcome.and_then(|()| (self.value)(engine));
-        value.map_err(|reason| engine.fail(self.operation, self.label.as_ref(), reason))
+        let core = self.notice.core();
+        let value = outcome.and_then(|()| (self.value)(self.read.as_ref(), core));
+        value.map_err(|reason| core.fail(self.operation, self.label.as_ref(), reason))
     }
 }
 
 impl Pending<ReadBytes> {
-    pub(super) fn of_read(
-        (notice, bytes): (Notice, Arc<Readback>),
-        label: Option<&Arc<str>>,
-    ) -> Self {
-        Self::new(notice, "read_buffer", label, move |engine| bytes.bytes(engine).map(ReadBytes))
+    pub(super) fn of_read((notice, read): (Notice, Read), label: Option<&Arc<str>>) -> Self {
+        let value = |read: Option<&Read>, core: &Core| {
+            read.expect("it is a read").bytes(core).map(|(block, range)| ReadBytes { block, range })
+        };
+        Self { notice, operation: "read_buffer", label: label.cloned(), read: Some(read), value }
     }
 }
 
@@ -121,7 +121,7 @@ pub struct Submission(Pending<()>);
 
 impl Submission {
     pub(super) fn new(notice: Notice, operation: &'static str) -> Self {
-        Self(Pending::new(notice, operation, None, |_| Ok(())))
+        Self(Pending::of_notice(notice, operation, None))
     }
 
     pub(super) fn notice(&self) -> &Notice {

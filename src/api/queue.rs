@@ -8,16 +8,16 @@ use ash::vk;
 use bytemuck::NoUninit;
 
 use super::{Buffer, BufferWriter, CommandBuffer, Pending, ReadBytes, Submission, WriteView};
-use crate::engine::{BufferInner, Engine, StagedBytes, Work, Writer};
-use crate::error::{Outcome, Reason, Result};
+use crate::engine::{Core, May, Read, StagedBytes, Work, Write, Writer};
+use crate::error::{Reason, Result};
 use crate::util::out_of_line;
-use crate::validate::{self, Request, Span, Unit};
+use crate::validate::{self, Request, Unit};
 use crate::vulkan::{Batches, Signals};
 
 /// Runs writes, reads and command buffers in the order that they were given.
 #[derive(Clone)]
 pub struct Queue {
-    pub(super) engine: Arc<Engine>,
+    pub(super) core: Arc<Core>,
 }
 
 /// The semaphores and the fence of one [`Queue::submit_with`].
@@ -44,7 +44,7 @@ impl SubmitOptions {
         self
     }
 
-    /// Signals `fence` when the submit has finished.
+    /// Signals `fence` just after the submit's result completes, so it needs a wait of its own before it is reset.
     pub fn fence(mut self, fence: vk::Fence) -> Self {
         self.0.fence = fence;
         self
@@ -55,9 +55,10 @@ impl Queue {
     /// Writes `data` at byte `offset`, after all earlier submits and before all later ones. The data
     /// is copied before the call returns.
     ///
-    /// When the staging budget is used up, the call submits what is pending and waits for room. A write
-    /// that does not fit, or is longer than 4 MiB, goes in chunks: it may submit each while it copies the
-    /// next, and if it fails it may leave a prefix written.
+    /// At any length it is one step: no other call and no frame sees a part of it. When the staging budget is
+    /// used up, the call submits what is pending and waits for room. A write of more than 4 MiB to a buffer that
+    /// is not shared submits each piece while it copies the next. If the driver fails meanwhile, the earlier
+    /// pieces stay.
     ///
     /// # Errors
     ///
@@ -95,7 +96,7 @@ impl Queue {
             offset,
             bytemuck::cast_slice(data),
             Unit::Word,
-            BufferInner::try_write,
+            May::Nothing,
         )
     }
 
@@ -106,12 +107,12 @@ impl Queue {
     ///
     /// As for `write_buffer`, without the rules on alignment.
     pub fn write_bytes(&self, buffer: &Buffer, offset: u64, data: &[u8]) -> Result<()> {
-        self.write("write_bytes", buffer, offset, data, Unit::Byte, BufferInner::write)
+        self.write("write_bytes", buffer, offset, data, Unit::Byte, May::Submit)
     }
 
-    /// Gives `size` zeroed bytes to fill in place, which saves the copy that
+    /// Gives `size` zeroed bytes to fill in place, at any alignment, which saves the copy that
     /// [`write_buffer`](Self::write_buffer) makes. They count as held memory, outside the staging budget.
-    /// The call may submit, to get memory back.
+    /// The call may submit and wait, to get memory back.
     ///
     /// ```
     /// # use vkbuf::*;
@@ -127,21 +128,21 @@ impl Queue {
     ///
     /// # Errors
     ///
-    /// As for `write_buffer`.
+    /// As for [`write_bytes`](Self::write_bytes).
     pub fn write_buffer_with(&self, buffer: &Buffer, offset: u64, size: u64) -> Result<WriteView> {
-        let span = validate::write(buffer.0.argument(&self.engine), offset, size, Unit::Word);
+        let span = validate::write(buffer.0.argument(&self.core), offset, size, Unit::Byte);
         let bytes = self
-            .engine
+            .core
             .gpu()
             .check()
             .and(span)
             .and_then(|span| StagedBytes::for_queue(&buffer.0, span));
-        let fail = |reason| self.engine.fail("write_buffer_with", buffer.0.label(), reason);
+        let fail = |reason| self.core.fail("write_buffer_with", buffer.0.label(), reason);
         bytes.map(|bytes| WriteView(Some(bytes))).map_err(fail)
     }
 
     /// Collects many writes to one buffer, at less cost for each than
-    /// [`write_buffer`](Self::write_buffer). The call may submit, to get memory back.
+    /// [`write_buffer`](Self::write_buffer). Its writes may submit and wait, to get memory back.
     ///
     /// ```
     /// # use vkbuf::*;
@@ -163,15 +164,15 @@ impl Queue {
     ///   another device's.
     /// - `OutOfMemory`.
     pub fn writer(&self, buffer: &Buffer) -> Result<BufferWriter> {
-        let argument = buffer.0.argument(&self.engine);
-        let writer = self.engine.gpu().check().and_then(|()| Writer::new(&buffer.0, argument));
-        let fail = |reason| self.engine.fail("writer", buffer.0.label(), reason);
+        let argument = buffer.0.argument(&self.core);
+        let writer = self.core.gpu().check().and_then(|()| Writer::new(&buffer.0, argument));
+        let fail = |reason| self.core.fail("writer", buffer.0.label(), reason);
         writer.map(|writer| BufferWriter(Some(writer))).map_err(fail)
     }
 
     /// Not generic, so that the whole hot path is compiled here as one function.
     fn write_words(&self, buffer: &Buffer, offset: u64, data: &[u8]) -> Result<()> {
-        self.write("write_buffer", buffer, offset, data, Unit::Word, BufferInner::write)
+        self.write("write_buffer", buffer, offset, data, Unit::Word, May::Submit)
     }
 
     #[inline(always)]
@@ -182,21 +183,25 @@ impl Queue {
         offset: u64,
         data: &[u8],
         unit: Unit,
-        write: impl FnOnce(&BufferInner, Span, &[u8]) -> Outcome,
+        may: May,
     ) -> Result<()> {
         let buffer = &*buffer.0;
         if let Ok(span) =
-            validate::write(buffer.argument(&self.engine), offset, data.len() as u64, unit)
-            && buffer.write_simply(span, data)
+            validate::write(buffer.argument(&self.core), offset, data.len() as u64, unit)
+            && Write::new(buffer, span, data).simply()
         {
             return Ok(());
         }
         out_of_line(move || {
             let span =
-                validate::write(buffer.argument(&self.engine), offset, data.len() as u64, unit);
-            let written =
-                self.engine.gpu().check().and(span).and_then(|span| write(buffer, span, data));
-            written.map_err(|reason| self.engine.fail(operation, buffer.label(), reason))
+                validate::write(buffer.argument(&self.core), offset, data.len() as u64, unit);
+            let written = self
+                .core
+                .gpu()
+                .check()
+                .and(span)
+                .and_then(|span| Write::new(buffer, span, data).make(may));
+            written.map_err(|reason| self.core.fail(operation, buffer.label(), reason))
         })
     }
 
@@ -214,20 +219,20 @@ impl Queue {
         range: impl RangeBounds<u64>,
     ) -> Result<Pending<ReadBytes>> {
         let (read, label) =
-            (self.engine.read(&buffer.0, Request::from_bounds(range)), buffer.0.label());
-        let read = read.map_err(|reason| self.engine.fail("read_buffer", label, reason))?;
+            (Read::submit(&self.core, &buffer.0, Request::from_bounds(range)), buffer.0.label());
+        let read = read.map_err(|reason| self.core.fail("read_buffer", label, reason))?;
         Ok(Pending::of_read(read, label))
     }
 
-    /// Fills `bytes` from `offset` on, at any alignment, and blocks until it has. It goes in chunks
-    /// within the staging budget, so another thread's write may show in the later chunks alone.
+    /// Fills `bytes` from `offset` on, at any alignment, and blocks until it has. It sees all of another thread's
+    /// write, or none. A long read of a buffer that is not shared goes in pieces, and so needs little memory.
     ///
     /// # Errors
     ///
     /// As for [`read_buffer`](Self::read_buffer). Part of `bytes` may have been filled.
     pub fn read_buffer_into(&self, buffer: &Buffer, offset: u64, bytes: &mut [u8]) -> Result<()> {
-        let read = self.engine.read_into(&buffer.0, offset, bytes);
-        read.map_err(|reason| self.engine.fail("read_buffer_into", buffer.0.label(), reason))
+        let read = Read::blocking(&self.core, &buffer.0, offset, bytes);
+        read.map_err(|reason| self.core.fail("read_buffer_into", buffer.0.label(), reason))
     }
 
     /// Submits the pending writes, and then the command buffers in order. They are used up even if
@@ -255,7 +260,8 @@ impl Queue {
     /// # Safety
     ///
     /// The semaphores, values and fence must be valid for a `vkQueueSubmit` on this queue, and live
-    /// until it has finished. Each semaphore waited on must get signalled with no further vkbuf call.
+    /// until it has finished. Each signal that it waits for is already submitted, or comes from the host
+    /// with no further vkbuf call.
     pub unsafe fn submit_with(
         &self,
         command_buffers: impl IntoIterator<Item = CommandBuffer>,
@@ -265,7 +271,8 @@ impl Queue {
     }
 
     /// Submits the pending writes and then the engine's own `batches`, unchanged, in one `vkQueueSubmit`
-    /// under the queue lock. The result completes when the batches have, as does `fence` unless it is null.
+    /// under the queue lock. The result completes when the batches have. `fence`, unless it is null, is signalled a
+    /// little later, so it needs a wait of its own before it is reset.
     ///
     /// An engine that submits this way needs no [`flush`](Self::flush). With nothing pending, vkbuf adds
     /// no command buffer.
@@ -291,8 +298,8 @@ impl Queue {
     ///
     /// # Safety
     ///
-    /// The batches and the fence must be valid for a `vkQueueSubmit` on this queue. Each semaphore that
-    /// they wait on must get signalled with no further vkbuf call. They use vkbuf's memory only under a
+    /// The batches and the fence must be valid for a `vkQueueSubmit` on this queue. Each signal that they wait
+    /// for is already submitted, or comes from the host with no further vkbuf call. They use vkbuf's memory only under a
     /// guard from [`Buffer::share`], or in an [`ArenaFrame`](crate::ArenaFrame) that has not been given back.
     pub unsafe fn submit_raw(
         &self,
@@ -300,7 +307,10 @@ impl Queue {
         fence: vk::Fence,
     ) -> Result<Submission> {
         let signals = Signals { fence, ..Signals::default() };
-        self.run("submit_raw", Work::around(Batches::Original(batches), &signals))
+        self.run(
+            "submit_raw",
+            Work::new(&mut [], Some(&signals)).with_batches(&[Batches::Original(batches)], &[0]),
+        )
     }
 
     /// As [`submit_raw`](Self::submit_raw), with `vkQueueSubmit2`.
@@ -319,13 +329,16 @@ impl Queue {
         fence: vk::Fence,
     ) -> Result<Submission> {
         const OPERATION: &str = "submit_raw2";
-        if !self.engine.gpu().has_submit2 {
+        if !self.core.gpu().has_submit2 {
             let advice = "enable the synchronization2 feature and say so with \
                           RawFeatures::SYNCHRONIZATION_2, or use submit_raw";
-            return Err(self.engine.fail(OPERATION, None, Reason::unsupported(advice)));
+            return Err(self.core.fail(OPERATION, None, Reason::unsupported(advice)));
         }
         let signals = Signals { fence, ..Signals::default() };
-        self.run(OPERATION, Work::around(Batches::Second(batches), &signals))
+        self.run(
+            OPERATION,
+            Work::new(&mut [], Some(&signals)).with_batches(&[Batches::Second(batches)], &[0]),
+        )
     }
 
     /// Submits the pending writes, if there are any. An engine that calls `vkQueueSubmit` itself
@@ -360,8 +373,8 @@ impl Queue {
     ///
     /// # Safety
     ///
-    /// `semaphore` must be valid for a wait on this queue, live until the result has completed, and
-    /// get signalled with no further vkbuf call. A binary semaphore ignores the value.
+    /// `semaphore` must be valid for a wait on this queue, and live until the result has completed. Its
+    /// signal is already submitted, or comes from the host with no further vkbuf call. A binary semaphore ignores the value.
     pub unsafe fn wait_for(&self, semaphore: vk::Semaphore, value: u64) -> Result<Submission> {
         let options = SubmitOptions::new().wait(semaphore, value);
         self.run("wait_for", Work::wait_for(&options.0))
@@ -374,9 +387,9 @@ impl Queue {
         signals: Option<&Signals>,
     ) -> Result<Submission> {
         for CommandBuffer { commands, label } in &command_buffers {
-            let ours = validate::submit(Arc::ptr_eq(commands.engine(), &self.engine));
-            let ours = ours.or_else(|reason| self.engine.gpu().check().and(Err(reason)));
-            ours.map_err(|reason| self.engine.fail(operation, label.as_ref(), reason))?;
+            let ours = validate::submit(Arc::ptr_eq(commands.core(), &self.core));
+            let ours = ours.or_else(|reason| self.core.gpu().check().and(Err(reason)));
+            ours.map_err(|reason| self.core.fail(operation, label.as_ref(), reason))?;
         }
         let mut commands =
             Vec::from_iter(command_buffers.into_iter().map(|buffer| buffer.commands));
@@ -384,14 +397,14 @@ impl Queue {
     }
 
     fn run(&self, operation: &'static str, work: Work<'_>) -> Result<Submission> {
-        let notice = self.engine.submit_and_notify(work);
-        let notice = notice.map_err(|refusal| self.engine.refuse(operation, refusal))?;
+        let notice = work.submit_for_user(&self.core);
+        let notice = notice.map_err(|refusal| self.core.refuse(operation, refusal))?;
         Ok(Submission::new(notice, operation))
     }
 }
 
 impl fmt::Debug for Queue {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Queue").field("device", &self.engine.gpu().info.name).finish()
+        f.debug_struct("Queue").field("device", &self.core.gpu().info.name).finish()
     }
 }

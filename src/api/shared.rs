@@ -17,8 +17,7 @@ impl ShareOptions {
     /// Every stage and access of the engine's on the buffer. The device needs no `synchronization2` for
     /// these flags.
     pub fn new(stages: vk::PipelineStageFlags2, access: vk::AccessFlags2) -> Self {
-        let access = Access::from_bits_retain(access.as_raw());
-        Self(EngineUse { stages: stages.as_raw(), access, overwrites: false })
+        Self(EngineUse { stages, access: Access(access), overwrites: false })
     }
 
     /// Promises that every byte is written before anything reads it, so that the buffer need not be
@@ -37,7 +36,8 @@ impl ShareOptions {
 #[derive(Debug)]
 #[must_use = "the engine may use the buffer only while this guard lives"]
 pub struct SharedBuffer {
-    pub(super) share: Share,
+    /// `None` once it has ended.
+    pub(super) share: Option<Share>,
     pub(super) buffer: Buffer,
 }
 
@@ -56,10 +56,10 @@ impl SharedBuffer {
     /// [`Location::DeviceMapped`](crate::Location::DeviceMapped), in coherent memory. It is `None` for any
     /// other buffer, and once the device is lost.
     ///
-    /// It is valid for the buffer's size until this guard is dropped or the device is destroyed. Keeping the
-    /// host's accesses apart from the GPU's, vkbuf's writes and copies included, is up to the engine.
+    /// It shows every write that was made while the buffer was idle and not shared. It is valid for the buffer's
+    /// size until this guard is dropped or the device is destroyed. Keeping the host's accesses apart from the GPU's, vkbuf's writes and copies included, is up to the engine.
     pub fn host_pointer(&self) -> Option<NonNull<u8>> {
-        self.share.host_pointer()
+        Share::host_pointer(&self.buffer.0)
     }
 
     /// Ends the share when `semaphore` reaches `value`, with no submit. The buffer's maps and its free
@@ -81,14 +81,21 @@ impl SharedBuffer {
     ///
     /// # Safety
     ///
-    /// - `semaphore` is a timeline semaphore of this device, and reaches `value` with no further vkbuf
-    ///   call, after all the engine's work on the memory.
+    /// - `semaphore` is a timeline semaphore of this device, and reaches `value` after all the engine's work
+    ///   on the memory. That signal is already submitted, or comes from the host with no further vkbuf call.
     /// - Unless it is vkbuf's own, it lives until the device is destroyed, or until it has reached `value`
     ///   and a flush made after that has finished.
     /// - If that work writes the memory, it ends with a barrier to `HOST_READ | HOST_WRITE`.
-    pub unsafe fn release_after(self, semaphore: vk::Semaphore, value: u64) -> Buffer {
+    pub unsafe fn release_after(mut self, semaphore: vk::Semaphore, value: u64) -> Buffer {
         // SAFETY: the caller's contract.
-        unsafe { self.share.end_after((semaphore, value)) };
-        self.buffer
+        let until = unsafe { Share::claim(&self.buffer.0, (semaphore, value)) };
+        self.share.take().into_iter().for_each(|share| share.end(&self.buffer.0, until.as_ref()));
+        self.buffer.clone()
+    }
+}
+
+impl Drop for SharedBuffer {
+    fn drop(&mut self) {
+        self.share.into_iter().for_each(|share| share.end(&self.buffer.0, None));
     }
 }

@@ -1,12 +1,11 @@
 //! Streaming from a loader thread.
 
-use std::thread;
-
 use bytemuck::NoUninit;
 
 use super::{Buffer, RawBuffer, RawRecorder, Submission, WriteView};
 use crate::engine::{self, UploaderSettings};
 use crate::error::Result;
+use crate::validate::Unit;
 
 /// How to set an [`Uploader`] up.
 #[derive(Clone, Debug)]
@@ -30,9 +29,9 @@ impl UploaderOptions {
         Self(UploaderSettings { label: Some(label.into()), ..self.0 })
     }
 
-    /// Caps the uploader's staging: 32 MiB by default, and at least 1 KiB. It is allocated as needed,
-    /// and counts as held memory until the uploader is dropped. It is lowered to a quarter of the device's
-    /// memory budget, and to the adapter's largest buffer.
+    /// Caps the bytes of its writes that are unsent or in flight: 32 MiB by default, and at least 1 KiB. One view
+    /// or `record_raw` alone may pass it. It is lowered to a quarter of the device's memory budget, and to the
+    /// adapter's largest buffer.
     pub fn budget(self, bytes: u64) -> Self {
         Self(UploaderSettings { budget: bytes, ..self.0 })
     }
@@ -40,12 +39,13 @@ impl UploaderOptions {
 
 /// A batch of writes with its own staging, so that a loader thread never takes a frame's staging or
 /// rides in a frame's submit. It uses the device's transfer queue if there is one. Otherwise, and for
-/// imported buffers, it uses the main queue, in pieces that fit between frames.
+/// imported buffers, it uses the main queue, in pieces that fit between frames. So do many small writes, which
+/// one dispatch serves there.
 ///
 /// A write takes its place in order when its batch is sent: by [`flush`](Self::flush), or by a call that
 /// finds the budget full. vkbuf's later use of those bytes waits for the upload, and its work on other bytes
-/// does not. Until it is sent, a write keeps its buffer's memory alive. Dropping the uploader sends what is
-/// left, but can only log an error, and in a panic it sends nothing.
+/// does not. Dropping the uploader sends what is left, and so does [`Device::destroy`](crate::Device::destroy).
+/// A drop that cannot submit, as inside the queue lock, leaves that to the next flush.
 ///
 /// In a shared buffer, the engine's earlier use of the bytes must have finished when they are written. It
 /// then leaves them alone until the [`Submission`] has completed and it has called
@@ -75,21 +75,30 @@ impl Uploader {
     /// # Errors
     ///
     /// As for [`Queue::write_buffer`](crate::Queue::write_buffer), and `Validation` for a buffer that has
-    /// a map usage. A write longer than a sixteenth of the budget, or than 1 MiB, may leave a prefix in
-    /// the batch.
+    /// a map usage. A write longer than a quarter of the budget, or than 4 MiB, goes in pieces. If one of those
+    /// fails, the earlier ones stay.
     pub fn write_buffer<T: NoUninit>(
         &mut self,
         buffer: &Buffer,
         offset: u64,
         data: &[T],
     ) -> Result<()> {
-        let written = self.0.write(&buffer.0, offset, bytemuck::cast_slice(data));
+        let written = self.0.write(&buffer.0, offset, bytemuck::cast_slice(data), Unit::Word);
         written.map_err(|reason| self.0.fail("write_buffer", Some(&buffer.0), reason))
     }
 
-    /// Gives `size` zeroed bytes to fill in place, such as from a file. The write joins the batch when the
-    /// view is finished. Views have a second budget of the same size, which one view alone may pass:
-    /// while finished views take it, this sends the batch and waits.
+    /// As [`write_buffer`](Self::write_buffer), at any offset and of any length.
+    ///
+    /// # Errors
+    ///
+    /// As for `write_buffer`, without the rules on alignment.
+    pub fn write_bytes(&mut self, buffer: &Buffer, offset: u64, data: &[u8]) -> Result<()> {
+        let written = self.0.write(&buffer.0, offset, data, Unit::Byte);
+        written.map_err(|reason| self.0.fail("write_bytes", Some(&buffer.0), reason))
+    }
+
+    /// Gives `size` zeroed bytes to fill in place, such as from a file, at any alignment. The write joins the
+    /// batch when the view is finished. When the budget is full, this sends the batch and waits for room.
     ///
     /// ```
     /// # use vkbuf::*;
@@ -107,7 +116,7 @@ impl Uploader {
     ///
     /// # Errors
     ///
-    /// As for [`write_buffer`](Self::write_buffer).
+    /// As for [`write_bytes`](Self::write_bytes).
     pub fn write_buffer_with(
         &mut self,
         buffer: &Buffer,
@@ -118,7 +127,7 @@ impl Uploader {
         view.map_err(|reason| self.0.fail("write_buffer_with", Some(&buffer.0), reason))
     }
 
-    /// Stages `data` at an offset that is a multiple of `align`, and runs `record` at once with the place
+    /// Stages `data` at an offset that is a multiple of `align` and of 4, and runs `record` at once with the place
     /// where it lies: the way to upload an image. The commands run in one submit, on a queue of
     /// [`queue_family`](Self::queue_family). Like a write, it may first send the batch and wait for room.
     /// The manual's page on streaming shows how to hand an image over from another family.
@@ -150,7 +159,7 @@ impl Uploader {
     ///
     /// The closure does not run, unless it is ending the command buffer that fails.
     /// - `Validation`: `align` is 0.
-    /// - `Operation`: the data is longer than the budget.
+    /// - `Operation`: the data is longer than the adapter's largest buffer.
     /// - `OutOfMemory`.
     ///
     /// # Safety
@@ -160,6 +169,7 @@ impl Uploader {
     ///   are the caller's.
     /// - The closure does not end, reset or keep the command buffer, and closes what it opens.
     /// - Whatever else they use lives until the result of a later [`flush`](Self::flush) has completed.
+    ///   An uploader that is dropped in a panic forgets the commands that it has not sent.
     pub unsafe fn record_raw<T: NoUninit, R>(
         &mut self,
         data: &[T],
@@ -200,15 +210,10 @@ impl Uploader {
     pub fn discard(mut self) {
         self.0.discard();
     }
-}
 
-impl Drop for Uploader {
-    fn drop(&mut self) {
-        if !thread::panicking()
-            && let Err(reason) = self.0.close()
-        {
-            let error = self.0.fail("flush", None, reason);
-            tracing::error!("a dropped uploader's writes are discarded: {error}");
-        }
+    /// Takes the unsent commands of [`record_raw`](Self::record_raw) out of the batch, and leaves its writes. It
+    /// is for an error that is about to destroy what those commands use.
+    pub fn discard_raw(&mut self) {
+        self.0.discard_raw();
     }
 }

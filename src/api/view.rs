@@ -1,14 +1,15 @@
 //! Slices of bytes that the host may read: of a mapped buffer, or from a read.
 
 use std::fmt;
-use std::ops::{Deref, DerefMut};
+use std::ops::{Deref, DerefMut, Range};
 use std::sync::Arc;
 
 use crate::engine::View;
 use crate::util::HeapBytes;
 
-/// Mapped bytes to read. It derefs to `[u8]`, in cached memory, and stays readable even after the
-/// buffer or the device is destroyed. Drop it before [`unmap`](crate::Buffer::unmap).
+/// Mapped bytes to read. It derefs to `[u8]`, in cached memory, and stays readable even after the buffer is
+/// destroyed or the device is lost. While it lives, [`unmap`](crate::Buffer::unmap) and
+/// [`Device::destroy`](crate::Device::destroy) are refused.
 #[derive(Debug)]
 pub struct BufferView(pub(super) View);
 
@@ -59,13 +60,16 @@ impl AsMut<[u8]> for BufferViewMut {
 /// The result of [`Queue::read_buffer`](crate::Queue::read_buffer). It derefs to `[u8]`, starts at a multiple of 16 in memory,
 /// and is independent of the device. Clones share the bytes.
 #[derive(Clone)]
-pub struct ReadBytes(pub(super) Arc<HeapBytes>);
+pub struct ReadBytes {
+    pub(super) block: Arc<HeapBytes>,
+    pub(super) range: Range<usize>,
+}
 
 impl Deref for ReadBytes {
     type Target = [u8];
 
     fn deref(&self) -> &[u8] {
-        self.0.bytes()
+        &self.block.bytes()[self.range.clone()]
     }
 }
 

@@ -1,7 +1,6 @@
 //! A write whose bytes are produced in place.
 
 use std::ops::{Deref, DerefMut};
-use std::thread;
 
 use crate::engine::StagedBytes;
 use crate::error::Result;
@@ -10,12 +9,10 @@ use crate::error::Result;
 /// [`Uploader::write_buffer_with`](crate::Uploader::write_buffer_with). It derefs to `[u8]`, which starts
 /// as zeros, in cached memory, at a multiple of 16.
 ///
-/// The write takes its place in order at [`finish`](Self::finish). Dropping the view does the same, but
-/// can only log an error, and in a panic it discards the write. So an early return, as by `?`, writes
-/// the whole range, with zeros where it is not yet filled: call [`discard`](Self::discard) first. While a
-/// view lives, [`Device::destroy`](crate::Device::destroy) fails.
+/// Only [`finish`](Self::finish) makes the write. A view that is dropped, as by an early `?`, writes nothing and
+/// logs a warning. While a view lives, [`Device::destroy`](crate::Device::destroy) is refused.
 #[derive(Debug)]
-#[must_use = "dropping the view writes its bytes, which start as zeros"]
+#[must_use = "a view writes nothing until it is finished"]
 pub struct WriteView(pub(super) Option<StagedBytes>);
 
 impl WriteView {
@@ -28,27 +25,23 @@ impl WriteView {
     /// - `Validation`: the buffer has been mapped or destroyed meanwhile.
     /// - `OutOfMemory`.
     pub fn finish(mut self) -> Result<()> {
-        self.commit()
-    }
-
-    /// Ends the view and writes nothing, as after a failure to produce its bytes.
-    pub fn discard(mut self) {
-        self.0 = None;
-    }
-
-    fn commit(&mut self) -> Result<()> {
         let Some(bytes) = self.0.take() else { return Ok(()) };
         let buffer = bytes.buffer().clone();
         bytes.commit().map_err(|reason| buffer.fail("write_buffer_with", reason))
+    }
+
+    /// Ends the view with no write and no warning.
+    pub fn discard(mut self) {
+        self.0 = None;
     }
 }
 
 impl Drop for WriteView {
     fn drop(&mut self) {
-        if !thread::panicking()
-            && let Err(error) = self.commit()
-        {
-            tracing::error!("a dropped view's write is discarded: {error}");
+        if let Some(bytes) = self.0.take() {
+            tracing::warn!(
+                "a WriteView was dropped with no `finish`, and writes nothing to {bytes:?}"
+            );
         }
     }
 }

@@ -1,7 +1,5 @@
 //! Thousands of writes to one buffer.
 
-use std::thread;
-
 use bytemuck::NoUninit;
 
 use crate::engine::Writer;
@@ -11,11 +9,11 @@ use crate::util::out_of_line;
 /// Writes to one buffer that take no lock, from [`Queue::writer`](crate::Queue::writer). Among them, the
 /// later wins. Their bytes count as held memory, outside the staging budget.
 ///
-/// They take their place in order together, at [`finish`](Self::finish). Dropping the writer does the same,
-/// but can only log an error, and in a panic it discards them. While a writer lives,
-/// [`Device::destroy`](crate::Device::destroy) fails.
+/// Only [`finish`](Self::finish) makes the writes, which then take their place in order together. A writer that
+/// is dropped, as by an early `?`, writes nothing and logs a warning. While a writer lives,
+/// [`Device::destroy`](crate::Device::destroy) is refused.
 #[derive(Debug)]
-#[must_use = "a writer does nothing until it is given writes"]
+#[must_use = "a writer writes nothing until it is finished"]
 pub struct BufferWriter(pub(super) Option<Writer>);
 
 impl BufferWriter {
@@ -50,27 +48,23 @@ impl BufferWriter {
     /// - `Validation`: the buffer has been mapped or destroyed meanwhile.
     /// - `OutOfMemory`.
     pub fn finish(mut self) -> Result<()> {
-        self.commit()
-    }
-
-    /// Ends the writer and makes none of its writes.
-    pub fn discard(mut self) {
-        self.0 = None;
-    }
-
-    fn commit(&mut self) -> Result<()> {
         let Some(writer) = self.0.take() else { return Ok(()) };
         let buffer = writer.buffer().clone();
         writer.commit().map_err(|reason| buffer.fail("writer", reason))
+    }
+
+    /// Ends the writer with no write and no warning.
+    pub fn discard(mut self) {
+        self.0 = None;
     }
 }
 
 impl Drop for BufferWriter {
     fn drop(&mut self) {
-        if !thread::panicking()
-            && let Err(error) = self.commit()
-        {
-            tracing::error!("a dropped writer's writes are discarded: {error}");
+        if let Some(writer) = self.0.take() {
+            tracing::warn!(
+                "a BufferWriter was dropped with no `finish`, and makes none of its {writer:?}"
+            );
         }
     }
 }

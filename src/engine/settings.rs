@@ -3,12 +3,12 @@
 use std::{env, thread};
 
 use crate::error::{Outcome, Reason};
-use crate::plan::MIN_STAGING_BUDGET;
 use crate::vulkan::AdapterInfo;
 
 /// Eight threads copy at 38 GB/s where one does 7.5, which is close to what PCIe 5 can carry.
 const DEFAULT_COPY_THREADS: usize = 8;
 const MAX_COPY_THREADS: usize = 64;
+const MIN_STAGING_BUDGET: u64 = 1 << 10;
 
 /// [`DeviceOptions`](crate::DeviceOptions) describes each field.
 #[derive(Clone, Debug)]

@@ -99,15 +99,16 @@ impl Error {
     fn way_out(&self) -> Option<&'static str> {
         use Reason::{BadUsage, DataMisaligned, Misaligned, SameBuffer, TooLargeToStage};
         Some(match (self.0.operation, &self.0.reason) {
+            ("write", DataMisaligned { .. }) => "pad the data, or use an encoder's write_bytes",
             (_, DataMisaligned { .. })
             | ("write_buffer" | "try_write_buffer", Misaligned { .. }) => {
-                "pad the data, or use Queue::write_bytes, which takes any offset and length"
+                "pad the data, or use write_bytes, which takes any offset and length"
             }
             ("copy_buffer_to_buffer", Misaligned { .. } | SameBuffer) => {
                 "copy_bytes takes any alignment, and two ranges of one buffer"
             }
             ("try_write_buffer", TooLargeToStage { .. }) => "use write_buffer",
-            ("record_raw", TooLargeToStage { .. }) => "copy it in parts, or raise the budget",
+            ("record_raw", TooLargeToStage { .. }) => "copy it in parts",
             (_, BadUsage { usage, .. }) if usage.contains(BufferUsages::MAP_WRITE) => {
                 "use COPY_DST and write_buffer instead, or an Arena for one frame's data"
             }

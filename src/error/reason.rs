@@ -145,14 +145,11 @@ pub enum Reason {
         /// How many.
         views: usize,
     },
-    /// `Device::destroy` was called while a `record_raw` closure runs.
-    #[error("a record_raw closure is still running")]
-    StillRecording,
-    /// `Device::destroy` was called while something lives that writes vkbuf's memory with no lock.
-    #[error("{what} is still alive; drop it first")]
+    /// `Device::destroy` was called while the program reaches vkbuf's memory or commands with no lock.
+    #[error("{what} is still in use; end it first")]
     #[non_exhaustive]
-    StillWriting {
-        /// Its type, such as `"an Arena"`.
+    StillInUse {
+        /// What it is, such as `"a WriteView"`.
         what: &'static str,
     },
     /// An option or an argument has a value that it can never have.
@@ -226,7 +223,8 @@ pub enum Reason {
         /// The staging budget.
         budget: u64,
     },
-    /// Data that may not go in chunks is longer than the device's or an uploader's whole staging budget.
+    /// The data of a `try_write_buffer` is longer than the staging budget, or that of a `record_raw` than
+    /// the largest buffer.
     #[error("{size} bytes can never fit the staging budget of {budget}")]
     #[non_exhaustive]
     TooLargeToStage {
@@ -238,15 +236,6 @@ pub enum Reason {
     /// An uploader was given a buffer that has a map usage.
     #[error("the buffer can be mapped, so only the queue may write it")]
     MappableUpload,
-    /// The writes of one encoder are together longer than the adapter's largest buffer.
-    #[error("the encoder's writes would total {size} bytes, and the limit is {limit}")]
-    #[non_exhaustive]
-    EncoderFull {
-        /// The total, with this write.
-        size: u64,
-        /// [`AdapterInfo::max_buffer_size`](crate::AdapterInfo::max_buffer_size).
-        limit: u64,
-    },
     /// The process's heap or the system's supply of threads ran out.
     #[error("the host could not allocate {what}")]
     #[non_exhaustive]
@@ -255,10 +244,10 @@ pub enum Reason {
         what: &'static str,
     },
     /// More memory would pass [`DeviceOptions::memory_budget`](crate::DeviceOptions::memory_budget), or
-    /// what the driver allows in a heap.
+    /// a reservation would pass the size of its heap.
     #[error(
         "no vkAllocateMemory of {size} bytes fits {}, which is {budget} with {used} in use",
-        heap.map_or("the memory budget".into(), |heap| format!("the budget of heap {heap}"))
+        heap.map_or("the memory budget".into(), |heap| format!("heap {heap}"))
     )]
     #[non_exhaustive]
     OverBudget {
@@ -268,7 +257,7 @@ pub enum Reason {
         used: u64,
         /// The budget.
         budget: u64,
-        /// An index into [`Device::heaps`](crate::Device::heaps), if the budget is a heap's.
+        /// An index into [`Device::heaps`](crate::Device::heaps), if the limit is a heap's size.
         heap: Option<usize>,
     },
     /// vkbuf holds its share of the driver's `maxMemoryAllocationCount`.
@@ -333,8 +322,7 @@ impl Reason {
             | Self::BadView { .. }
             | Self::NotMapped
             | Self::LiveViews { .. }
-            | Self::StillRecording
-            | Self::StillWriting { .. }
+            | Self::StillInUse { .. }
             | Self::TooLargeForArena { .. }
             | Self::NotSubmitted
             | Self::QueueLockHeld
@@ -375,8 +363,7 @@ impl Reason {
             | Self::MappableUpload
             | Self::ImportOverlaps { .. }
             | Self::NoDebugGroup
-            | Self::OpenDebugGroups { .. }
-            | Self::EncoderFull { .. } => ErrorKind::Validation,
+            | Self::OpenDebugGroups { .. } => ErrorKind::Validation,
         }
     }
 

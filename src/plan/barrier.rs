@@ -2,6 +2,8 @@
 
 use std::ops::{BitOr, BitOrAssign};
 
+use ash::vk::{AccessFlags, PipelineStageFlags as Stage, PipelineStageFlags2 as Stage2};
+
 use crate::validate::Access;
 
 /// Pipeline stages, with the bits of `VkPipelineStageFlags`.
@@ -10,62 +12,56 @@ pub(crate) struct Stages(u32);
 
 impl Stages {
     pub(crate) const NONE: Self = Self(0);
-    pub(crate) const COMPUTE: Self = Self(0x800);
-    pub(crate) const TRANSFER: Self = Self(0x1000);
-    pub(crate) const HOST: Self = Self(0x4000);
-    pub(crate) const ALL: Self = Self(0x1_0000);
-    const DRAW_INDIRECT: Self = Self(0x2);
-    const VERTEX_INPUT: Self = Self(0x4);
-    /// The five of graphics, and compute.
-    const SHADERS: Self = Self(0xf8 | 0x800);
-    const ALL_GRAPHICS: Self = Self(0x8000);
+    pub(crate) const COMPUTE: Self = Self(Stage::COMPUTE_SHADER.as_raw());
+    pub(crate) const TRANSFER: Self = Self(Stage::TRANSFER.as_raw());
+    pub(crate) const HOST: Self = Self(Stage::HOST.as_raw());
+    pub(crate) const ALL: Self = Self(Stage::ALL_COMMANDS.as_raw());
     /// No stage, but a mark that the work may have an extension's access, such as a ray query's.
     const ANY_ACCESS: Self = Self(1 << 31);
 
-    /// The stages of `vkCmdPipelineBarrier` that cover work at these `VkPipelineStageFlags2`, which has
-    /// this `access`. Whatever has no such form, or names no work on a queue, becomes `ALL`.
-    pub(crate) fn covering(flags2: u64, access: Access) -> Self {
-        /// Bits 0 to 25 mean the same in both. Among them, TOP_OF_PIPE, BOTTOM_OF_PIPE and HOST have
-        /// no access that a barrier could order.
-        const COMMON: u64 = (1 << 26) - 1 - 0x1 - 0x2000 - 0x4000;
-        /// COPY, RESOLVE, BLIT and CLEAR; INDEX_INPUT and VERTEX_ATTRIBUTE_INPUT; PRE_RASTERIZATION_SHADERS.
-        const FINER: [(u64, Stages); 3] = [
-            (0xf << 32, Stages::TRANSFER),
-            (3 << 36, Stages::VERTEX_INPUT),
-            (1 << 38, Stages::ALL_GRAPHICS),
+    /// The stages of `vkCmdPipelineBarrier` that cover work at `stages`, which has this `access`. Whatever
+    /// has no such form, or names no work on a queue, becomes `ALL`.
+    pub(crate) fn covering(stages: Stage2, access: Access) -> Self {
+        // Bits 0 to 25 mean the same in both, but these three have no access that a barrier could order.
+        let common = Stage2::from_raw((1 << 26) - 1)
+            & !(Stage2::TOP_OF_PIPE | Stage2::BOTTOM_OF_PIPE | Stage2::HOST);
+        let finer = [
+            (Stage2::COPY | Stage2::RESOLVE | Stage2::BLIT | Stage2::CLEAR, Stage::TRANSFER),
+            (Stage2::INDEX_INPUT | Stage2::VERTEX_ATTRIBUTE_INPUT, Stage::VERTEX_INPUT),
+            (Stage2::PRE_RASTERIZATION_SHADERS, Stage::ALL_GRAPHICS),
         ];
-        let (mut stages, mut rest) = (Self((flags2 & COMMON) as u32), flags2 & !COMMON);
-        for (bits, coarser) in FINER.into_iter().filter(|(bits, _)| flags2 & bits != 0) {
-            (stages, rest) = (stages | coarser, rest & !bits);
+        let (mut covered, mut rest) = (Self((stages & common).as_raw() as u32), stages & !common);
+        for (bits, coarser) in finer.into_iter().filter(|&(bits, _)| stages.intersects(bits)) {
+            (covered, rest) = (covered | Self(coarser.as_raw()), rest & !bits);
         }
-        let stages = if rest != 0 || stages == Self::NONE { Self::ALL } else { stages };
-        if access.is_core() { stages } else { stages | Self::ANY_ACCESS }
+        let covered = if !rest.is_empty() || covered == Self::NONE { Self::ALL } else { covered };
+        if access.is_core() { covered } else { covered | Self::ANY_ACCESS }
     }
 
-    /// As `VkPipelineStageFlags`.
-    pub(crate) fn flags(self) -> u32 {
-        self.0 & !Self::ANY_ACCESS.0
+    pub(crate) fn flags(self) -> Stage {
+        Stage::from_raw(self.0 & !Self::ANY_ACCESS.0)
     }
 
-    /// The `VkAccessFlags` of all that work at these stages can do to a buffer.
-    fn accesses(self) -> u32 {
-        const KNOWN: [(Stages, u32); 5] = [
-            // INDIRECT_COMMAND_READ.
-            (Stages::DRAW_INDIRECT, 0x1),
-            // INDEX_READ and VERTEX_ATTRIBUTE_READ.
-            (Stages::VERTEX_INPUT, 0x2 | 0x4),
-            // UNIFORM_READ, SHADER_READ and SHADER_WRITE.
-            (Stages::SHADERS, 0x8 | 0x20 | 0x40),
-            // The reads and the writes of these two.
-            (Stages::TRANSFER, 0x800 | 0x1000),
-            (Stages::HOST, 0x2000 | 0x4000),
+    /// All that work at these stages can do to a buffer.
+    fn accesses(self) -> AccessFlags {
+        use AccessFlags as A;
+        let shaders = (Stage::VERTEX_SHADER | Stage::GEOMETRY_SHADER | Stage::FRAGMENT_SHADER)
+            | (Stage::TESSELLATION_CONTROL_SHADER | Stage::TESSELLATION_EVALUATION_SHADER)
+            | Stage::COMPUTE_SHADER;
+        let known = [
+            (Stage::DRAW_INDIRECT, A::INDIRECT_COMMAND_READ),
+            (Stage::VERTEX_INPUT, A::INDEX_READ | A::VERTEX_ATTRIBUTE_READ),
+            (shaders, A::UNIFORM_READ | A::SHADER_READ | A::SHADER_WRITE),
+            (Stage::TRANSFER, A::TRANSFER_READ | A::TRANSFER_WRITE),
+            (Stage::HOST, A::HOST_READ | A::HOST_WRITE),
         ];
-        let (mut accesses, mut rest) = (0, self.0);
-        for (stages, access) in KNOWN.into_iter().filter(|(stages, _)| self.0 & stages.0 != 0) {
-            (accesses, rest) = (accesses | access, rest & !stages.0);
+        let (mut accesses, mut rest) = (A::empty(), Stage::from_raw(self.0));
+        for (stages, access) in known {
+            if rest.intersects(stages) {
+                (accesses, rest) = (accesses | access, rest & !stages);
+            }
         }
-        // MEMORY_READ and MEMORY_WRITE.
-        if rest == 0 { accesses } else { accesses | 0x8000 | 0x1_0000 }
+        if rest.is_empty() { accesses } else { accesses | A::MEMORY_READ | A::MEMORY_WRITE }
     }
 
     pub(crate) fn contains(self, other: Self) -> bool {
@@ -99,14 +95,14 @@ pub(crate) struct Barrier {
 }
 
 impl Barrier {
-    /// The source's and the destination's `VkAccessFlags`. They are as narrow as the stages allow, since
+    /// The source's accesses, and the destination's. They are as narrow as the stages allow, since
     /// on an H200 two barriers that name all memory cost a frame 7 µs more.
-    pub(crate) fn accesses(self) -> (u32, u32) {
-        /// SHADER_WRITE, TRANSFER_WRITE and MEMORY_WRITE.
-        const WRITES: u32 = 0x40 | 0x1000 | 0x1_0000;
+    pub(crate) fn accesses(self) -> (AccessFlags, AccessFlags) {
+        let writes =
+            AccessFlags::SHADER_WRITE | AccessFlags::TRANSFER_WRITE | AccessFlags::MEMORY_WRITE;
         match self.after_writes {
-            true => (self.after.accesses() & WRITES, self.before.accesses()),
-            false => (0, 0),
+            true => (self.after.accesses() & writes, self.before.accesses()),
+            false => Default::default(),
         }
     }
 }
@@ -127,7 +123,9 @@ pub(crate) struct Neighbours(u64);
 impl Neighbours {
     /// The host, which reads or overwrites what the submit, or the engine before it, has written.
     pub(crate) const HOST: Self = Self(1 << 32);
-    const ENGINE_WRITES: u64 = 1 << 33;
+    /// The host may take those bytes for a result, so the submit leaves proof that it has run.
+    pub(crate) const READER: Self = Self(1 << 33);
+    const ENGINE_WRITES: u64 = 1 << 34;
 
     /// The engine's work on the same queue, before and after the submit. `stages` is not empty.
     pub(crate) fn engine(stages: Stages, writes: bool) -> Self {
@@ -150,13 +148,21 @@ impl Neighbours {
         self.0 & Self::HOST.0 != 0
     }
 
+    pub(crate) fn includes_reader(self) -> bool {
+        self.0 & Self::READER.0 != 0
+    }
+
     #[inline]
     pub(crate) fn only_engine(self) -> Self {
-        Self(self.0 & !Self::HOST.0)
+        Self(self.0 & !(Self::HOST | Self::READER).0)
     }
 
     pub(crate) fn only_host(self) -> Self {
         Self(self.0 & Self::HOST.0)
+    }
+
+    pub(crate) fn only_reader(self) -> Self {
+        Self(self.0 & Self::READER.0)
     }
 }
 
@@ -178,14 +184,26 @@ impl BitOrAssign for Neighbours {
 
 #[test]
 fn a_barrier_names_all_memory_only_for_stages_or_accesses_that_it_does_not_know() {
-    let to = |flags2, access| {
-        let before = Stages::covering(flags2, Access::from_bits_retain(access));
+    use {AccessFlags as A, ash::vk::AccessFlags2 as A2};
+    let to = |stages, access| {
+        let before = Stages::covering(stages, Access(access));
         let barrier = Barrier { after: Stages::TRANSFER, after_writes: true, before };
-        (before.flags(), barrier.accesses())
+        assert!(barrier.accesses().0 == A::TRANSFER_WRITE);
+        (before.flags(), barrier.accesses().1)
     };
-    let (compute, index_input, conditional_rendering) = (0x800, 1 << 36, 0x4_0000);
-    assert_eq!(to(compute, 0x20), (0x800, (0x1000, 0x68)));
-    assert_eq!(to(index_input, 0x2), (0x4, (0x1000, 0x6)));
-    assert_eq!(to(compute, 0x20_0000), (0x800, (0x1000, 0x1_8068)));
-    assert_eq!(to(conditional_rendering, 0x10_0000), (0x4_0000, (0x1000, 0x1_8000)));
+    let shader = A::UNIFORM_READ | A::SHADER_READ | A::SHADER_WRITE;
+    let all = A::MEMORY_READ | A::MEMORY_WRITE;
+    assert_eq!(to(Stage2::COMPUTE_SHADER, A2::SHADER_READ), (Stage::COMPUTE_SHADER, shader));
+    assert_eq!(
+        to(Stage2::INDEX_INPUT, A2::INDEX_READ),
+        (Stage::VERTEX_INPUT, A::INDEX_READ | A::VERTEX_ATTRIBUTE_READ)
+    );
+    assert_eq!(
+        to(Stage2::COMPUTE_SHADER, A2::ACCELERATION_STRUCTURE_READ_KHR),
+        (Stage::COMPUTE_SHADER, shader | all)
+    );
+    assert_eq!(
+        to(Stage2::CONDITIONAL_RENDERING_EXT, A2::CONDITIONAL_RENDERING_READ_EXT),
+        (Stage::CONDITIONAL_RENDERING_EXT, all)
+    );
 }

@@ -1,72 +1,91 @@
 //! The planner's input: the pending writes, and the commands of encoders.
 
+use std::mem;
+use std::ops::Range;
 use std::sync::Arc;
 
-use super::{Extent, Neighbours, Stages, Transfer};
-
-/// The longest list of records that is kept for reuse. Each lane has its own, and each may have held all
-/// the records at some time.
-pub(crate) const KEPT_RECORDS: usize = 1 << 15;
+use super::{Extent, KEPT_RECORDS, Neighbours, Records, Stages, Stretch, Transfer};
 
 /// What the queue must do ahead of the next command buffer.
 #[derive(Debug, Default)]
 pub(crate) struct Batch {
     /// Word-aligned and disjoint. They go before the writes, whenever they were added.
     pub(crate) zeros: Vec<Extent>,
-    /// From host memory, in call order.
-    pub(crate) writes: Vec<Transfer>,
-    /// Bytes that go to the engine with the submit, which therefore waits for uploads to them.
+    /// The writes, in call order: those of `long`, and then those of `last`.
+    long: Vec<Records>,
+    last: Records,
+    /// Bytes that go to the engine with the submit, which therefore waits for other queues' use of them.
     pub(crate) handed_over: Vec<Extent>,
     pub(crate) neighbours: Neighbours,
-    /// The engine's use of all shared buffers, whether or not the submit touches them.
-    pub(crate) bystanders: Neighbours,
 }
 
 impl Batch {
-    /// How many records it holds.
-    #[inline]
-    pub(crate) fn len(&self) -> usize {
-        self.zeros.len() + self.writes.len()
+    /// How many records its writes have, and their bytes.
+    pub(crate) fn size(&self) -> (usize, u64) {
+        let lists = self.long.iter().chain([&self.last]);
+        lists.fold((0, 0), |(count, bytes), list| (count + list.len(), bytes + list.totals().1))
     }
 
+    #[inline]
     pub(crate) fn is_empty(&self) -> bool {
-        self.len() == 0 && self.neighbours == Neighbours::default()
+        self.last.is_empty()
+            && self.long.is_empty()
+            && self.zeros.is_empty()
+            && self.neighbours == Neighbours::default()
     }
 
     /// Moves all of `later` to the end of this batch.
     pub(crate) fn append(&mut self, later: &mut Self) {
-        self.zeros.extend_from_slice(&later.zeros);
-        self.take_writes(&mut later.writes);
+        self.zeros.append(&mut later.zeros);
+        later.long.drain(..).for_each(|records| self.push_whole(records));
+        self.take_writes(&mut later.last);
         self.handed_over.append(&mut later.handed_over);
-        self.neighbours |= later.neighbours;
-        later.clear();
+        self.neighbours |= mem::take(&mut later.neighbours);
     }
 
-    /// Moves `later` to the end of the writes. It swaps the two lists if that leaves `later` with room to
-    /// take as many again.
-    pub(crate) fn take_writes(&mut self, later: &mut Vec<Transfer>) {
-        if self.writes.is_empty() && (1..=self.writes.capacity()).contains(&later.len()) {
-            std::mem::swap(&mut self.writes, later);
-        } else {
-            self.writes.append(later);
+    /// Moves `later` to the end of the writes, in bounded time. A short list is copied, and so keeps its
+    /// heap memory for the next writes.
+    pub(crate) fn take_writes(&mut self, later: &mut Records) {
+        if later.len() > KEPT_RECORDS {
+            self.push_whole(mem::take(later));
+        } else if !later.is_empty() {
+            if self.last.len() > KEPT_RECORDS {
+                self.long.push(mem::take(&mut self.last));
+            }
+            later.close();
+            self.last.extend(later.all());
+            later.clear();
         }
     }
 
-    /// The bytes that it changes or hands over.
+    fn push_whole(&mut self, records: Records) {
+        if !self.last.is_empty() {
+            self.long.push(mem::take(&mut self.last));
+        }
+        self.long.push(records);
+    }
+
+    pub(crate) fn writes(&self) -> impl Iterator<Item = Stretch<'_>> + Clone {
+        self.long.iter().chain([&self.last]).flat_map(Records::all)
+    }
+
+    /// The bytes that it zeroes or hands over.
     pub(crate) fn extents(&self) -> impl Iterator<Item = Extent> + Clone {
-        let writes = self.writes.iter().map(|write| write.destination);
-        self.zeros.iter().chain(&self.handed_over).copied().chain(writes)
+        self.zeros.iter().chain(&self.handed_over).copied()
     }
 
     pub(crate) fn clear(&mut self) {
         self.zeros.clear();
         self.zeros.shrink_to(KEPT_RECORDS);
-        self.writes.clear();
-        self.writes.shrink_to(KEPT_RECORDS);
+        self.long.clear();
+        self.last.clear();
         self.handed_over.clear();
-        (self.neighbours, self.bystanders) = Default::default();
+        self.neighbours = Neighbours::default();
     }
 }
+
+/// One encoder's commands, and the records that their writes refer to.
+pub(crate) type CommandsOf<'a> = (&'a [Command], &'a Records);
 
 /// One command of an encoder. No extent is empty.
 #[derive(Debug)]
@@ -76,8 +95,8 @@ pub(crate) enum Command {
         value: u32,
     },
     Copy(Transfer),
-    /// The source is an offset into the encoder's data.
-    Write(Transfer),
+    /// These stretches of the encoder's records.
+    Writes(Range<usize>),
     Raw(Box<RawCommands>),
     Marker(Marker),
 }

@@ -1,367 +1,360 @@
-//! Cuts the driver's allocations, called chunks, into the memory of blocks, and decides how large the
-//! next chunk is and which empty ones to keep.
+//! Cuts the driver's allocations, called *chunks*, and decides how large the next one is and which empty
+//! ones to keep.
 //!
-//! A cut takes constant time within a chunk, and the chunk is found in a tree. Small and large cuts
-//! go to different chunks, so that a slab which lives long does not pin a scene's large buffers'.
-//! A chunk that becomes empty is *kept*, up to a limit and for a while, for whatever is needed next.
+//! Small, medium and large cuts go to different chunks, so that a small buffer which lives long does not pin
+//! a scene's large ones. A chunk of small buffers is a *slab*. A chunk that becomes empty is *kept*, up to a
+//! limit and for a while, for whatever is needed next. Chunks are known by their block numbers.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, HashMap};
 
-use offset_allocator::{Allocation, Allocator, ext::min_allocator_size};
-use slab::Slab;
+use super::cutter::Cutter;
+use super::{Extent, Serial, block_of};
 
-use super::{ALIGNMENT, Serial};
+/// The largest small cut, and the largest medium one.
+pub(crate) const MAX_IN_SLAB: u64 = 128 << 10;
+const MAX_MEDIUM: u64 = 2 << 20;
 
-/// The largest small cut, which is also the largest slab.
-const SMALL: u64 = 2 << 20;
-
-/// The usual sizes of a chunk. They start small, so that a program with three buffers stays small, and
-/// double. On random traces of sizes up to 64 MiB, larger limits wasted more.
-const MIN_CHUNK: u64 = 8 << 20;
-const MAX_SMALL_CHUNK: u64 = 32 << 20;
-const MAX_CHUNK: u64 = 128 << 20;
-
-/// Bounds the bookkeeping of one chunk, which takes 32 bytes for each cut and each hole.
-const MAX_NODES: u64 = 1 << 15;
+/// The least and the greatest usual size of a chunk, by class. They start small, so that a program with three
+/// buffers stays small, and double. On random traces of sizes up to 64 MiB, larger limits wasted more.
+const SIZES: [(u64, u64); 3] = [(2 << 20, 32 << 20), (8 << 20, 32 << 20), (8 << 20, 128 << 20)];
+const MEDIUM: usize = 1;
+const LARGE: usize = 2;
+/// Reserved chunks serve cuts of any size.
+const RESERVED: usize = 3;
 
 /// Kept memory goes back after this many submits: several seconds of frames.
 pub(crate) const KEPT_SUBMITS: u64 = 1000;
 
 /// Chunks that can stand in for each other.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Kind {
     pub(crate) memory_type: u32,
     /// The host may touch the memory, so the GPU's writes to it end in a barrier to the host.
     pub(crate) for_host: bool,
+    pub(crate) role: Role,
+    /// A bit for each queue family that uses it, beyond those that use all memory.
+    pub(crate) families: u64,
 }
 
-/// Memory for one block. Its holder gives it back once.
+/// What some memory is for. Each role has its own chunks, even where the memory type is the same.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Role {
+    Device,
+    /// Buffers that the host reaches, and the targets of reads.
+    Host,
+    /// What the GPU only reads. It lies apart so that no dispatch binds it for writing.
+    Source,
+}
+
+/// Names a cut. Its holder gives it back once.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Cut {
-    pub(crate) chunk: usize,
-    pub(crate) offset: u64,
-    /// `None` if it is the whole chunk.
-    allocation: Option<Allocation>,
+    shelf: u16,
+    class: u8,
+    node: u32,
 }
 
-pub(crate) struct Chunks {
-    chunks: Slab<Chunk>,
-    pools: BTreeMap<Kind, Pool>,
-    /// The most that may be kept, and what is.
+/// Each cut holds a `T`.
+pub(crate) struct Chunks<T> {
+    shelves: Vec<Shelf<T>>,
+    chunks: HashMap<usize, Chunk>,
+    /// The most that may be kept, and how much more of it if that is for sources.
     kept_limit: u64,
-    kept_bytes: u64,
+    spare_sources: u64,
     born: u64,
     /// The last finished submit, which is the clock that kept chunks age by.
     now: Serial,
 }
 
-#[derive(Default)]
-struct Pool {
-    /// For small and for large cuts: the chunks in use, by their longest free range.
-    in_use: [BTreeSet<(u64, usize)>; 2],
+/// The chunks of one kind.
+struct Shelf<T> {
+    kind: Kind,
+    /// By class.
+    cutters: [Cutter<T>; 4],
     /// Likewise, the bytes added since a kept chunk last had to go. New chunks grow with this.
-    grown: [u64; 2],
-    /// The empty chunks, oldest first. Taking them in that order makes a repeated pattern of cuts
-    /// land as it did the first time, and so fit.
-    kept: BTreeMap<u64, usize>,
-    /// They serve cuts of any size, and stay when they are empty.
-    reserved: Vec<usize>,
+    grown: [u64; 3],
+    /// The empty chunks and when each became so, oldest first. Taking them in that order makes a repeated
+    /// pattern of cuts land as it did the first time, and so fit.
+    kept: BTreeMap<u64, (Extent, Serial)>,
+    kept_bytes: u64,
 }
 
 struct Chunk {
-    kind: Kind,
-    size: u64,
     born: u64,
-    /// Whether it serves small cuts, and large ones. It is made for one kind, and also serves the other
-    /// if that takes it from among the kept.
-    serves: [bool; 2],
-    made_for: usize,
+    size: u64,
+    /// It stays when it is empty.
     reserved: bool,
-    cutter: Option<Cutter>,
-    cuts: usize,
-    /// The longest cut that it is sure to serve.
-    room: u64,
-    emptied: Serial,
 }
 
-struct Cutter {
-    allocator: Allocator,
-    nodes: u64,
-}
-
-fn class_of(size: u64) -> usize {
-    usize::from(size > SMALL)
-}
-
-/// The allocator files free ranges under sizes with four significant bits. Rounding each cut to one
-/// costs at most an eighth, and lets a hole serve the next cut of the same size.
-fn rounded(size: u64) -> u64 {
-    u64::from(min_allocator_size(size.div_ceil(ALIGNMENT) as u32)) * ALIGNMENT
-}
-
-impl Chunk {
-    /// `size` is at most the chunk's if that is empty, and otherwise at most its room once rounded.
-    fn cut(&mut self, id: usize, size: u64) -> Option<Cut> {
-        if self.cuts == 0 && rounded(size) >= self.size {
-            (self.cuts, self.room) = (1, 0);
-            return Some(Cut { chunk: id, offset: 0, allocation: None });
-        }
-        let least = if self.reserved {
-            ALIGNMENT
-        } else if size > SMALL {
-            SMALL
-        } else {
-            size.min(16 << 10)
-        };
-        let nodes = (2 * self.size / least).min(MAX_NODES) + 4;
-        if self.cuts == 0 && self.cutter.as_ref().is_none_or(|cutter| cutter.nodes < nodes) {
-            let allocator =
-                Allocator::with_max_allocs((self.size / ALIGNMENT) as u32, nodes as u32);
-            self.cutter = Some(Cutter { allocator, nodes });
-        }
-        let allocation =
-            self.cutter.as_mut()?.allocator.allocate((rounded(size) / ALIGNMENT) as u32)?;
-        self.cuts += 1;
-        self.measure();
-        let offset = u64::from(allocation.offset) * ALIGNMENT;
-        Some(Cut { chunk: id, offset, allocation: Some(allocation) })
+impl Kind {
+    #[inline]
+    fn is_source(self) -> bool {
+        self.role == Role::Source
     }
 
-    fn measure(&mut self) {
-        let longest =
-            self.cutter.as_ref().map(|it| it.allocator.storage_report().largest_free_region);
-        self.room = u64::from(longest.unwrap_or(0)) * ALIGNMENT;
-    }
-
-    fn fits(&self, size: u64) -> bool {
-        if self.cuts == 0 { size <= self.size } else { rounded(size) <= self.room }
-    }
-
-    fn free_bytes(&self) -> u64 {
-        match &self.cutter {
-            _ if self.cuts == 0 => self.size,
-            Some(cutter) if self.room > 0 => {
-                u64::from(cutter.allocator.storage_report().total_free_space) * ALIGNMENT
-            }
-            _ => 0,
+    /// Sources live briefly whatever their size, so they have one class.
+    #[inline]
+    fn class_of(self, size: u64) -> usize {
+        match self.role {
+            Role::Source => MEDIUM,
+            _ => usize::from(size > MAX_IN_SLAB) + usize::from(size > MAX_MEDIUM),
         }
     }
+
+    /// Whether cuts of these two sizes go to the same chunks.
+    pub(crate) fn shares_chunks(self, size: u64, other: u64) -> bool {
+        self.class_of(size) == self.class_of(other)
+    }
 }
 
-impl Chunks {
-    pub(crate) fn new(kept_limit: u64) -> Self {
-        let (chunks, pools, now) = Default::default();
-        Self { chunks, pools, kept_limit, kept_bytes: 0, born: 0, now }
+impl<T> Chunks<T> {
+    pub(crate) fn new(kept_limit: u64, spare_sources: u64) -> Self {
+        let (shelves, chunks, born, now) = Default::default();
+        Self { shelves, chunks, kept_limit, spare_sources, born, now }
     }
 
     /// The bytes of the empty chunks, and the free bytes of the reserved ones.
     pub(crate) fn kept_bytes(&self) -> u64 {
-        self.kept_bytes + self.pools.keys().map(|&kind| self.reserved_bytes(kind)).sum::<u64>()
+        self.shelves.iter().map(|it| it.kept_bytes + it.cutters[RESERVED].free_bytes()).sum()
     }
 
-    /// The free bytes of the reserved chunks.
-    pub(crate) fn reserved_bytes(&self, kind: Kind) -> u64 {
-        let reserved = self.pools.get(&kind).into_iter().flat_map(|pool| &pool.reserved);
-        reserved.map(|&id| self.chunks[id].free_bytes()).sum()
+    #[inline]
+    fn shelf(&mut self, kind: Kind) -> usize {
+        self.shelves.iter().position(|shelf| shelf.kind == kind).unwrap_or_else(|| {
+            let (cutters, grown, kept, kept_bytes) = Default::default();
+            self.shelves.push(Shelf { kind, cutters, grown, kept, kept_bytes });
+            self.shelves.len() - 1
+        })
     }
 
-    /// `size` bytes, a multiple of [`ALIGNMENT`], from a chunk that exists.
-    pub(crate) fn cut(&mut self, kind: Kind, size: u64) -> Option<Cut> {
-        let (pool, class) = (self.pools.get_mut(&kind)?, class_of(size));
-        let fits = |id: &&usize| self.chunks[**id].fits(size);
-        let in_use = pool.in_use[class].range((rounded(size), 0)..).next().map(|(_, id)| id);
-        let id = *(in_use.or_else(|| pool.reserved.iter().find(fits)))
-            .or_else(|| pool.kept.values().find(fits))?;
-        self.cut_from(id, size)
-    }
-
-    fn cut_from(&mut self, id: usize, size: u64) -> Option<Cut> {
-        self.unfile(id);
-        let chunk = &mut self.chunks[id];
-        chunk.serves[class_of(size)] = true;
-        let cut = chunk.cut(id, size);
-        self.file(id);
-        cut
-    }
-
-    /// Takes a cut back. It returns the chunks that must now go back to the driver.
-    pub(crate) fn give(&mut self, cut: Cut) -> Vec<usize> {
-        self.unfile(cut.chunk);
-        let chunk = &mut self.chunks[cut.chunk];
-        if let Some((cutter, allocation)) = chunk.cutter.as_mut().zip(cut.allocation) {
-            cutter.allocator.free(allocation);
+    /// `size` bytes from a chunk that exists. Sizes and alignments are multiples of 256.
+    #[inline]
+    pub(crate) fn cut(
+        &mut self,
+        kind: Kind,
+        (size, alignment): (u64, u64),
+        value: impl FnOnce(Extent) -> T,
+    ) -> Option<(Cut, Extent)> {
+        let (mut shelf, mut class) = (self.shelf(kind), kind.class_of(size));
+        let mut found = self.shelves[shelf].cutters[class].find(size, alignment);
+        if found.is_none() || kind.is_source() {
+            (shelf, class, found) = self.look_further((shelf, class, found), size, alignment);
         }
-        chunk.cuts -= 1;
-        chunk.measure();
-        self.file(cut.chunk);
-        self.surplus()
+        let found @ (_, bytes) = found?;
+        let node = self.shelves[shelf].cutters[class].cut(found, value(bytes));
+        Some((Cut { shelf: shelf as u16, class: class as u8, node }, bytes))
+    }
+
+    /// Tries the reserved chunks, and then the kept. Sources prefer a smaller kept chunk to what they have
+    /// `found`, or a few small writes in each frame would keep a loader's large chunk from ever emptying.
+    #[inline(never)]
+    fn look_further(
+        &mut self,
+        (index, class, found): (usize, usize, Option<(u32, Extent)>),
+        size: u64,
+        alignment: u64,
+    ) -> (usize, usize, Option<(u32, Extent)>) {
+        let kind = self.shelves[index].kind;
+        let role = if kind.role == Role::Source { Role::Host } else { kind.role };
+        let lender = self.shelves.iter().position(|shelf| shelf.kind == Kind { role, ..kind });
+        if let Some(lender) = lender.filter(|_| found.is_none())
+            && let Some(found) = self.shelves[lender].cutters[RESERVED].find(size, alignment)
+        {
+            return (lender, RESERVED, Some(found));
+        }
+        let shelf = &mut self.shelves[index];
+        let largest = match found {
+            _ if shelf.kept.is_empty() => return (index, class, found),
+            Some((_, bytes)) => self.chunks[&block_of(bytes.start)].size - 1,
+            None if class == LARGE || kind.is_source() => u64::MAX,
+            None => SIZES[class].1,
+        };
+        let fits = |chunk: Extent| (size..=largest).contains(&chunk.len());
+        let kept = shelf.kept.iter().find(|(_, (chunk, _))| fits(*chunk)).map(|(&born, _)| born);
+        let Some((chunk, _)) = kept.and_then(|born| shelf.kept.remove(&born)) else {
+            return (index, class, found);
+        };
+        shelf.kept_bytes -= chunk.len();
+        (index, class, Some(shelf.cutters[class].add(chunk).front(size)))
+    }
+
+    #[inline]
+    pub(crate) fn value(&mut self, cut: Cut) -> &mut T {
+        self.shelves[usize::from(cut.shelf)].cutters[usize::from(cut.class)].value(cut.node)
+    }
+
+    /// Takes a cut back. `surplus` gets the chunks that must now go back to the driver.
+    #[inline]
+    pub(crate) fn give(&mut self, cut: Cut, surplus: &mut Vec<usize>) -> T {
+        let (shelf, class) = (usize::from(cut.shelf), usize::from(cut.class));
+        let (value, emptied) = self.shelves[shelf].cutters[class].give(cut.node);
+        if let Some(span) = emptied
+            && !self.chunks[&block_of(span.extent.start)].reserved
+        {
+            let chunk = span.extent;
+            self.shelves[shelf].cutters[class].remove(span);
+            self.keep(shelf, chunk);
+            self.evict_surplus(surplus);
+        }
+        value
     }
 
     /// How large a new chunk for `size` bytes should be, if there is no shortage. With `few`, the
     /// driver allows few more allocations.
-    pub(crate) fn next_size(&self, kind: Kind, size: u64, few: bool) -> u64 {
-        let class = class_of(size);
-        let grown = self.pools.get(&kind).map_or(0, |pool| pool.grown[class]);
-        let usual = grown.clamp(MIN_CHUNK, [MAX_SMALL_CHUNK, MAX_CHUNK][class]);
-        if few { 2 * MAX_CHUNK } else { usual }.min(size.saturating_mul(MAX_NODES / 2))
+    pub(crate) fn next_size(&mut self, kind: Kind, size: u64, few: bool) -> u64 {
+        let (shelf, class) = (self.shelf(kind), kind.class_of(size));
+        let (least, most) = SIZES[class];
+        if few { 2 * SIZES[LARGE].1 } else { self.shelves[shelf].grown[class].clamp(least, most) }
     }
 
-    /// The size of a chunk of at most `wanted` bytes, or else of `size`, that cuts of `size` would fill.
-    pub(crate) fn whole_cuts(size: u64, wanted: u64) -> u64 {
-        match wanted / rounded(size) {
-            0 | 1 => size,
-            count => count * rounded(size),
+    /// Adds a new chunk, and cuts `size` bytes from its front.
+    pub(crate) fn add(&mut self, kind: Kind, chunk: Extent, size: u64, value: T) -> Cut {
+        let (index, class) = (self.shelf(kind), kind.class_of(size));
+        self.register(chunk, false);
+        let shelf = &mut self.shelves[index];
+        shelf.grown[class] += chunk.len();
+        let front = shelf.cutters[class].add(chunk).front(size);
+        Cut {
+            shelf: index as u16,
+            class: class as u8,
+            node: shelf.cutters[class].cut(front, value),
         }
     }
 
-    /// Adds a new chunk of `bytes`, and cuts `size` from it.
-    pub(crate) fn add(&mut self, kind: Kind, bytes: u64, size: u64) -> Cut {
-        self.pools.entry(kind).or_default().grown[class_of(size)] += bytes;
-        let id = self.insert(kind, bytes, class_of(size), false);
-        self.cut_from(id, size).expect("an empty chunk serves any cut up to its size")
+    fn register(&mut self, chunk: Extent, reserved: bool) {
+        self.born += 1;
+        let about = Chunk { born: self.born, size: chunk.len(), reserved };
+        self.chunks.insert(block_of(chunk.start), about);
     }
 
-    /// Adds a new chunk that stays until [`trim`](Self::trim).
-    pub(crate) fn add_reserved(&mut self, kind: Kind, bytes: u64) -> usize {
-        self.pools.entry(kind).or_default();
-        self.insert(kind, bytes, 1, true)
+    /// Whether the reserved chunks have `total` free bytes, `together` of them in one piece.
+    pub(crate) fn has_reserved(&mut self, kind: Kind, total: u64, together: u64) -> bool {
+        let shelf = self.shelf(kind);
+        let cutter = &self.shelves[shelf].cutters[RESERVED];
+        total == 0 || cutter.free_bytes() >= total && cutter.find(together, 1).is_some()
     }
 
-    /// Reserves a kept chunk of at least `bytes`, if there is one.
-    pub(crate) fn reserve_kept(&mut self, kind: Kind, bytes: u64) -> Option<usize> {
-        let id =
-            *self.pools.get(&kind)?.kept.values().find(|&&id| self.chunks[id].size >= bytes)?;
-        self.set_reserved(id, true);
-        Some(id)
+    /// Takes a kept chunk of at least `bytes`, for [`reserve`](Self::reserve).
+    pub(crate) fn take_kept(&mut self, kind: Kind, bytes: u64) -> Option<Extent> {
+        let shelf = self.shelf(kind);
+        let kept = self.kept().find(|&(at, _, chunk, _)| at == shelf && chunk.len() >= bytes)?;
+        self.remove(kept, &mut Vec::new());
+        Some(kept.2)
     }
 
-    /// Makes reserved chunks ordinary. It returns the chunks that must now go back to the driver.
-    pub(crate) fn unreserve(&mut self, wanted: impl Fn(usize) -> bool) -> Vec<usize> {
-        for id in Vec::from_iter(self.pools.values().flat_map(|pool| &pool.reserved).copied()) {
-            if wanted(id) {
-                self.set_reserved(id, false);
+    /// Adds a chunk that stays until it is unreserved.
+    pub(crate) fn reserve(&mut self, kind: Kind, chunk: Extent) {
+        let shelf = self.shelf(kind);
+        self.register(chunk, true);
+        self.shelves[shelf].cutters[RESERVED].add(chunk);
+    }
+
+    /// Makes ordinary the empty reserved chunks that are `unwanted`.
+    pub(crate) fn unreserve(
+        &mut self,
+        unwanted: impl Fn(Kind, Extent) -> bool,
+        surplus: &mut Vec<usize>,
+    ) {
+        for index in 0..self.shelves.len() {
+            let Shelf { kind, cutters, .. } = &self.shelves[index];
+            let spans = cutters[RESERVED].empty_spans().filter(|span| unwanted(*kind, span.extent));
+            for span in Vec::from_iter(spans) {
+                let chunk = span.extent;
+                self.shelves[index].cutters[RESERVED].remove(span);
+                self.register(chunk, false);
+                self.keep(index, chunk);
             }
         }
-        self.surplus()
+        self.evict_surplus(surplus);
     }
 
-    /// Gives up kept chunks of `kind` that have proved too small, before a larger one is added. A few
+    /// Gives up kept chunks of `kind` that are too small for `size`, before a larger one is added. A few
     /// stay if the limit is generous, since a pattern of cuts repeats exactly only on the same chunks.
-    pub(crate) fn make_way(&mut self, kind: Kind) -> Vec<usize> {
-        let mut spared = (self.kept_limit / 16).min(2 * MAX_CHUNK);
-        let mut ids = Vec::from_iter(self.kept().filter(|&id| self.chunks[id].kind == kind));
-        ids.retain(|&id| {
-            spared.checked_sub(self.chunks[id].size).map(|left| spared = left).is_none()
-        });
-        ids.iter().for_each(|&id| self.remove(id));
-        ids
+    pub(crate) fn make_way(&mut self, kind: Kind, size: u64, surplus: &mut Vec<usize>) {
+        let (shelf, mut spared) =
+            (self.shelf(kind), (self.kept_limit / 16).min(2 * SIZES[LARGE].1));
+        for kept @ (at, _, chunk, _) in Vec::from_iter(self.kept()) {
+            match spared.checked_sub(chunk.len()) {
+                _ if at != shelf || chunk.len() >= size || kind.is_source() => {}
+                Some(left) => spared = left,
+                None => self.remove(kept, surplus),
+            }
+        }
     }
 
     /// Gives up every kept chunk.
-    pub(crate) fn give_up(&mut self) -> Vec<usize> {
-        let ids = Vec::from_iter(self.kept());
-        ids.iter().for_each(|&id| self.remove(id));
-        ids
+    pub(crate) fn give_up(&mut self, surplus: &mut Vec<usize>) {
+        Vec::from_iter(self.kept()).into_iter().for_each(|kept| self.remove(kept, surplus));
     }
 
     /// Gives up every empty chunk, and every reservation.
-    pub(crate) fn trim(&mut self) -> Vec<usize> {
-        let ids = [self.unreserve(|_| true), self.give_up()].concat();
-        self.pools.values_mut().for_each(|pool| pool.grown = [0; 2]);
-        ids
+    pub(crate) fn trim(&mut self, surplus: &mut Vec<usize>) {
+        self.unreserve(|_, _| true, surplus);
+        self.chunks.values_mut().for_each(|chunk| chunk.reserved = false);
+        self.give_up(surplus);
+        for shelf in &mut self.shelves {
+            shelf.grown = [0; 3];
+            shelf.cutters.iter_mut().for_each(Cutter::trim);
+        }
     }
 
     /// The submit `now` has finished. It gives up at most one chunk for each submit, since freeing
     /// memory can hold up every thread's submits.
-    pub(crate) fn age(&mut self, now: Serial) -> Option<usize> {
-        if now <= self.now {
-            return None;
+    pub(crate) fn age(&mut self, now: Serial, surplus: &mut Vec<usize>) {
+        if now > self.now {
+            self.now = now;
+            let stale = self.kept().find(|&(.., emptied)| emptied < now.before(KEPT_SUBMITS));
+            stale.into_iter().for_each(|kept| self.evict(kept, surplus));
         }
-        self.now = now;
-        let stale = |id: &usize| self.chunks[*id].emptied < now.before(KEPT_SUBMITS);
-        let id = self.kept().find(stale)?;
-        self.evict(id);
-        Some(id)
     }
 
-    fn kept(&self) -> impl Iterator<Item = usize> {
-        self.pools.values().flat_map(|pool| pool.kept.values().copied())
+    /// Gives up the values of all cuts.
+    pub(crate) fn into_values(self) -> impl Iterator<Item = T> {
+        self.shelves.into_iter().flat_map(|shelf| shelf.cutters).flat_map(Cutter::into_values)
+    }
+
+    fn keep(&mut self, shelf: usize, chunk: Extent) {
+        let (shelf, born) = (&mut self.shelves[shelf], self.chunks[&block_of(chunk.start)].born);
+        shelf.kept.insert(born, (chunk, self.now));
+        shelf.kept_bytes += chunk.len();
+    }
+
+    fn kept(&self) -> impl Iterator<Item = Kept> {
+        self.shelves.iter().enumerate().flat_map(|(index, shelf)| {
+            shelf.kept.iter().map(move |(&born, &(chunk, emptied))| (index, born, chunk, emptied))
+        })
     }
 
     /// The largest go first. The chunks that replace them start small again, so a program whose churn
     /// fits the limit ends up with chunks that fit it too.
-    fn surplus(&mut self) -> Vec<usize> {
-        let mut ids = Vec::new();
-        while self.kept_bytes > self.kept_limit
-            && let Some(id) = self.kept().max_by_key(|&id| (self.chunks[id].size, id))
-        {
-            self.evict(id);
-            ids.push(id);
-        }
-        ids
-    }
-
-    fn evict(&mut self, id: usize) {
-        self.pools.entry(self.chunks[id].kind).or_default().grown = [0; 2];
-        self.remove(id);
-    }
-
-    fn insert(&mut self, kind: Kind, size: u64, made_for: usize, reserved: bool) -> usize {
-        self.born += 1;
-        let (born, emptied) = (self.born, self.now);
-        let id = self.chunks.insert(Chunk {
-            kind,
-            size,
-            born,
-            serves: [false; 2],
-            made_for,
-            reserved,
-            cutter: None,
-            cuts: 0,
-            room: 0,
-            emptied,
-        });
-        self.file(id);
-        id
-    }
-
-    fn remove(&mut self, id: usize) {
-        self.unfile(id);
-        self.chunks.remove(id);
-    }
-
-    fn set_reserved(&mut self, id: usize, reserved: bool) {
-        self.unfile(id);
-        self.chunks[id].reserved = reserved;
-        self.file(id);
-    }
-
-    /// Puts a chunk in the list that its state calls for.
-    fn file(&mut self, id: usize) {
-        let chunk = &mut self.chunks[id];
-        let pool = self.pools.entry(chunk.kind).or_default();
-        if chunk.reserved {
-            pool.reserved.insert(pool.reserved.partition_point(|&other| other < id), id);
-        } else if chunk.cuts > 0 {
-            for class in (0..2).filter(|&class| chunk.serves[class]) {
-                pool.in_use[class].insert((chunk.room, id));
+    fn evict_surplus(&mut self, surplus: &mut Vec<usize>) {
+        loop {
+            let bytes = |sources: bool| {
+                let shelves = self.shelves.iter().filter(|shelf| shelf.kind.is_source() == sources);
+                shelves.map(|shelf| shelf.kept_bytes).sum::<u64>()
+            };
+            let of_sources = bytes(true).saturating_sub(self.spare_sources);
+            if bytes(false) + of_sources <= self.kept_limit {
+                return;
             }
-        } else {
-            (chunk.emptied, chunk.serves) = (self.now, [0, 1].map(|class| class == chunk.made_for));
-            pool.kept.insert(chunk.born, id);
-            self.kept_bytes += chunk.size;
+            let counts = |it: &Kept| of_sources > 0 || !self.shelves[it.0].kind.is_source();
+            let largest = self.kept().filter(counts).max_by_key(|it| (it.2.len(), it.1));
+            self.evict(largest.expect("the surplus is in some chunk"), surplus);
         }
     }
 
-    fn unfile(&mut self, id: usize) {
-        let chunk = &self.chunks[id];
-        let pool = self.pools.entry(chunk.kind).or_default();
-        if chunk.reserved {
-            pool.reserved.retain(|&other| other != id);
-        } else if chunk.cuts > 0 {
-            pool.in_use.iter_mut().for_each(|set| _ = set.remove(&(chunk.room, id)));
-        } else {
-            pool.kept.remove(&chunk.born);
-            self.kept_bytes -= chunk.size;
-        }
+    fn evict(&mut self, kept: Kept, surplus: &mut Vec<usize>) {
+        self.shelves[kept.0].grown = [0; 3];
+        self.remove(kept, surplus);
+    }
+
+    fn remove(&mut self, (shelf, born, chunk, _): Kept, surplus: &mut Vec<usize>) {
+        self.shelves[shelf].kept.remove(&born);
+        self.shelves[shelf].kept_bytes -= chunk.len();
+        self.chunks.remove(&block_of(chunk.start));
+        surplus.push(block_of(chunk.start));
     }
 }
+
+/// An empty chunk: its shelf, its place in order of age, its addresses, and when it became empty.
+type Kept = (usize, u64, Extent, Serial);

@@ -1,4 +1,5 @@
-//! The address space. A block is one `VkBuffer`; an address is the block's number in its high bits
+//! The address space. A block is one `VkBuffer` that vkbuf's own commands name: the one that spans a
+//! chunk, or an import. An address is the block's number in its high bits
 //! and an offset in the low ones. Sorting by address therefore groups by block, and no range that
 //! is merged from neighbours can cross from one block to the next.
 
@@ -12,6 +13,15 @@ pub(crate) const MAX_BLOCK_SIZE: u64 = 1 << (OFFSET_BITS - 1);
 /// Buffers and staging ranges start at multiples of this and are padded to one. It is the most
 /// that Vulkan may ask for a descriptor's offset or a non-coherent atom.
 pub(crate) const ALIGNMENT: u64 = 256;
+
+/// A dispatch binds part of one aligned window of this many bytes on each side. It is the least
+/// `maxStorageBufferRange` that Vulkan allows.
+pub(super) const WINDOW: u64 = 1 << 27;
+
+#[inline]
+pub(super) fn window_of(address: u64) -> u64 {
+    address / WINDOW
+}
 
 /// Set in every address of a block that cannot be bound as a storage buffer.
 const NO_SHADER: u64 = 1 << 63;
@@ -89,8 +99,26 @@ impl Extent {
     }
 
     /// The shortest extent that holds both.
+    #[inline]
     pub(crate) fn hull(self, other: Self) -> Self {
         Self { start: self.start.min(other.start), end: self.end.max(other.end) }
+    }
+
+    /// Whether it lies in one window. It is not empty.
+    #[inline]
+    pub(super) fn is_in_one_window(self) -> bool {
+        window_of(self.start) == window_of(self.end - 1)
+    }
+
+    /// The first `size` bytes in it whose offset in the block is a multiple of `alignment`.
+    #[inline(always)]
+    pub(crate) fn fit(self, size: u64, alignment: u64) -> Option<Self> {
+        let offset = offset_of(self.start);
+        let skipped = match alignment.is_power_of_two() {
+            true => offset.wrapping_neg() & (alignment - 1),
+            false => offset.checked_next_multiple_of(alignment)? - offset,
+        };
+        (skipped.checked_add(size)? <= self.len()).then(|| Self::new(self.start + skipped, size))
     }
 
     /// Removes the first `len` bytes at most, and returns them.
@@ -113,6 +141,12 @@ impl Transfer {
     #[inline]
     pub(crate) fn source_extent(self) -> Extent {
         Extent::new(self.source, self.destination.len())
+    }
+
+    /// The part of it that fills `destination`, which lies inside its own.
+    #[inline]
+    pub(super) fn part(self, destination: Extent) -> Self {
+        Self { source: self.source + (destination.start - self.destination.start), destination }
     }
 
     /// Grows by `next` if that continues both the source and the destination.

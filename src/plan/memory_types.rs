@@ -14,8 +14,15 @@ pub(crate) enum Home {
 }
 
 impl Home {
-    pub(crate) const COUNT: usize = 5;
+    pub(crate) const ALL: [Self; 5] = [
+        Self::Mappable,
+        Self::At(Location::Device),
+        Self::At(Location::DeviceOrHost),
+        Self::At(Location::Host),
+        Self::At(Location::DeviceMapped),
+    ];
 
+    /// Its place in [`ALL`](Self::ALL).
     #[inline]
     pub(crate) fn index(self) -> usize {
         if let Self::At(location) = self { location as usize + 1 } else { 0 }

@@ -1,42 +1,38 @@
 //! Decides what the GPU must do, on plain integers.
 //!
-//! Every byte that vkbuf can reach has one 64-bit address ([`Extent`]), so a write, a hazard and a
-//! gap that needs zeroing are all ranges of one space. [`Planner`] turns a [`Batch`] of pending
-//! writes and the [`Command`]s of a submit into [`Step`]s, which `vulkan` records.
+//! Every byte that vkbuf can reach has one 64-bit address ([`Extent`]), so a write, a hazard and an
+//! uninitialised range are all ranges of one space. [`Planner`] turns a [`Batch`] of pending writes and
+//! the [`Command`]s of a submit into [`Op`]s, which `vulkan` records.
 
 mod barrier;
 mod batch;
 mod chunks;
-mod disjoint;
+mod cutter;
 mod extent;
-mod free_ranges;
+mod footprint;
 mod hazards;
 mod memory_types;
+mod ops;
+mod overlaps;
 mod paths;
 mod planner;
 mod range_set;
+mod records;
 mod serial;
-mod slabs;
-mod sort;
-mod staging;
-mod steps;
-mod survey;
 mod unzeroed;
-mod writes;
 
 #[cfg(test)]
 mod tests;
 
 pub(crate) use barrier::{Barrier, Neighbours, Stages};
-pub(crate) use batch::{Batch, Command, KEPT_RECORDS, Marker, RawCommands};
-pub(crate) use chunks::{Chunks, Cut, KEPT_SUBMITS, Kind};
+pub(crate) use batch::{Batch, Command, CommandsOf, Marker, RawCommands};
+pub(crate) use chunks::{Chunks, Cut, KEPT_SUBMITS, Kind, MAX_IN_SLAB, Role};
 pub(crate) use extent::{ALIGNMENT, Extent, MAX_BLOCK_SIZE, Transfer, block_of, offset_of};
-pub(crate) use free_ranges::FreeRanges;
+pub(crate) use footprint::Footprint;
 pub(crate) use memory_types::{Home, MemoryType, choose_memory_types};
+pub(crate) use ops::{Op, Plan, Scatter};
 pub(crate) use paths::Tuning;
-pub(crate) use planner::Planner;
+pub(crate) use planner::{Planner, Segment};
+pub(crate) use records::{KEPT_RECORDS, Records, Stretch};
 pub(crate) use serial::{Serial, SerialQueue};
-pub(crate) use slabs::Slabs;
-pub(crate) use staging::{MIN_STAGING_BUDGET, StagingBudget};
-pub(crate) use steps::{Plan, Scatter, Step};
 pub(crate) use unzeroed::Unzeroed;

@@ -1,15 +1,17 @@
 //! Picks a path for each of a set of transfers that do not conflict: the scatter shader for many
 //! small ones, `vkCmdUpdateBuffer` for a few small uploads, and `vkCmdCopyBuffer` for the rest.
 
-use super::extent::shaders_can_bind;
-use super::survey::{self, Bounds, Stretch, Survey, WINDOW_BITS, window};
-use super::{Extent, Plan, Scatter, Step, Transfer};
+use smallvec::SmallVec;
+
+use super::extent::{shaders_can_bind, window_of};
+use super::ops::binding;
+use super::overlaps::Overlaps;
+use super::{ALIGNMENT, Extent, Op, Plan, Scatter, Stretch, Transfer};
 
 /// With 16 invocations an entry, this many fill the 65,535 groups that Vulkan guarantees.
-const MAX_ENTRIES: usize = 65_535 * 4;
-
-/// Longer transfers become several entries, so that they are copied in parallel.
-const ENTRY_BYTES: u64 = 256;
+pub(super) const MAX_ENTRIES: usize = 65_535 * 4;
+/// A longer transfer becomes several entries, so that they are copied in parallel.
+const ENTRY_BYTES: u64 = 1 << 10;
 
 /// Where the paths cross over on one driver. Sizes are in bytes. `vulkan/device/drivers.rs` has the values.
 #[derive(Clone, Copy, Debug)]
@@ -21,140 +23,173 @@ pub(crate) struct Tuning {
     pub(crate) scatter_min_copies: usize,
     /// The longest upload for `vkCmdUpdateBuffer`.
     pub(crate) update_max: u64,
-    /// The size of a staging block, at the default budget. Frames in flight pin whole blocks, but each
-    /// block costs a copy command, and a read a submit.
-    pub(crate) staging_block: u64,
+    /// How much of a long read one submit carries.
+    pub(crate) read_piece: u64,
     /// NVIDIA's driver can fill the wrong range when a fill of 4,096 bytes or more starts at an
     /// offset that is not a multiple of 16.
     pub(crate) align_long_fills: bool,
 }
 
-pub(super) struct Paths {
-    tuning: Tuning,
-    may_bind: Box<dyn Fn(Extent) -> bool + Send>,
+impl Tuning {
+    /// The most memory that the tables for these transfers should need; 0 if they get no dispatch. `bytes`
+    /// is their total length.
+    pub(crate) fn table_bytes(&self, writes: usize, copies: usize, bytes: u64) -> u64 {
+        if self.scatter_max == 0
+            || writes < self.scatter_min_uploads && copies < self.scatter_min_copies
+        {
+            return 0;
+        }
+        let (count, least) = ((writes + copies) as u64, self.scatter_min_copies as u64);
+        let entries = count + bytes.min(count * self.scatter_max) / ENTRY_BYTES;
+        // A write that a later one cuts in two has two entries, and each dispatch has some padding.
+        16 * entries + ALIGNMENT * (count / least + 1).min(64 + count / 64)
+    }
 }
 
-impl Paths {
-    pub(super) fn new(tuning: Tuning, may_bind: impl Fn(Extent) -> bool + Send + 'static) -> Self {
-        Self { tuning, may_bind: Box::new(may_bind) }
+/// Says whether a dispatch may bind an extent, which is more than it touches.
+pub(super) type MayBind<'a> = &'a dyn Fn(Extent) -> bool;
+
+pub(super) struct Paths<'a> {
+    pub(super) tuning: &'a Tuning,
+    pub(super) may_bind: MayBind<'a>,
+    pub(super) plan: &'a mut Plan,
+    /// Dispatches go here, and the ops that need no barrier of their own go straight to the plan.
+    pub(super) scatters: SmallVec<[Scatter; 2]>,
+}
+
+impl Paths<'_> {
+    fn allows(&self, source: Extent, destination: Extent) -> bool {
+        let allows = |extent: Extent| shaders_can_bind(extent.start) && (self.may_bind)(extent);
+        allows(binding(source)) && allows(binding(destination))
     }
 
-    /// Appends the steps that need no barrier to `plan`, and the dispatches to `scatters`. `uploads`
-    /// says that the host wrote the sources.
-    pub(super) fn choose(
-        &self,
-        transfers: &Survey<'_>,
-        uploads: bool,
-        plan: &mut Plan,
-        scatters: &mut Vec<Scatter>,
-    ) {
-        let Self { tuning, may_bind } = self;
-        let scatter_min =
-            if uploads { tuning.scatter_min_uploads } else { tuning.scatter_min_copies };
-        let scatter_max = tuning.scatter_max;
-        let suits_shader = |&Transfer { source, destination: Extent { start, end } }: &Transfer| {
-            let crossed = (start ^ (end - 1)) | (source ^ (source + (end - start) - 1));
-            end - start <= scatter_max
-                && ((source | start | end) % 4) | (crossed >> WINDOW_BITS) == 0
-        };
-        let allowed = |extent: Extent| shaders_can_bind(extent.start) && may_bind(extent);
-        for group in transfers.0.chunk_by(|a, b| a.windows() == b.windows()) {
-            let bounds = Bounds::of(group);
-            let may_dispatch = bounds.count >= scatter_min
-                && allowed(bounds.source)
-                && allowed(bounds.destination_binding());
-            if may_dispatch
-                && let Some(scatter) = scatter_whole(group, &bounds, scatter_max, &mut plan.table)
-            {
-                scatters.push(scatter);
-                continue;
-            }
-            let many = may_dispatch
-                && survey::transfers(group).filter(suits_shader).nth(scatter_min - 1).is_some();
-            let first_region = plan.regions.len();
-            let mut scatter = empty_scatter(group[0].transfers[0], plan.table.len());
-            for transfer in survey::transfers(group) {
-                if many && suits_shader(&transfer) {
-                    if scatter.entries.len() + (scatter_max / ENTRY_BYTES) as usize >= MAX_ENTRIES {
-                        scatters.push(scatter);
-                        scatter = empty_scatter(transfer, plan.table.len());
+    /// Whether `stretch`, with this `hull`, could be one dispatch as it is.
+    pub(super) fn can_pack(tuning: &Tuning, stretch: Stretch<'_>, hull: Extent) -> bool {
+        let Stretch { source, base, len, places } = stretch;
+        let adjacent = |(a, b): (&u32, &u32)| u32::from(b.wrapping_sub(*a) == (len / 4) as u32);
+        // Long runs of adjacent records are better off as copies. The first few show whether there are any.
+        let runs = || places.iter().zip(&places[1..]).take(64).map(adjacent).sum::<u32>();
+        len <= tuning.scatter_max.min(ENTRY_BYTES)
+            && (source | base | len).is_multiple_of(4)
+            && hull.is_in_one_window()
+            && Extent::new(source, len * places.len() as u64).is_in_one_window()
+            && runs() < 56
+    }
+
+    /// Makes one dispatch of a stretch that [`can_pack`](Self::can_pack), unless it may not be bound. Records
+    /// that show only in part go to `rest`.
+    pub(super) fn pack(
+        &mut self,
+        (stretch, hull): (Stretch<'_>, Extent),
+        overlaps: &mut Overlaps,
+        rest: &mut Vec<Transfer>,
+    ) -> bool {
+        let source = Extent::new(stretch.source, stretch.len * stretch.places.len() as u64);
+        if !self.allows(source, hull) {
+            return false;
+        }
+        let (table, destination) = (&mut self.plan.table, binding(hull));
+        let first = table.len();
+        overlaps.resolve_packed((stretch, hull), destination.start, table, rest);
+        let places = stretch.places.iter().fold(0, |bits, place| bits | place);
+        self.scatters.push(Scatter {
+            source: binding(source),
+            destination,
+            table: first..table.len(),
+            packed_from: Some((source.start % ALIGNMENT / 4) as u32),
+            words: (stretch.len / 4) as u32,
+            in_vectors: (source.start | stretch.len | (4 * u64::from(places))).is_multiple_of(16),
+        });
+        true
+    }
+
+    /// `uploads` says that the host wrote the sources. It reorders `transfers`.
+    pub(super) fn choose(&mut self, transfers: &mut [Transfer], uploads: bool) {
+        let windows = |it: &Transfer| (window_of(it.destination.start), window_of(it.source));
+        if !transfers.is_sorted_by_key(windows) {
+            transfers.sort_unstable_by_key(windows);
+        }
+        let Tuning { scatter_min_uploads, scatter_min_copies, update_max, .. } = *self.tuning;
+        let least = if uploads { scatter_min_uploads } else { scatter_min_copies };
+        let most = MAX_ENTRIES / self.tuning.scatter_max.div_ceil(ENTRY_BYTES).max(1) as usize;
+        for group in transfers.chunk_by(|a, b| windows(a) == windows(b)) {
+            let is_short = group.iter().all(|it| it.destination.len() <= ENTRY_BYTES);
+            for group in group.chunks(if is_short { MAX_ENTRIES } else { most }) {
+                let scattered = if group.len() < least { 0 } else { self.scatter(group, least) };
+                let first_region = self.plan.regions.len();
+                for &transfer in group.iter().take_while(|_| scattered < group.len()) {
+                    let to = transfer.destination;
+                    if scattered > 0 && suits_shader(self.tuning, transfer) {
+                    } else if uploads && to.len() <= update_max && to.is_word_aligned() {
+                        self.plan.ops.push(Op::Update(transfer));
+                    } else {
+                        self.plan.regions.push(transfer);
                     }
-                    add_entries(&mut scatter, transfer, &mut plan.table);
-                } else if uploads
-                    && transfer.destination.len() <= tuning.update_max
-                    && transfer.destination.is_word_aligned()
-                {
-                    plan.steps.push(Step::Update(transfer));
-                } else {
-                    plan.regions.push(transfer);
                 }
-            }
-            if plan.regions.len() > first_region {
-                plan.steps.push(Step::Copy(first_region..plan.regions.len()));
-            }
-            if many {
-                scatters.push(scatter);
+                if self.plan.regions.len() > first_region {
+                    self.plan.ops.push(Op::Copy(first_region..self.plan.regions.len()));
+                }
             }
         }
     }
 
-    pub(super) fn fill(&self, mut destination: Extent, value: u32, plan: &mut Plan) {
+    /// Makes one dispatch of those of `group` that suit the shader, if there are at `least` so many. It returns
+    /// how many it has taken.
+    fn scatter(&mut self, group: &[Transfer], least: usize) -> usize {
+        let tuning = self.tuning;
+        let suitable = || group.iter().copied().filter(|&it| suits_shader(tuning, it));
+        let Some(first) = suitable().next() else { return 0 };
+        let (mut source, mut destination) = (first.source_extent(), first.destination);
+        let (mut count, mut longest, mut edges) = (0, 0, 0);
+        for transfer @ Transfer { destination: to, .. } in suitable() {
+            (source, destination) = (source.hull(transfer.source_extent()), destination.hull(to));
+            (count, longest) = (count + 1, longest.max(to.len()));
+            edges |= transfer.source | to.start | to.end;
+        }
+        if count < least || !self.allows(source, destination) {
+            return 0;
+        }
+        let (source, destination) = (binding(source), binding(destination));
+        let (table, words) = (&mut self.plan.table, |bytes: u64| (bytes / 4) as u32);
+        let first = table.len();
+        for transfer in suitable() {
+            let mut rest = transfer.destination;
+            while !rest.is_empty() {
+                let Transfer { source: from, destination: to } =
+                    transfer.part(rest.take(ENTRY_BYTES));
+                table.extend(
+                    [from - source.start, to.start - destination.start, to.len()].map(words),
+                );
+            }
+        }
+        self.scatters.push(Scatter {
+            source,
+            destination,
+            table: first..table.len(),
+            packed_from: None,
+            words: words(longest.min(ENTRY_BYTES)),
+            in_vectors: edges.is_multiple_of(16),
+        });
+        count
+    }
+
+    pub(super) fn fill(&mut self, mut destination: Extent, value: u32) {
         if self.tuning.align_long_fills
             && destination.len() >= 4096
             && !destination.start.is_multiple_of(16)
         {
             let head = destination.take(16 - destination.start % 16);
-            plan.steps.push(Step::Fill { destination: head, value });
+            self.plan.ops.push(Op::Fill { destination: head, value });
         }
-        plan.steps.push(Step::Fill { destination, value });
-    }
-}
-
-/// The usual group, in which each transfer is one entry, at under half the general cost.
-fn scatter_whole(
-    group: &[Stretch<'_>],
-    bounds: &Bounds,
-    scatter_max: u64,
-    table: &mut Vec<[u32; 3]>,
-) -> Option<Scatter> {
-    let (source, destination, first) = (bounds.source, bounds.destination_binding(), table.len());
-    let fits = (bounds.source_bits | bounds.destination_bits).is_multiple_of(4)
-        && bounds.longest <= scatter_max.min(ENTRY_BYTES)
-        && source.len().max(destination.len()) <= 1 << WINDOW_BITS
-        && bounds.count <= MAX_ENTRIES;
-    fits.then(|| {
-        for stretch in group {
-            table.extend(stretch.transfers.iter().map(|&transfer| entry(transfer)));
-        }
-        Scatter { source, destination, entries: first..table.len() }
-    })
-}
-
-#[inline]
-fn empty_scatter(transfer: Transfer, first_entry: usize) -> Scatter {
-    Scatter {
-        source: Extent::new(window(transfer.source), 0),
-        destination: Extent::new(window(transfer.destination.start), 0),
-        entries: first_entry..first_entry,
+        self.plan.ops.push(Op::Fill { destination, value });
     }
 }
 
 #[inline(always)]
-fn entry(transfer: Transfer) -> [u32; 3] {
-    let words = |bytes: u64| bytes as u32 % (1 << WINDOW_BITS) / 4;
-    [words(transfer.source), words(transfer.destination.start), words(transfer.destination.len())]
-}
-
-#[inline(always)]
-fn add_entries(scatter: &mut Scatter, transfer: Transfer, table: &mut Vec<[u32; 3]>) {
-    const ENTRY_WORDS: u32 = ENTRY_BYTES as u32 / 4;
-    scatter.source.end = scatter.source.end.max(transfer.source_extent().end);
-    scatter.destination.end = scatter.destination.end.max(transfer.destination.end);
-    let mut entry = entry(transfer);
-    while entry[2] > ENTRY_WORDS {
-        table.push([entry[0], entry[1], ENTRY_WORDS]);
-        entry = [entry[0] + ENTRY_WORDS, entry[1] + ENTRY_WORDS, entry[2] - ENTRY_WORDS];
-    }
-    table.push(entry);
-    scatter.entries.end = table.len();
+fn suits_shader(tuning: &Tuning, transfer: Transfer) -> bool {
+    let Transfer { source, destination: to } = transfer;
+    (to.len() <= tuning.scatter_max)
+        & (source | to.start | to.end).is_multiple_of(4)
+        & to.is_in_one_window()
+        & transfer.source_extent().is_in_one_window()
 }

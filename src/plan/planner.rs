@@ -1,70 +1,77 @@
 //! Orders one submit: zeroing, then the pending writes, then the command buffers.
 //!
-//! Work collects in a phase for as long as nothing in it conflicts, so within a phase it can be
-//! merged and regrouped freely. A conflict closes the phase and records a barrier.
+//! Work collects in a *phase* for as long as nothing in it conflicts, so within a phase it can be merged and
+//! regrouped freely. A conflict closes the phase and records a barrier. The engine's batches cut a submit
+//! into *segments*, each with its own barriers to and from the engine.
 //!
 //! A barrier names only the stages in play. Each makes later work wait at all the stages that vkbuf
 //! itself uses, so any later barrier from one of those also covers what came before the earlier one.
 
 use std::collections::TryReserveError;
-use std::mem::{self, discriminant};
+use std::mem;
 
-use super::disjoint::Marks;
+use rangemap::RangeSet;
+use smallvec::SmallVec;
+
 use super::hazards::Hazards;
-use super::paths::Paths;
-use super::survey::Survey;
+use super::overlaps::Overlaps;
+use super::paths::{MAX_ENTRIES, MayBind, Paths};
 use super::{
-    Barrier, Batch, Command, Extent, Neighbours, Plan, Scatter, Stages, Step, Transfer, Tuning,
-    writes,
+    Barrier, Batch, Command, CommandsOf, Extent, Neighbours, Op, Plan, Scatter, Stages, Stretch,
+    Transfer, Tuning,
 };
 
-/// Checking one copy against the hazards takes about 100 ns, and sorting it among many about 15.
+/// Checking one copy against the hazards takes about 100 ns, and resolving it among many about 15.
 const MIN_BULK: usize = 64;
+/// The most transfers that are resolved together, which bounds the scratch memory.
+const MAX_BULK: usize = 1 << 16;
+/// The fewest records of a stretch that get a dispatch to themselves, and the fewest that get one even if
+/// it needs a barrier. They are estimates, from a barrier at 2 µs and unpacking at 2 ns a record.
+const MIN_PACKED: usize = 256;
+const ALWAYS_PACKED: usize = 2048;
+/// A shorter zeroing is not worth checking for writes that replace it.
+const LONG_ZEROS: u64 = 256 << 10;
 
-/// Resolving overlaps among more than this costs more for each.
-const MAX_BULK: usize = 1 << 18;
-
-/// Each dispatch of a run with no barrier is checked against the earlier ones.
-const MAX_RUN: usize = 16;
+/// vkbuf's commands between two of the engine's batches.
+pub(crate) struct Segment<'a, L> {
+    /// The pending work, which goes first in the first segment.
+    pub(crate) batch: Option<&'a Batch>,
+    pub(crate) lists: L,
+    /// Who else uses the buffers that the segment touches.
+    pub(crate) neighbours: Neighbours,
+    /// The engine's use of all shared buffers, whether or not the segment touches them.
+    pub(crate) bystanders: Neighbours,
+    pub(crate) may_bind: MayBind<'a>,
+}
 
 pub(crate) struct Planner {
-    paths: Paths,
+    tuning: Tuning,
     hazards: Hazards,
     /// The stages of vkbuf's own commands, and of all raw commands so far.
     own_stages: Stages,
     /// A barrier has made `hazards` forget work that may still be running.
     forgot_work: bool,
-    bystanders: Neighbours,
+    scratch: Scratch,
+    plan: Plan,
+}
+
+#[derive(Default)]
+struct Scratch {
     /// The open phase.
     fills: Vec<(Extent, u32)>,
     uploads: Vec<Transfer>,
     copies: Vec<Transfer>,
-    scatters: Vec<Scatter>,
-    marks: Marks,
+    /// Transfers in call order, and what shows of them.
+    unresolved: Vec<Transfer>,
     resolved: Vec<Transfer>,
-    scratch: [Vec<Transfer>; 2],
-    plan: Plan,
+    overlaps: Overlaps,
 }
 
 impl Planner {
-    /// A dispatch binds an extent only if `may_bind` has agreed.
-    pub(crate) fn new(tuning: Tuning, may_bind: impl Fn(Extent) -> bool + Send + 'static) -> Self {
-        Self {
-            paths: Paths::new(tuning, may_bind),
-            hazards: Hazards::default(),
-            own_stages: Stages::TRANSFER
-                | if tuning.scatter_max > 0 { Stages::COMPUTE } else { Stages::NONE },
-            forgot_work: false,
-            bystanders: Neighbours::default(),
-            fills: Vec::new(),
-            uploads: Vec::new(),
-            copies: Vec::new(),
-            scatters: Vec::new(),
-            marks: Marks::default(),
-            resolved: Vec::new(),
-            scratch: Default::default(),
-            plan: Plan::default(),
-        }
+    pub(crate) fn new(tuning: Tuning) -> Self {
+        let shader = if tuning.scatter_max > 0 { Stages::COMPUTE } else { Stages::NONE };
+        let (hazards, forgot_work, scratch, plan) = Default::default();
+        Self { tuning, hazards, own_stages: Stages::TRANSFER | shader, forgot_work, scratch, plan }
     }
 
     /// The host has seen all earlier submits finish, so nothing conflicts with them.
@@ -80,211 +87,340 @@ impl Planner {
 
     /// Gives back the scratch memory.
     pub(crate) fn trim(&mut self) {
-        (self.fills, self.uploads, self.copies, self.marks) = Default::default();
-        (self.resolved, self.scratch, self.plan) = Default::default();
+        (self.scratch, self.plan) = Default::default();
     }
 
-    /// Takes ahead the heap memory that a plan for very many `commands` needs, which could otherwise run
-    /// out where that cannot be reported.
-    pub(crate) fn make_room(&mut self, commands: usize) -> Result<(), TryReserveError> {
-        if commands > MAX_BULK {
-            self.plan.clear();
-            self.plan.steps.try_reserve(2 * commands + MAX_BULK)?;
-            self.plan.regions.try_reserve(commands + MAX_BULK)?;
-            self.plan.table.try_reserve(commands + MAX_BULK)?;
+    /// Begins a plan for so many records and commands. If they are very many, it takes their heap memory
+    /// now, which could otherwise run out where that cannot be reported.
+    pub(crate) fn begin(&mut self, items: usize) -> Result<(), TryReserveError> {
+        self.plan.clear();
+        if items > 4 * MAX_BULK {
+            self.plan.ops.try_reserve(2 * items + MAX_BULK)?;
+            self.plan.regions.try_reserve(items + MAX_BULK)?;
+            self.plan.table.try_reserve(3 * (items + MAX_BULK))?;
         }
         Ok(())
     }
 
-    /// Each list of commands comes with the address of its encoder's data.
-    pub(crate) fn plan<'a>(
-        &mut self,
-        batch: &Batch,
-        lists: impl Iterator<Item = (&'a [Command], u64)>,
-    ) -> &Plan {
-        self.plan.clear();
-        self.bystanders = batch.bystanders | batch.neighbours.only_engine();
-        if batch.neighbours.includes_engine() {
-            self.barrier_after(batch.neighbours);
-        }
-        for &zeros in &batch.zeros {
-            self.fill(zeros, 0);
-        }
-        self.bulk(&batch.writes, true);
-        for (commands, data) in lists {
-            let same_kind = |a: &Command, b: &Command| discriminant(a) == discriminant(b);
-            commands
-                .chunk_by(same_kind)
-                .flat_map(|stretch| stretch.chunks(MAX_BULK))
-                .for_each(|stretch| self.stretch(stretch, data));
-        }
-        self.close_phase();
-        if batch.neighbours.includes_engine() {
-            self.barrier_before(batch.neighbours);
-        }
-        if batch.neighbours.includes_host() {
-            let after = self.hazards.stages() | Stages::TRANSFER;
-            self.push(Barrier { after, after_writes: true, before: Stages::HOST });
-        }
+    pub(crate) fn plan(&self) -> &Plan {
         &self.plan
     }
 
-    /// Plans a stretch of commands of one kind, in bulk if there are many.
-    fn stretch(&mut self, commands: &[Command], data: u64) {
-        let transfer = |command: &Command| match *command {
-            Command::Copy(copy) => Some(copy),
-            Command::Write(write) => Some(Transfer { source: data + write.source, ..write }),
-            _ => None,
+    /// Adds a segment to the plan.
+    pub(crate) fn add<'a>(
+        &mut self,
+        segment: Segment<'a, impl Iterator<Item = CommandsOf<'a>> + Clone>,
+    ) {
+        let Segment { batch, lists, neighbours, bystanders, may_bind } = segment;
+        let (start, engine) = (self.plan.ops.len(), neighbours.only_engine());
+        let mut planning = Planning {
+            planner: self,
+            may_bind,
+            start,
+            engine,
+            bystanders: bystanders.only_engine(),
         };
-        if commands.len() >= MIN_BULK {
-            let mut transfers = Vec::with_capacity(commands.len());
-            commands.iter().map_while(transfer).for_each(|next| next.append_to(&mut transfers));
-            if self.bulk(&transfers, matches!(commands[0], Command::Write(_))) {
-                return;
+        if engine.includes_engine() {
+            planning.barrier_after(engine);
+        }
+        if let Some(batch) = batch {
+            planning.zeros(batch, lists.clone().flat_map(|(commands, _)| commands));
+            planning.writes(batch.writes());
+        }
+        lists.for_each(|list| planning.commands(list));
+        planning.close_phase();
+        planning.end(neighbours);
+    }
+}
+
+/// One segment that is being planned.
+struct Planning<'a> {
+    planner: &'a mut Planner,
+    may_bind: MayBind<'a>,
+    /// The index of its first op.
+    start: usize,
+    /// The engine's work that the segment is ordered against.
+    engine: Neighbours,
+    bystanders: Neighbours,
+}
+
+impl Planning<'_> {
+    /// Zeroes what the pending writes and the first `commands` do not overwrite at once.
+    fn zeros<'a>(&mut self, batch: &Batch, commands: impl Iterator<Item = &'a Command>) {
+        let mut long = RangeSet::new();
+        for &zeros in &batch.zeros {
+            match zeros.len() < LONG_ZEROS {
+                true => self.fill(zeros, 0),
+                false => long.insert(zeros.range()),
             }
         }
-        commands.iter().for_each(|command| self.command(command, data));
+        if long.is_empty() {
+            return;
+        }
+        let commands = commands.filter(|command| !matches!(command, Command::Marker(_)));
+        let fills = commands.map_while(|command| match *command {
+            Command::Fill { destination, .. } => Some(destination),
+            _ => None,
+        });
+        let writes = batch.writes().filter(|stretch| stretch.len >= LONG_ZEROS);
+        let writes = writes.flat_map(Stretch::transfers).map(|write| write.destination);
+        for replaced in writes.chain(fills).filter(|extent| extent.len() >= LONG_ZEROS) {
+            long.remove(replaced.start.next_multiple_of(4)..replaced.end & !3);
+        }
+        long.into_iter()
+            .for_each(|range| self.fill(Extent { start: range.start, end: range.end }, 0));
     }
 
-    /// Resolves overlaps so that the later transfer wins, after which they need no check against
-    /// each other. It refuses, and plans nothing, if there are none or one reads what any writes.
-    fn bulk(&mut self, transfers: &[Transfer], uploads: bool) -> bool {
-        if transfers.is_empty() {
+    fn commands(&mut self, (commands, records): CommandsOf<'_>) {
+        let both_copy = |a: &_, b: &_| matches!((a, b), (Command::Copy(_), Command::Copy(_)));
+        for run in commands.chunk_by(both_copy).flat_map(|run| run.chunks(MAX_BULK)) {
+            if run.len() >= MIN_BULK && self.copy_in_bulk(run) {
+                continue;
+            }
+            for command in run {
+                match *command {
+                    Command::Fill { destination, value } => self.fill(destination, value),
+                    Command::Copy(copy) => {
+                        let accesses = [(copy.source_extent(), false), (copy.destination, true)];
+                        self.access(&accesses, Stages::TRANSFER);
+                        copy.append_to(&mut self.planner.scratch.copies);
+                    }
+                    Command::Writes(ref range) => self.writes(records.stretches(range.clone())),
+                    Command::Raw(ref raw) => self.raw(raw.handle, &raw.accesses, raw.stages),
+                    Command::Marker(ref marker) => {
+                        self.close_phase();
+                        self.planner.plan.ops.push(Op::Marker(marker.clone()));
+                    }
+                }
+            }
+        }
+    }
+
+    /// Plans writes from host memory, of which the later wins.
+    fn writes<'a>(&mut self, stretches: impl Iterator<Item = Stretch<'a>>) {
+        for stretch in stretches {
+            if stretch.places.len() < MIN_PACKED {
+                self.unpack(stretch);
+                continue;
+            }
+            for stretch in stretch.chunks(MAX_ENTRIES) {
+                if !self.pack(stretch) {
+                    stretch.chunks(MAX_BULK).for_each(|stretch| self.unpack(stretch));
+                }
+            }
+        }
+        self.write_unresolved();
+    }
+
+    #[inline(always)]
+    fn unpack(&mut self, stretch: Stretch<'_>) {
+        let unresolved = &mut self.planner.scratch.unresolved;
+        stretch.transfers().for_each(|write| write.append_to(unresolved));
+        if unresolved.len() >= MAX_BULK {
+            self.write_unresolved();
+        }
+    }
+
+    /// Gives a stretch a dispatch to itself, unless that is ruled out or would cost more.
+    fn pack(&mut self, stretch: Stretch<'_>) -> bool {
+        let Planner { tuning, hazards, scratch, .. } = &*self.planner;
+        let (hull, count) = (stretch.hull(), stretch.places.len());
+        if count < tuning.scatter_min_uploads || !Paths::can_pack(tuning, stretch, hull) {
             return false;
         }
-        let survey = Survey::in_place(transfers);
-        let independent = uploads || survey.as_ref().is_some_and(|it| !it.may_feed_itself());
-        let disjoint = |marks: &mut Marks| {
-            writes::ascend(transfers)
-                || transfers.len() >= MIN_BULK && marks.proves_disjoint(transfers, survey.as_ref())
-        };
-        if independent && disjoint(&mut self.marks) {
-            self.add_runs(transfers, survey, uploads);
-            return true;
+        let follows_others = scratch.unresolved.len() > 8 * count
+            || scratch.unresolved.iter().any(|earlier| earlier.destination.overlaps(hull));
+        if count < ALWAYS_PACKED && (follows_others || hazards.conflicts(hull, true)) {
+            return false;
         }
-        let mut runs = mem::take(&mut self.resolved);
-        writes::resolve(transfers, &mut runs, &mut self.scratch[0]);
-        let fits = independent
-            || !transfers.iter().any(|copy| writes::overlaps(&runs, copy.source_extent()));
-        if fits {
-            self.add_runs(&runs, None, uploads);
+        if follows_others {
+            self.write_unresolved();
         }
-        runs.clear();
-        self.resolved = runs;
-        fits
+        let (mut paths, scratch) = self.paths();
+        let packed = paths.pack((stretch, hull), &mut scratch.overlaps, &mut scratch.unresolved);
+        let scatters = paths.scatters;
+        self.dispatch(scatters);
+        packed
     }
 
-    /// Plans transfers that do not conflict with each other, and closes the phase.
-    fn add_runs(&mut self, runs: &[Transfer], survey: Option<Survey<'_>>, uploads: bool) {
-        let read = |copy: &Transfer| (!uploads).then(|| copy.source_extent());
-        let conflicts = |run: &Transfer| {
-            self.hazards.conflicts(run.destination, true)
-                || read(run).is_some_and(|read| self.hazards.conflicts(read, false))
+    fn write_unresolved(&mut self) {
+        let Scratch { unresolved, resolved, overlaps, .. } = &mut self.planner.scratch;
+        if unresolved.is_empty() {
+            return;
+        }
+        overlaps.resolve(unresolved, resolved);
+        // A few join the phase, where those of several commands may add up to a dispatch.
+        let mut writes = mem::take(resolved);
+        if writes.len() < MIN_BULK {
+            for &write in &writes {
+                self.access(&[(write.destination, true)], Stages::TRANSFER);
+                write.append_to(&mut self.planner.scratch.uploads);
+            }
+        } else {
+            self.transfer_in_bulk(&mut writes, true);
+        }
+        writes.clear();
+        self.planner.scratch.resolved = writes;
+    }
+
+    /// Resolves overlaps among many copies, after which they need no check against each other. It refuses,
+    /// and plans nothing, if one reads what any writes.
+    fn copy_in_bulk(&mut self, commands: &[Command]) -> bool {
+        let all = commands.iter().filter_map(|command| match *command {
+            Command::Copy(copy) => Some(copy),
+            _ => None,
+        });
+        let Scratch { unresolved, resolved, overlaps, .. } = &mut self.planner.scratch;
+        all.clone().for_each(|copy| copy.append_to(unresolved));
+        let hull = |side: fn(&Transfer) -> Extent| unresolved.iter().map(side).reduce(Extent::hull);
+        let hulls = hull(|copy| copy.source_extent()).zip(hull(|copy| copy.destination));
+        overlaps.resolve(unresolved, resolved);
+        let mut copies = mem::take(resolved);
+        let independent = hulls.is_some_and(|(read, written)| !read.overlaps(written)) || {
+            copies.sort_unstable_by_key(|copy| copy.destination.start);
+            all.map(Transfer::source_extent).all(|read| {
+                let next = copies.partition_point(|copy| copy.destination.end <= read.start);
+                copies.get(next).is_none_or(|copy| !copy.destination.overlaps(read))
+            })
         };
-        if !self.hazards.is_empty() && runs.iter().any(conflicts) {
+        if independent {
+            self.transfer_in_bulk(&mut copies, false);
+        }
+        copies.clear();
+        self.planner.scratch.resolved = copies;
+        independent
+    }
+
+    /// Plans transfers that do not conflict with each other.
+    fn transfer_in_bulk(&mut self, transfers: &mut [Transfer], uploads: bool) {
+        let hazards = &self.planner.hazards;
+        let conflicts = |it: &Transfer| {
+            hazards.conflicts(it.destination, true)
+                || !uploads && hazards.conflicts(it.source_extent(), false)
+        };
+        if !hazards.is_empty() && transfers.iter().any(conflicts) {
             self.barrier();
         }
-        let steps = self.plan.steps.len();
-        let Self { paths, plan, scatters, scratch, .. } = self;
-        match survey {
-            Some(survey) => paths.choose(&survey, uploads, plan, scatters),
-            None => paths.choose(&Survey::of(runs, scratch), uploads, plan, scatters),
+        let first = self.planner.plan.ops.len();
+        let mut paths = self.paths().0;
+        paths.choose(transfers, uploads);
+        let scatters = paths.scatters;
+        let Planner { hazards, plan, .. } = &mut *self.planner;
+        for op in &plan.ops[first..] {
+            let transfers = match op {
+                Op::Copy(regions) => &plan.regions[regions.clone()],
+                Op::Update(update) => std::slice::from_ref(update),
+                _ => &[],
+            };
+            for transfer in transfers {
+                hazards.add(transfer.destination, true, Stages::TRANSFER);
+                if !uploads {
+                    hazards.add(transfer.source_extent(), false, Stages::TRANSFER);
+                }
+            }
         }
-        // The barrier before a dispatch would forget these at once, so only their stage matters.
-        if !self.scatters.is_empty() && self.plan.steps.len() > steps {
-            self.hazards.assume_anything(Stages::TRANSFER);
-        }
-        for run in runs.iter().take_while(|_| self.scatters.is_empty()) {
-            self.hazards.add(run.destination, true, Stages::TRANSFER);
-            read(run).inspect(|&read| self.hazards.add(read, false, Stages::TRANSFER));
-        }
-        self.close_phase();
+        self.dispatch(scatters);
     }
 
-    fn command(&mut self, command: &Command, data: u64) {
-        match *command {
-            Command::Fill { destination, value } => self.fill(destination, value),
-            Command::Copy(copy) => {
-                self.access(
-                    &[(copy.source_extent(), false), (copy.destination, true)],
-                    Stages::TRANSFER,
-                );
-                copy.append_to(&mut self.copies);
+    fn paths(&mut self) -> (Paths<'_>, &mut Scratch) {
+        let (Planner { tuning, plan, scratch, .. }, may_bind) = (&mut *self.planner, self.may_bind);
+        (Paths { tuning, may_bind, plan, scatters: SmallVec::new() }, scratch)
+    }
+
+    /// A dispatch binds more than it touches, and the Khronos layer goes by what is bound. So it conflicts
+    /// with all work on those bytes, and with the engine's on any shared buffer.
+    fn dispatch(&mut self, scatters: impl IntoIterator<Item = Scatter>) {
+        for scatter in scatters {
+            if self.engine | self.bystanders != self.engine {
+                self.follow_the_bystanders();
             }
-            Command::Write(write) => {
-                self.access(&[(write.destination, true)], Stages::TRANSFER);
-                Transfer { source: data + write.source, ..write }.append_to(&mut self.uploads);
-            }
-            Command::Raw(ref raw) => {
-                self.close_phase();
-                if !self.own_stages.contains(raw.stages) {
-                    // Earlier barriers did not make these stages wait.
-                    if self.forgot_work {
-                        self.hazards.assume_anything(Stages::TRANSFER);
-                    }
-                    self.own_stages |= raw.stages;
-                }
-                self.access(&raw.accesses, raw.stages);
-                self.plan.steps.push(Step::Raw(raw.handle));
-            }
-            Command::Marker(ref marker) => {
-                self.close_phase();
-                self.plan.steps.push(Step::Marker(marker.clone()));
-            }
+            // Copy regions stand in for the dispatch if its table cannot be allocated.
+            let stages = Stages::COMPUTE | Stages::TRANSFER;
+            self.access(&[(scatter.source, false), (scatter.destination, true)], stages);
+            self.planner.plan.ops.push(Op::Scatter(scatter));
         }
+    }
+
+    /// Widens the segment's first barrier, if it has one, so that no second is needed.
+    fn follow_the_bystanders(&mut self) {
+        let (after, after_writes) =
+            (self.bystanders.engine_stages(), self.bystanders.engine_writes());
+        let barrier = Barrier { after, after_writes, before: self.planner.own_stages };
+        match self.planner.plan.ops.get_mut(self.start) {
+            Some(Op::Barrier(first)) => *first |= barrier,
+            _ => self.push(barrier),
+        }
+        self.engine |= self.bystanders;
+    }
+
+    fn raw(&mut self, handle: u64, accesses: &[(Extent, bool)], stages: Stages) {
+        self.close_phase();
+        let planner = &mut *self.planner;
+        if !planner.own_stages.contains(stages) {
+            // Earlier barriers did not make these stages wait.
+            if planner.forgot_work {
+                planner.hazards.assume_anything(Stages::TRANSFER);
+            }
+            planner.own_stages |= stages;
+        }
+        self.access(accesses, stages);
+        self.planner.plan.ops.push(Op::Raw(handle));
     }
 
     fn fill(&mut self, destination: Extent, value: u32) {
         self.access(&[(destination, true)], Stages::TRANSFER);
-        match self.fills.last_mut() {
+        let fills = &mut self.planner.scratch.fills;
+        match fills.last_mut() {
             Some((last, same)) if *same == value && last.end == destination.start => {
                 last.end = destination.end
             }
             Some((last, same)) if *same == value && last.start == destination.end => {
                 last.start = destination.start
             }
-            _ => self.fills.push((destination, value)),
+            _ => fills.push((destination, value)),
         }
     }
 
     /// Records the accesses of one command, after a barrier if any of them conflicts.
     #[inline(always)]
     fn access(&mut self, accesses: &[(Extent, bool)], stages: Stages) {
-        if accesses.iter().any(|&(extent, write)| self.hazards.conflicts(extent, write)) {
+        let conflict = |planner: &Planner| {
+            accesses.iter().any(|&(extent, write)| planner.hazards.conflicts(extent, write))
+        };
+        if conflict(self.planner) {
             self.barrier();
         }
-        accesses.iter().for_each(|&(extent, write)| self.hazards.add(extent, write, stages));
+        accesses
+            .iter()
+            .for_each(|&(extent, write)| self.planner.hazards.add(extent, write, stages));
     }
 
     fn close_phase(&mut self) {
-        for (destination, value) in self.fills.drain(..) {
-            self.paths.fill(destination, value, &mut self.plan);
-        }
-        for (list, uploads) in [(&mut self.uploads, true), (&mut self.copies, false)] {
-            if !list.is_empty() {
-                let survey = Survey::of(list, &mut self.scratch);
-                self.paths.choose(&survey, uploads, &mut self.plan, &mut self.scatters);
-            }
+        let (mut paths, Scratch { fills, uploads, copies, .. }) = self.paths();
+        fills.drain(..).for_each(|(destination, value)| paths.fill(destination, value));
+        for (list, are_uploads) in [(uploads, true), (copies, false)] {
+            paths.choose(list, are_uploads);
             list.clear();
         }
-        // A dispatch binds more than it touches, and the Khronos layer goes by what is bound.
-        let mut scatters = mem::take(&mut self.scatters);
-        let mut rest = &scatters[..];
-        while !rest.is_empty() {
-            let clashes = |&next: &usize| rest[..next].iter().any(|it| it.clashes(&rest[next]));
-            let most = rest.len().min(MAX_RUN);
-            let run;
-            (run, rest) = rest.split_at((1..most).find(clashes).unwrap_or(most));
-            self.barrier_after(self.bystanders);
-            self.plan.steps.extend(run.iter().cloned().map(Step::Scatter));
-            // Copy regions stand in for the dispatch if its table cannot be allocated.
-            self.hazards.assume_anything(Stages::COMPUTE | Stages::TRANSFER);
-            if self.bystanders.includes_engine() {
-                self.barrier_before(self.bystanders);
-            }
+        let scatters = paths.scatters;
+        self.dispatch(scatters);
+    }
+
+    /// Orders the engine's later work, and the host's, after the segment.
+    fn end(&mut self, neighbours: Neighbours) {
+        let after = self.planner.hazards.stages() | Stages::TRANSFER;
+        if self.engine.includes_engine() {
+            self.planner.hazards.clear();
+            self.planner.forgot_work = true;
+            let before = self.planner.own_stages | self.engine.engine_stages();
+            self.push(Barrier { after, after_writes: true, before });
         }
-        scatters.clear();
-        self.scatters = scatters;
+        if neighbours.includes_host() {
+            self.push(Barrier { after, after_writes: true, before: Stages::HOST });
+        }
+        let ops = &mut self.planner.plan.ops;
+        ops.extend(neighbours.includes_reader().then_some(Op::Receipt));
+        ops.push(Op::EndOfSegment);
     }
 
     fn barrier(&mut self) {
@@ -295,27 +431,21 @@ impl Planner {
     /// Orders vkbuf's later commands after its earlier ones, and after the engine's work as `engine`
     /// describes it.
     fn barrier_after(&mut self, engine: Neighbours) {
-        let after_writes = !self.hazards.is_empty() || engine.engine_writes();
-        let after = self.hazards.clear() | engine.engine_stages();
+        let planner = &mut *self.planner;
+        let after_writes = !planner.hazards.is_empty() || engine.engine_writes();
+        let (after, before) =
+            (planner.hazards.clear() | engine.engine_stages(), planner.own_stages);
         if after != Stages::NONE {
-            self.forgot_work = true;
-            self.push(Barrier { after, after_writes, before: self.own_stages });
+            planner.forgot_work = true;
+            self.push(Barrier { after, after_writes, before });
         }
-    }
-
-    /// Orders vkbuf's later commands, and the engine's later work, after vkbuf's earlier commands.
-    fn barrier_before(&mut self, engine: Neighbours) {
-        let after = self.hazards.clear() | Stages::TRANSFER;
-        self.forgot_work = true;
-        let before = self.own_stages | engine.engine_stages();
-        self.push(Barrier { after, after_writes: true, before });
     }
 
     /// Two barriers in a row become one.
     fn push(&mut self, barrier: Barrier) {
-        match self.plan.steps.last_mut() {
-            Some(Step::Barrier(last)) => *last |= barrier,
-            _ => self.plan.steps.push(Step::Barrier(barrier)),
+        match self.planner.plan.ops.last_mut() {
+            Some(Op::Barrier(last)) => *last |= barrier,
+            _ => self.planner.plan.ops.push(Op::Barrier(barrier)),
         }
     }
 }

@@ -68,8 +68,8 @@ impl<T> SerialQueue<T> {
         self.lists.keys().next().copied()
     }
 
-    pub(crate) fn iter(&self) -> impl DoubleEndedIterator<Item = (Serial, &T)> {
-        self.lists.iter().flat_map(|(&serial, list)| list.iter().map(move |item| (serial, item)))
+    pub(crate) fn last_serial(&self) -> Option<Serial> {
+        self.lists.keys().next_back().copied()
     }
 
     /// Returns how many items remain.

@@ -38,6 +38,11 @@ impl<T: Recycle> Counted<T> {
         Self(Box::leak(Box::write(allocation, Inner { count: AtomicUsize::new(1), value })).into())
     }
 
+    /// How many pointers to the value there are.
+    pub(crate) fn count(&self) -> usize {
+        self.inner().count.load(Acquire)
+    }
+
     #[inline]
     fn inner(&self) -> &Inner<T> {
         // SAFETY: it is alive, and only shared, for as long as any pointer is.

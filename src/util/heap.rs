@@ -7,38 +7,15 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use crate::error::{Outcome, Reason};
 
-/// Counts some bytes as held for as long as it lives.
-#[derive(Debug)]
-pub(crate) struct Held {
-    total: Arc<AtomicU64>,
-    bytes: u64,
-}
-
-impl Held {
-    pub(crate) fn new(total: &Arc<AtomicU64>, bytes: u64) -> Self {
-        total.fetch_add(bytes, Relaxed);
-        Self { total: Arc::clone(total), bytes }
-    }
-
-    pub(crate) fn add(&mut self, bytes: u64) {
-        self.total.fetch_add(bytes, Relaxed);
-        self.bytes += bytes;
-    }
-}
-
-impl Drop for Held {
-    fn drop(&mut self) {
-        self.total.fetch_sub(self.bytes, Relaxed);
-    }
-}
-
 /// Zeroed bytes, aligned for any vector type. Unlike a `Box`, it may be moved while slices of it
 /// are alive, and running out of memory is an error.
 #[derive(Debug)]
 pub(crate) struct HeapBytes {
     pointer: NonNull<u8>,
     layout: Layout,
-    held: Held,
+    len: usize,
+    /// The count of held bytes, which includes these.
+    total: Arc<AtomicU64>,
 }
 
 // SAFETY: it owns its bytes, and each use of `pointer()` says why it is sound.
@@ -53,7 +30,8 @@ impl HeapBytes {
         let layout = Layout::from_size_align(size, 16).map_err(|_| EXHAUSTED)?;
         // SAFETY: the size is not 0.
         let pointer = NonNull::new(unsafe { alloc::alloc_zeroed(layout) }).ok_or(EXHAUSTED)?;
-        Ok(Self { pointer, layout, held: Held::new(total, len) })
+        total.fetch_add(len, Relaxed);
+        Ok(Self { pointer, layout, len: len as usize, total: Arc::clone(total) })
     }
 
     /// No slice from `bytes` or `bytes_mut` may be in use while this is written through.
@@ -63,17 +41,18 @@ impl HeapBytes {
 
     pub(crate) fn bytes(&self) -> &[u8] {
         // SAFETY: the bytes are initialised, and whoever writes through `pointer` keeps this call out.
-        unsafe { std::slice::from_raw_parts(self.pointer(), self.held.bytes as usize) }
+        unsafe { std::slice::from_raw_parts(self.pointer(), self.len) }
     }
 
     pub(crate) fn bytes_mut(&mut self) -> &mut [u8] {
         // SAFETY: as for `bytes`, and the borrow is exclusive.
-        unsafe { std::slice::from_raw_parts_mut(self.pointer(), self.held.bytes as usize) }
+        unsafe { std::slice::from_raw_parts_mut(self.pointer(), self.len) }
     }
 }
 
 impl Drop for HeapBytes {
     fn drop(&mut self) {
+        self.total.fetch_sub(self.len as u64, Relaxed);
         // SAFETY: it was allocated with this layout.
         unsafe { alloc::dealloc(self.pointer(), self.layout) };
     }

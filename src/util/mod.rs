@@ -15,7 +15,7 @@ pub(crate) use copier::Copier;
 pub(crate) use counted::{Counted, Recycle, Spare};
 pub(crate) use fence::drain_stores;
 pub(crate) use gate::{Gate, Pass};
-pub(crate) use heap::{HeapBytes, Held};
+pub(crate) use heap::HeapBytes;
 pub(crate) use mutex::{Mutex, sleep_while};
 pub(crate) use prefetch::prefetch;
 pub(crate) use quick_lock::{QuickGuard, QuickLock};

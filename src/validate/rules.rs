@@ -1,5 +1,7 @@
 //! One function for each operation, each a flat list of its rules.
 
+use ash::vk::BufferUsageFlags as Vulkan;
+
 use super::{BufferUsages as Usages, MapMode, MapState, Request, Span};
 use crate::error::{Outcome, Reason};
 
@@ -138,8 +140,9 @@ pub(crate) fn write(buffer: Argument, offset: u64, size: u64, unit: Unit) -> Out
 }
 
 /// A write by an uploader. It is sent later, and by then nothing may have mapped the buffer.
-pub(crate) fn upload(buffer: Argument, offset: u64, size: u64) -> Outcome<Span> {
-    let span = write(buffer, offset, size, Unit::Word)?;
+#[inline]
+pub(crate) fn upload(buffer: Argument, offset: u64, size: u64, unit: Unit) -> Outcome<Span> {
+    let span = write(buffer, offset, size, unit)?;
     if buffer.shape.usage.is_mappable() { Err(Reason::MappableUpload) } else { Ok(span) }
 }
 
@@ -187,11 +190,6 @@ pub(crate) fn map(
     Span::check(request, buffer.shape.size, (8, 4))
 }
 
-/// The data of an encoder's writes is uploaded as one buffer.
-pub(crate) fn encoder_data(size: u64, limit: u64) -> Outcome {
-    if size > limit { Err(Reason::EncoderFull { size, limit }) } else { Ok(()) }
-}
-
 /// Returns how many groups stay open.
 pub(crate) fn pop_debug_group(open: usize) -> Outcome<usize> {
     open.checked_sub(1).ok_or(Reason::NoDebugGroup)
@@ -234,10 +232,16 @@ pub(crate) fn uploader(budget: u64) -> Outcome {
     argument("budget", budget, budget >= 1024, "the least is 1024")
 }
 
-/// The bytes of an uploader's `record_raw`, which are staged whole.
-pub(crate) fn raw_upload(size: u64, alignment: u64, budget: u64) -> Outcome {
+/// An alignment that Vulkan's transfers need to be a multiple of 4 too. It returns the least that is both.
+pub(crate) fn word_alignment(alignment: u64, limit: u64) -> Outcome<u64> {
     argument("align", alignment, alignment > 0, "the least is 1")?;
-    if size > budget { Err(Reason::TooLargeToStage { size, budget }) } else { Ok(()) }
+    argument("align", alignment, alignment <= limit, "it is past the largest buffer")?;
+    Ok(alignment << 2u32.saturating_sub(alignment.trailing_zeros()))
+}
+
+/// The bytes of an uploader's `record_raw`, which are staged in one `VkBuffer` of at most `limit`.
+pub(crate) fn raw_upload(size: u64, limit: u64) -> Outcome {
+    if size > limit { Err(Reason::TooLargeToStage { size, budget: limit }) } else { Ok(()) }
 }
 
 /// `family` is the highest that a buffer names, and the device has `count`.
@@ -250,16 +254,16 @@ pub(crate) fn queue_family(family: u32, count: usize) -> Outcome {
     )
 }
 
-/// Each usage, and the `VkBufferUsageFlags` bit that serves it.
-const VULKAN_USAGES: [(Usages, u32, &str); 8] = [
-    (Usages::COPY_SRC, 0x1, "VK_BUFFER_USAGE_TRANSFER_SRC_BIT"),
-    (Usages::COPY_DST, 0x2, "VK_BUFFER_USAGE_TRANSFER_DST_BIT"),
-    (Usages::QUERY_RESOLVE, 0x2, "VK_BUFFER_USAGE_TRANSFER_DST_BIT"),
-    (Usages::UNIFORM, 0x10, "VK_BUFFER_USAGE_UNIFORM_BUFFER_BIT"),
-    (Usages::STORAGE, 0x20, "VK_BUFFER_USAGE_STORAGE_BUFFER_BIT"),
-    (Usages::INDEX, 0x40, "VK_BUFFER_USAGE_INDEX_BUFFER_BIT"),
-    (Usages::VERTEX, 0x80, "VK_BUFFER_USAGE_VERTEX_BUFFER_BIT"),
-    (Usages::INDIRECT, 0x100, "VK_BUFFER_USAGE_INDIRECT_BUFFER_BIT"),
+/// Each usage, and the Vulkan usage that serves it.
+const VULKAN_USAGES: [(Usages, Vulkan, &str); 8] = [
+    (Usages::COPY_SRC, Vulkan::TRANSFER_SRC, "VK_BUFFER_USAGE_TRANSFER_SRC_BIT"),
+    (Usages::COPY_DST, Vulkan::TRANSFER_DST, "VK_BUFFER_USAGE_TRANSFER_DST_BIT"),
+    (Usages::QUERY_RESOLVE, Vulkan::TRANSFER_DST, "VK_BUFFER_USAGE_TRANSFER_DST_BIT"),
+    (Usages::UNIFORM, Vulkan::UNIFORM_BUFFER, "VK_BUFFER_USAGE_UNIFORM_BUFFER_BIT"),
+    (Usages::STORAGE, Vulkan::STORAGE_BUFFER, "VK_BUFFER_USAGE_STORAGE_BUFFER_BIT"),
+    (Usages::INDEX, Vulkan::INDEX_BUFFER, "VK_BUFFER_USAGE_INDEX_BUFFER_BIT"),
+    (Usages::VERTEX, Vulkan::VERTEX_BUFFER, "VK_BUFFER_USAGE_VERTEX_BUFFER_BIT"),
+    (Usages::INDIRECT, Vulkan::INDIRECT_BUFFER, "VK_BUFFER_USAGE_INDIRECT_BUFFER_BIT"),
 ];
 
 /// A range of the engine's `VkBuffer`, which has `vulkan_usage`.
@@ -268,7 +272,7 @@ pub(crate) fn import(
     mapped: bool,
     is_null: bool,
     offset: u64,
-    vulkan_usage: u32,
+    vulkan_usage: Vulkan,
 ) -> Outcome {
     argument("the handle", 0, !is_null, "an import needs a VkBuffer")?;
     argument("offset", offset, offset.is_multiple_of(256), "it must be a multiple of 256")?;
@@ -281,8 +285,8 @@ pub(crate) fn import(
     if mapped || shape.usage.is_mappable() {
         return Err(Reason::MappableImport);
     }
-    let unserved = |&(usage, bit, _): &(Usages, u32, _)| {
-        shape.usage.contains(usage) && vulkan_usage & bit == 0
+    let unserved = |&(usage, bit, _): &(Usages, Vulkan, _)| {
+        shape.usage.contains(usage) && !vulkan_usage.contains(bit)
     };
     match VULKAN_USAGES.into_iter().find(unserved) {
         Some((usage, _, flag)) => Err(Reason::MissingVulkanUsage { usage, flag }),

@@ -1,68 +1,70 @@
-//! The command buffers and descriptor pools of one queue. Each is lent out, comes back when it is
-//! dropped, and is lent again once its submit has finished.
+//! The command buffers, descriptor pools and events of one queue. Each is lent out, comes back when its list
+//! is dropped, and is lent again once its submit has finished.
 
 use std::collections::HashSet;
-use std::hash::Hash;
 use std::sync::Arc;
+use std::thread;
+use std::time::Duration;
 
 use ash::vk;
+use smallvec::SmallVec;
 
 use super::{Gpu, Live, failed, scatter};
 use crate::error::Outcome;
 use crate::plan::{Serial, SerialQueue};
 use crate::util::QuickLock;
 
-pub(crate) struct CommandPools {
-    family: u32,
-    lists: QuickLock<Recycler<(vk::CommandPool, vk::CommandBuffer)>>,
-    descriptors: QuickLock<Recycler<vk::DescriptorPool>>,
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Object {
+    List(vk::CommandPool, vk::CommandBuffer),
+    Descriptors(vk::DescriptorPool),
+    Event(vk::Event),
 }
 
-/// Objects of one kind.
+pub(crate) struct CommandPools {
+    family: u32,
+    state: QuickLock<State>,
+}
+
 #[derive(Default)]
-struct Recycler<T> {
+struct State {
     /// Teardown destroys all of these, wherever they are.
-    all: HashSet<T>,
-    busy: SerialQueue<T>,
-    idle: Vec<T>,
+    all: HashSet<Object>,
+    busy: SerialQueue<Object>,
+    lists: Vec<(vk::CommandPool, vk::CommandBuffer)>,
+    descriptors: Vec<vk::DescriptorPool>,
+    events: Vec<vk::Event>,
     reached: Serial,
 }
 
-impl<T: Copy + Eq + Hash> Recycler<T> {
-    fn take(this: &QuickLock<Self>, create: impl FnOnce() -> Outcome<T>) -> Outcome<T> {
-        let idle = this.lock().idle.pop();
-        idle.map_or_else(|| create().inspect(|&new| _ = this.lock().all.insert(new)), Ok)
-    }
-
-    fn take_back(&mut self, object: T, last_use: Serial) {
-        if last_use <= self.reached {
-            self.idle.push(object);
-        } else {
-            self.busy.push(last_use, object);
+impl State {
+    fn take_back(&mut self, object: Object, last_use: Serial) {
+        match object {
+            _ if last_use > self.reached => self.busy.push(last_use, object),
+            Object::List(pool, list) => self.lists.push((pool, list)),
+            Object::Descriptors(pool) => self.descriptors.push(pool),
+            Object::Event(event) => self.events.push(event),
         }
-    }
-
-    fn reclaim(&mut self, reached: Serial) {
-        self.reached = self.reached.max(reached);
-        while let Some(object) = self.busy.pop(reached) {
-            self.idle.push(object);
-        }
-    }
-
-    /// Gives up the idle objects, or all.
-    fn drain(&mut self, all: bool) -> Vec<T> {
-        let mut idle = std::mem::take(&mut self.idle);
-        if all {
-            return self.all.drain().collect();
-        }
-        idle.retain(|object| self.all.remove(object));
-        idle
     }
 }
 
 impl CommandPools {
     pub(crate) fn new(family: u32) -> Arc<Self> {
-        Arc::new(Self { family, lists: QuickLock::default(), descriptors: QuickLock::default() })
+        Arc::new(Self { family, state: QuickLock::default() })
+    }
+
+    /// An idle object of one kind, or else a new one.
+    fn take<T: Copy>(
+        &self,
+        idle: fn(&mut State) -> &mut Vec<T>,
+        object: fn(T) -> Object,
+        create: impl FnOnce() -> Outcome<T>,
+    ) -> Outcome<T> {
+        let idle = idle(&mut self.state.lock()).pop();
+        idle.map_or_else(
+            || create().inspect(|&new| _ = self.state.lock().all.insert(object(new))),
+            Ok,
+        )
     }
 
     /// A command buffer that has begun, inside the debug groups `groups`.
@@ -73,7 +75,7 @@ impl CommandPools {
     ) -> Outcome<CommandList> {
         let (gpu, device) = (live.gpu(), &live.gpu().device);
         // SAFETY: the family is the queue's, and nothing else has the new pool.
-        let (pool, handle) = Recycler::take(&self.lists, || unsafe {
+        let create = || unsafe {
             let info = vk::CommandPoolCreateInfo::default().queue_family_index(self.family);
             let pool =
                 device.create_command_pool(&info, None).map_err(failed("vkCreateCommandPool"))?;
@@ -82,15 +84,14 @@ impl CommandPools {
             let handles = device
                 .allocate_command_buffers(&info)
                 .inspect_err(|_| device.destroy_command_pool(pool, None));
-            Ok((pool, handles.map_err(failed("vkAllocateCommandBuffers"))?[0]))
-        })?;
-        let list = CommandList {
-            pool,
-            handle,
-            descriptor_pools: Vec::new(),
-            last_use: Serial::default(),
-            home: Arc::clone(self),
+            let handle = handles.map_err(failed("vkAllocateCommandBuffers"))?[0];
+            Ok((gpu.name(pool, "vkbuf commands"), gpu.name(handle, "vkbuf commands")))
         };
+        let (pool, handle) =
+            self.take(|it| &mut it.lists, |it| Object::List(it.0, it.1), create)?;
+        let objects = SmallVec::from_slice(&[Object::List(pool, handle)]);
+        let list =
+            CommandList { handle, objects, last_use: Serial::default(), home: Arc::clone(self) };
         let info = vk::CommandBufferBeginInfo::default()
             .flags(vk::CommandBufferUsageFlags::ONE_TIME_SUBMIT);
         // SAFETY: the pool was idle, so no pending submit and no other thread has it.
@@ -106,38 +107,57 @@ impl CommandPools {
 
     /// The GPU has finished `reached`.
     pub(crate) fn reclaim(&self, reached: Serial) {
-        self.lists.lock().reclaim(reached);
-        self.descriptors.lock().reclaim(reached);
+        let mut state = self.state.lock();
+        state.reached = state.reached.max(reached);
+        while let Some(object) = state.busy.pop(reached) {
+            state.take_back(object, reached);
+        }
     }
 
     /// Destroys what is idle.
     pub(crate) fn trim(&self, live: Live<'_>) {
+        let mut state = self.state.lock();
+        let State { all, lists, descriptors, events, .. } = &mut *state;
+        let idle = (lists.drain(..).map(|(pool, list)| Object::List(pool, list)))
+            .chain(descriptors.drain(..).map(Object::Descriptors))
+            .chain(events.drain(..).map(Object::Event));
+        let idle = Vec::from_iter(idle.filter(|object| all.remove(object)));
+        drop(state);
         // SAFETY: the device is alive, and the GPU has finished with idle objects.
-        unsafe { self.destroy(live.gpu(), false) };
+        idle.into_iter().for_each(|object| unsafe { object.destroy(live.gpu()) });
     }
 
-    /// Destroys the idle objects, or all.
-    ///
     /// # Safety
     ///
-    /// The `VkDevice` is alive if there is anything to destroy, and nothing uses those objects.
-    pub(crate) unsafe fn destroy(&self, gpu: &Gpu, all: bool) {
-        let lists = self.lists.lock().drain(all);
-        let descriptors = self.descriptors.lock().drain(all);
+    /// The `VkDevice` is alive if there is anything to destroy, and nothing uses the objects.
+    pub(crate) unsafe fn destroy(&self, gpu: &Gpu) {
+        let all = std::mem::take(&mut self.state.lock().all);
+        // SAFETY: by the contract above.
+        all.into_iter().for_each(|object| unsafe { object.destroy(gpu) });
+    }
+}
+
+impl Object {
+    /// # Safety
+    ///
+    /// The device is alive, and nothing uses the object.
+    unsafe fn destroy(self, gpu: &Gpu) {
         // SAFETY: by the contract above.
         unsafe {
-            lists.iter().for_each(|&(pool, _)| gpu.device.destroy_command_pool(pool, None));
-            descriptors.iter().for_each(|&pool| gpu.device.destroy_descriptor_pool(pool, None));
+            match self {
+                Self::List(pool, _) => gpu.device.destroy_command_pool(pool, None),
+                Self::Descriptors(pool) => gpu.device.destroy_descriptor_pool(pool, None),
+                Self::Event(event) => gpu.device.destroy_event(event, None),
+            }
         }
     }
 }
 
 /// A primary command buffer with a pool to itself, so that any thread can record into it.
 pub(crate) struct CommandList {
-    pool: vk::CommandPool,
     handle: vk::CommandBuffer,
-    /// The pools of the descriptor sets that its commands bind.
-    descriptor_pools: Vec<vk::DescriptorPool>,
+    /// Itself, and what its commands use.
+    objects: SmallVec<[Object; 3]>,
     last_use: Serial,
     home: Arc<CommandPools>,
 }
@@ -149,13 +169,32 @@ impl CommandList {
 
     /// An empty pool for [`scatter::SETS_PER_POOL`] sets, which lives as long as this list's commands.
     pub(super) fn add_descriptor_pool(&mut self, live: Live<'_>) -> Outcome<vk::DescriptorPool> {
-        let pool =
-            Recycler::take(&self.home.descriptors, || scatter::create_descriptor_pool(live))?;
-        self.descriptor_pools.push(pool);
+        let create = || scatter::create_descriptor_pool(live);
+        let pool = self.home.take(|it| &mut it.descriptors, Object::Descriptors, create)?;
+        self.objects.push(Object::Descriptors(pool));
         // SAFETY: the pool was idle, so the GPU has finished with its sets.
         unsafe { live.gpu().device.reset_descriptor_pool(pool, Default::default()) }
             .map_err(failed("vkResetDescriptorPool"))?;
         Ok(pool)
+    }
+
+    /// # Safety
+    ///
+    /// The list is recording, on a queue that [`Gpu::gives_receipts`].
+    pub(super) unsafe fn add_receipt(&mut self, live: Live<'_>) -> Outcome<Receipt> {
+        let (gpu, device) = (live.gpu(), &live.gpu().device);
+        // SAFETY: by the contract above. The event was idle, so no pending submit sets it.
+        unsafe {
+            let create = || {
+                let event = device.create_event(&Default::default(), None);
+                Ok(gpu.name(event.map_err(failed("vkCreateEvent"))?, "vkbuf receipt"))
+            };
+            let event = self.home.take(|it| &mut it.events, Object::Event, create)?;
+            self.objects.push(Object::Event(event));
+            device.reset_event(event).map_err(failed("vkResetEvent"))?;
+            device.cmd_set_event(self.handle, event, vk::PipelineStageFlags::ALL_COMMANDS);
+            Ok(Receipt(event))
+        }
     }
 
     /// # Safety
@@ -176,9 +215,31 @@ impl CommandList {
 
 impl Drop for CommandList {
     fn drop(&mut self) {
-        self.home.lists.lock().take_back((self.pool, self.handle), self.last_use);
-        for &pool in &self.descriptor_pools {
-            self.home.descriptors.lock().take_back(pool, self.last_use);
+        let mut state = self.home.state.lock();
+        self.objects.iter().for_each(|&object| state.take_back(object, self.last_use));
+    }
+}
+
+/// Proof that a submit has run. On a lost device a wait may succeed although nothing has, and the host would
+/// then take stale bytes for a result. It is an event, which unlike a write to memory needs no barrier.
+#[derive(Clone, Copy)]
+pub(crate) struct Receipt(vk::Event);
+
+impl Receipt {
+    /// Fails as a lost device if the submit has not run.
+    ///
+    /// # Safety
+    ///
+    /// The driver has said that the submit has finished, and its objects have not been reclaimed.
+    pub(crate) unsafe fn check(self, live: Live<'_>) -> Outcome {
+        // Vulkan does not quite promise that the event shows as soon as the semaphore does.
+        for _ in 0..100 {
+            // SAFETY: by the contract above.
+            match unsafe { live.gpu().device.get_event_status(self.0) } {
+                Ok(false) => thread::sleep(Duration::from_millis(1)),
+                result => return result.map(drop).map_err(failed("vkGetEventStatus")),
+            }
         }
+        Err(failed("vkGetEventStatus")(vk::Result::ERROR_DEVICE_LOST))
     }
 }

@@ -8,11 +8,12 @@ use std::slice;
 use std::sync::Arc;
 
 use ash::vk::{self, Handle};
+use smallvec::SmallVec;
 
 use super::scatter::{SETS_PER_POOL, ScatterPipeline};
-use super::{CommandList, CommandPools, Gpu, HostBytes, Lease, Live, Region, Store};
+use super::{CommandList, CommandPools, Gpu, HostBytes, Lease, Live, Receipt, Region, Store};
 use crate::error::Outcome;
-use crate::plan::{Barrier, Extent, Marker, Plan, Scatter, Serial, Step, Transfer, block_of};
+use crate::plan::{Barrier, Extent, Marker, Op, Plan, Scatter, Serial, Transfer, block_of};
 use crate::stats::Stats;
 
 /// What one queue encodes with.
@@ -20,21 +21,32 @@ pub(crate) struct Encoder {
     store: Arc<Store>,
     pools: Arc<CommandPools>,
     scatter: ScatterPipeline,
+    /// The debug group that all its commands lie in, on a queue that shows labels.
+    group: Option<Arc<str>>,
 }
 
 /// Command buffers that are ready to submit. Dropping it gives them back, with their table.
 #[derive(Default)]
 pub(crate) struct CommandBuffers {
     /// In order, with the caller's own among them.
-    handles: Vec<vk::CommandBuffer>,
-    lists: Vec<CommandList>,
+    handles: SmallVec<[vk::CommandBuffer; 4]>,
+    /// Where each segment's handles end.
+    ends: SmallVec<[usize; 4]>,
+    lists: SmallVec<[CommandList; 2]>,
+    receipt: Option<Receipt>,
     table: Option<Lease>,
     stats: Stats,
 }
 
 impl CommandBuffers {
-    pub(super) fn handles(&self) -> &[vk::CommandBuffer] {
-        &self.handles
+    pub(super) fn segments(&self) -> impl Iterator<Item = &[vk::CommandBuffer]> {
+        let starts = [0].into_iter().chain(self.ends.iter().copied());
+        starts.zip(&self.ends).map(|(start, &end)| &self.handles[start..end])
+    }
+
+    /// The last that its commands leave.
+    pub(crate) fn receipt(&self) -> Option<Receipt> {
+        self.receipt
     }
 
     /// The commands that it holds.
@@ -42,7 +54,7 @@ impl CommandBuffers {
         self.stats
     }
 
-    pub(super) fn use_until(&mut self, serial: Serial) {
+    pub(crate) fn use_until(&mut self, serial: Serial) {
         self.lists.iter_mut().for_each(|list| list.use_until(serial));
         self.table.iter_mut().for_each(|table| table.use_until(serial));
     }
@@ -53,14 +65,14 @@ impl Encoder {
     pub(crate) fn new(
         store: Arc<Store>,
         pools: Arc<CommandPools>,
-        with_shader: bool,
+        (with_shader, with_labels): (bool, bool),
         live: Live<'_>,
     ) -> Outcome<Self> {
         let scatter = if with_shader { ScatterPipeline::new(live)? } else { Default::default() };
-        Ok(Self { store, pools, scatter })
+        Ok(Self { store, pools, scatter, group: with_labels.then(|| "vkbuf".into()) })
     }
 
-    /// `table` has [`Plan::table_bytes`]. With none, copy regions do the work of the dispatches.
+    /// Copy regions do the work of the dispatches that `table` has no room for.
     ///
     /// # Safety
     ///
@@ -76,13 +88,12 @@ impl Encoder {
             live,
             blocks: [None; 2],
             open: None,
-            groups: Vec::new(),
+            groups: self.group.iter().cloned().collect(),
             descriptors: (vk::DescriptorPool::null(), 0),
             table_room: table.as_ref().map_or(Extent::default(), Lease::extent),
             encoded: CommandBuffers { table, ..CommandBuffers::default() },
         };
-        plan.steps.iter().try_for_each(|step| encoding.step(step, plan))?;
-        encoding.end_list()?;
+        plan.ops.iter().try_for_each(|op| encoding.op(op, plan))?;
         Ok(encoding.encoded)
     }
 
@@ -93,7 +104,7 @@ impl Encoder {
         // SAFETY: by the contract above.
         unsafe {
             self.scatter.destroy(gpu);
-            self.pools.destroy(gpu, true);
+            self.pools.destroy(gpu);
         }
     }
 }
@@ -104,8 +115,8 @@ struct Encoding<'a> {
     /// The last source block and the last destination block, to spare the store's lock.
     blocks: [Option<Region>; 2],
     open: Option<CommandList>,
-    /// The debug groups that the current step lies in. `open` has begun them all.
-    groups: Vec<Arc<str>>,
+    /// The debug groups that the current op lies in. `open` has begun them all.
+    groups: SmallVec<[Arc<str>; 2]>,
     /// A pool, and how many more sets it has.
     descriptors: (vk::DescriptorPool, usize),
     /// The part of the table's lease that no dispatch has used.
@@ -113,34 +124,46 @@ struct Encoding<'a> {
     encoded: CommandBuffers,
 }
 
+/// The most regions in one copy command, which bounds the heap memory for them.
+const MAX_REGIONS: usize = 1 << 16;
 const SOURCE: usize = 0;
 const DESTINATION: usize = 1;
 
 impl Encoding<'_> {
-    fn step(&mut self, step: &Step, plan: &Plan) -> Outcome {
+    fn op(&mut self, op: &Op, plan: &Plan) -> Outcome {
         let device = &self.live.gpu().device;
-        match *step {
-            Step::Barrier(barrier) => self.barrier(barrier)?,
-            Step::Fill { destination, value } => {
+        match *op {
+            Op::Barrier(barrier) => self.barrier(barrier)?,
+            Op::Fill { destination, value } => {
                 let (list, to) = (self.list()?.handle(), self.region(DESTINATION, destination));
                 let len = destination.len();
                 // SAFETY: whole words (VUID-vkCmdFillBuffer-dstOffset-00025, -size-00028).
                 unsafe { device.cmd_fill_buffer(list, to.handle, to.offset(), len, value) };
                 self.encoded.stats.fill_commands += 1;
             }
-            Step::Update(update) => self.update(update)?,
-            Step::Copy(ref regions) => self.copy(&plan.regions[regions.clone()])?,
-            Step::Scatter(ref scatter) => match self.scatter(scatter, plan) {
+            Op::Update(update) => self.update(update)?,
+            Op::Copy(ref regions) => self.copy(plan.regions[regions.clone()].iter().copied())?,
+            Op::Scatter(ref scatter) => match self.scatter(scatter, plan) {
                 Ok(true) => {}
                 Err(reason) if !reason.is_out_of_memory() => return Err(reason),
                 // A flush must get through when memory is full, since only it can free any.
-                _ => self.copy(&Vec::from_iter(scatter.transfers(&plan.table)))?,
+                _ => self.copy(scatter.transfers(&plan.table))?,
             },
-            Step::Raw(handle) => {
+            Op::Raw(handle) => {
                 self.end_list()?;
                 self.encoded.handles.push(vk::CommandBuffer::from_raw(handle));
             }
-            Step::Marker(ref marker) => self.marker(marker)?,
+            Op::Marker(ref marker) => self.marker(marker)?,
+            Op::Receipt if self.live.gpu().gives_receipts() => {
+                let live = self.live;
+                // SAFETY: an open list is recording, and only the main queue's plans ask for a receipt.
+                self.encoded.receipt = Some(unsafe { self.list()?.add_receipt(live) }?);
+            }
+            Op::Receipt => {}
+            Op::EndOfSegment => {
+                self.end_list()?;
+                self.encoded.ends.push(self.encoded.handles.len());
+            }
         }
         Ok(())
     }
@@ -166,20 +189,16 @@ impl Encoding<'_> {
     fn region(&mut self, side: usize, extent: Extent) -> Region {
         let known =
             self.blocks[side].filter(|last| block_of(last.extent.start) == block_of(extent.start));
-        let mut region =
-            known.unwrap_or_else(|| *self.blocks[side].insert(self.encoder.store.region(extent)));
-        region.extent = extent;
-        region
+        known
+            .unwrap_or_else(|| *self.blocks[side].insert(self.encoder.store.region(extent)))
+            .at(extent)
     }
 
     fn barrier(&mut self, barrier: Barrier) -> Outcome {
-        use vk::{AccessFlags as Access, PipelineStageFlags as Stage};
-        let (after, before) =
-            (Stage::from_raw(barrier.after.flags()), Stage::from_raw(barrier.before.flags()));
+        let (after, before) = (barrier.after.flags(), barrier.before.flags());
         let (written, access) = barrier.accesses();
-        let memory = [vk::MemoryBarrier::default()
-            .src_access_mask(Access::from_raw(written))
-            .dst_access_mask(Access::from_raw(access))];
+        let memory =
+            [vk::MemoryBarrier::default().src_access_mask(written).dst_access_mask(access)];
         let (list, device) = (self.list()?.handle(), &self.live.gpu().device);
         let flags = vk::DependencyFlags::empty();
         // SAFETY: every queue has these stages, but for those that the engine has vouched for.
@@ -203,43 +222,53 @@ impl Encoding<'_> {
         Ok(())
     }
 
-    fn copy(&mut self, transfers: &[Transfer]) -> Outcome {
-        let list = self.list()?.handle();
-        let from = self.region(SOURCE, transfers[0].source_extent());
-        let to = self.region(DESTINATION, transfers[0].destination);
-        let regions = Vec::from_iter(transfers.iter().map(|transfer| vk::BufferCopy {
-            src_offset: from.offset_of(transfer.source),
-            dst_offset: to.offset_of(transfer.destination.start),
-            size: transfer.destination.len(),
-        }));
-        // SAFETY: no byte is written twice, or both read and written (VUID-vkCmdCopyBuffer-pRegions-00117).
-        unsafe { self.live.gpu().device.cmd_copy_buffer(list, from.handle, to.handle, &regions) };
-        self.encoded.stats.copy_commands += 1;
-        self.encoded.stats.copy_regions += regions.len() as u64;
+    /// The transfers go from one block to one block.
+    fn copy(&mut self, transfers: impl Iterator<Item = Transfer>) -> Outcome {
+        let (list, mut transfers) = (self.list()?.handle(), transfers.peekable());
+        while let Some(&first) = transfers.peek() {
+            let from = self.region(SOURCE, first.source_extent());
+            let to = self.region(DESTINATION, first.destination);
+            let regions = transfers.by_ref().take(MAX_REGIONS).map(|transfer| vk::BufferCopy {
+                src_offset: from.offset_of(transfer.source),
+                dst_offset: to.offset_of(transfer.destination.start),
+                size: transfer.destination.len(),
+            });
+            let (regions, device) =
+                (SmallVec::<[_; 8]>::from_iter(regions), &self.live.gpu().device);
+            // SAFETY: no byte is written twice, or both read and written
+            // (VUID-vkCmdCopyBuffer-pRegions-00117).
+            unsafe { device.cmd_copy_buffer(list, from.handle, to.handle, &regions) };
+            self.encoded.stats.copy_commands += 1;
+            self.encoded.stats.copy_regions += regions.len() as u64;
+        }
         Ok(())
     }
 
     /// It records nothing if it fails, or returns `false` for want of a table.
     fn scatter(&mut self, scatter: &Scatter, plan: &Plan) -> Outcome<bool> {
-        let (Some(lease), live) = (&mut self.encoded.table, self.live) else { return Ok(false) };
-        let entries = &plan.table[scatter.entries.clone()];
+        let (entries, live) = (&plan.table[scatter.table.clone()], self.live);
+        let has_room = self.table_room.len() >= scatter.table_bytes();
+        let Some(lease) = self.encoded.table.as_mut().filter(|_| has_room) else {
+            return Ok(false);
+        };
         let table = self.table_room.take(scatter.table_bytes()).take(size_of_val(entries) as u64);
         let mut bytes = lease.bytes(table, live);
         bytes.write_short(bytemuck::cast_slice(entries));
         bytes.flush()?;
+        let table = lease.region().at(table);
+
         if self.descriptors.1 == 0 {
             self.descriptors = (self.list()?.add_descriptor_pool(live)?, SETS_PER_POOL);
         }
         self.descriptors.1 -= 1;
-        let (Encoder { store, scatter: pipeline, .. }, list) =
-            (self.encoder, self.list()?.handle());
-        let bindings = [table, scatter.source, scatter.destination].map(|e| store.region(e));
+        let (list, source) = (self.list()?.handle(), self.region(SOURCE, scatter.source));
+        let bindings = [table, source, self.region(DESTINATION, scatter.destination)];
         // SAFETY: the list is recording, and the pool has a set left.
         unsafe {
-            pipeline.dispatch(live, list, self.descriptors.0, bindings, entries.len() as u32)
+            self.encoder.scatter.dispatch(live, (list, self.descriptors.0), bindings, scatter)
         }?;
         self.encoded.stats.scatter_dispatches += 1;
-        self.encoded.stats.scatter_entries += entries.len() as u64;
+        self.encoded.stats.scatter_entries += scatter.entries() as u64;
         Ok(true)
     }
 

@@ -1,26 +1,27 @@
 //! Everything that calls Vulkan: the device, its memory, and encoding and submitting plans.
 
 mod command_lists;
+mod deferred;
 mod device;
 mod encode;
+mod engine_timelines;
 mod memory;
-mod milestone;
 mod scatter;
 mod submit;
 mod timeline;
 
 pub use device::{AdapterInfo, QueueLock, RawDevice, RawFeatures};
 
-pub(crate) use command_lists::{CommandList, CommandPools};
+pub(crate) use command_lists::{CommandList, CommandPools, Receipt};
+pub(crate) use deferred::{Deferred, LastUse};
 pub(crate) use device::{Gpu, Hold, Live, Messages, adapters, choose_adapter, open};
 pub(crate) use encode::{CommandBuffers, Encoder};
+pub(crate) use engine_timelines::EngineTimelines;
 pub(crate) use memory::{
-    HostBlock, HostBytes, Import, Lease, Lender, MemorySettings, Owner, Placement, Region, Store,
-    Tape,
+    Belt, HostBlock, HostBytes, Import, Lease, MemorySettings, Owner, Purpose, Region, Store, Wish,
 };
-pub(crate) use milestone::{LastUse, Milestone, MilestoneQueue, Milestones};
-pub(crate) use submit::{Batches, Point, RawQueue, Signals};
-pub(crate) use timeline::Timeline;
+pub(crate) use submit::{Batches, RawQueue, Semaphores, Signals};
+pub(crate) use timeline::{Mark, SyncPoint, Timeline};
 
 use ash::vk;
 

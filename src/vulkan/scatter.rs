@@ -7,9 +7,13 @@ use ash::vk;
 
 use super::{Gpu, Live, Region, failed};
 use crate::error::Outcome;
+use crate::plan::Scatter;
 
 /// The table, the source and the destination.
 const BINDINGS: usize = 3;
+/// The shader's `Shape`.
+type Shape = [u32; 5];
+const NAME: &str = "vkbuf scatter";
 const GROUP_SIZE: u32 = 64;
 pub(super) const SETS_PER_POOL: usize = 16;
 
@@ -18,7 +22,7 @@ pub(super) struct ScatterPipeline {
     set_layout: vk::DescriptorSetLayout,
     layout: vk::PipelineLayout,
     pipeline: vk::Pipeline,
-    /// Invocations that share one entry of the table.
+    /// The most invocations that share one entry of the table.
     width: u32,
 }
 
@@ -33,8 +37,7 @@ impl ScatterPipeline {
 
     fn create(&mut self, gpu: &Gpu) -> Outcome {
         // lavapipe runs invocations in turn, so idle ones are pure cost.
-        let entry_point;
-        (self.width, entry_point) = if gpu.is_cpu() { (1, c"width_1") } else { (16, c"width_16") };
+        self.width = if gpu.is_cpu() { 1 } else { 16 };
         let spirv = include_bytes!(concat!(env!("OUT_DIR"), "/scatter.spv"));
         let code = ash::util::read_spv(&mut Cursor::new(spirv)).expect("build.rs wrote SPIR-V");
         let bindings: [_; BINDINGS] = std::array::from_fn(|binding| {
@@ -51,7 +54,11 @@ impl ScatterPipeline {
             self.set_layout = device
                 .create_descriptor_set_layout(&info, None)
                 .map_err(failed("vkCreateDescriptorSetLayout"))?;
+            let shape = [vk::PushConstantRange::default()
+                .stage_flags(vk::ShaderStageFlags::COMPUTE)
+                .size(size_of::<Shape>() as u32)];
             let info = vk::PipelineLayoutCreateInfo::default()
+                .push_constant_ranges(&shape)
                 .set_layouts(std::slice::from_ref(&self.set_layout));
             self.layout = device
                 .create_pipeline_layout(&info, None)
@@ -62,7 +69,7 @@ impl ScatterPipeline {
             let stage = vk::PipelineShaderStageCreateInfo::default()
                 .stage(vk::ShaderStageFlags::COMPUTE)
                 .module(module)
-                .name(entry_point);
+                .name(c"main");
             let info = vk::ComputePipelineCreateInfo::default().stage(stage).layout(self.layout);
             let pipelines =
                 device.create_compute_pipelines(vk::PipelineCache::null(), &[info], None);
@@ -70,6 +77,9 @@ impl ScatterPipeline {
             self.pipeline =
                 pipelines.map_err(|(_, result)| failed("vkCreateComputePipelines")(result))?[0];
         }
+        gpu.name(self.set_layout, NAME);
+        gpu.name(self.layout, NAME);
+        gpu.name(self.pipeline, NAME);
         Ok(())
     }
 
@@ -79,11 +89,17 @@ impl ScatterPipeline {
     pub(super) unsafe fn dispatch(
         &self,
         live: Live<'_>,
-        commands: vk::CommandBuffer,
-        pool: vk::DescriptorPool,
+        (commands, pool): (vk::CommandBuffer, vk::DescriptorPool),
         bindings: [Region; BINDINGS],
-        entries: u32,
+        scatter: &Scatter,
     ) -> Outcome {
+        let &Scatter { packed_from, words, in_vectors, .. } = scatter;
+        let units = if in_vectors { words / 4 } else { words };
+        let (entries, width) =
+            (scatter.entries() as u32, units.next_power_of_two().min(self.width));
+        let packed_words = packed_from.map_or(0, |_| words);
+        let shape: Shape =
+            [entries, width.ilog2(), packed_words, packed_from.unwrap_or(0), in_vectors.into()];
         let device = &live.gpu().device;
         let buffers = bindings.map(|region| {
             [vk::DescriptorBufferInfo::default()
@@ -117,7 +133,9 @@ impl ScatterPipeline {
                 &sets,
                 &[],
             );
-            device.cmd_dispatch(commands, (entries * self.width).div_ceil(GROUP_SIZE), 1, 1);
+            let (stage, shape) = (vk::ShaderStageFlags::COMPUTE, bytemuck::bytes_of(&shape));
+            device.cmd_push_constants(commands, self.layout, stage, 0, shape);
+            device.cmd_dispatch(commands, (entries * width).div_ceil(GROUP_SIZE), 1, 1);
         }
         Ok(())
     }
@@ -142,6 +160,6 @@ pub(super) fn create_descriptor_pool(live: Live<'_>) -> Outcome<vk::DescriptorPo
     let info =
         vk::DescriptorPoolCreateInfo::default().max_sets(SETS_PER_POOL as u32).pool_sizes(&sizes);
     // SAFETY: the counts are not 0.
-    unsafe { live.gpu().device.create_descriptor_pool(&info, None) }
-        .map_err(failed("vkCreateDescriptorPool"))
+    let pool = unsafe { live.gpu().device.create_descriptor_pool(&info, None) };
+    Ok(live.gpu().name(pool.map_err(failed("vkCreateDescriptorPool"))?, NAME))
 }

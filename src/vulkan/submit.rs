@@ -1,33 +1,48 @@
 //! The calls on a `VkQueue`, each made under the lock that vkbuf shares with the engine.
 
+use std::ops::Range;
+
 use ash::prelude::VkResult;
 use ash::vk;
 use smallvec::SmallVec;
 
-use super::{CommandBuffers, Gpu, Live, QueueLock, Timeline, failed};
-use crate::error::{ErrorKind, Outcome};
-use crate::plan::Serial;
-
-/// A semaphore and a value, which a binary semaphore ignores.
-pub(crate) type Point = (vk::Semaphore, u64);
+use super::{CommandBuffers, Gpu, Live, QueueLock, failed};
+use crate::error::Outcome;
 
 /// A list that the usual submit keeps off the heap.
 type Few<T> = SmallVec<[T; 4]>;
 
+/// Semaphores with their values, which a binary semaphore ignores.
+pub(crate) type Semaphores = Few<(vk::Semaphore, u64)>;
+
 /// What a submit waits for and signals, besides the timeline.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Signals {
-    pub(crate) waits: Few<Point>,
-    pub(crate) signals: Few<Point>,
+    pub(crate) waits: Semaphores,
+    pub(crate) signals: Semaphores,
     pub(crate) fence: vk::Fence,
 }
 
-/// The engine's own batches, to go between vkbuf's commands and its signal.
+/// The engine's own batches. One submit has only one of the two kinds.
 #[derive(Clone, Copy)]
 pub(crate) enum Batches<'a> {
     Original(&'a [vk::SubmitInfo<'a>]),
     /// For `vkQueueSubmit2`, which the device has.
     Second(&'a [vk::SubmitInfo2<'a>]),
+}
+
+/// One batch of vkbuf's, and the engine's that follow it.
+struct Part<'a> {
+    waits: &'a [(vk::Semaphore, u64)],
+    commands: &'a [vk::CommandBuffer],
+    signals: &'a [(vk::Semaphore, u64)],
+    then: Option<Batches<'a>>,
+}
+
+impl Part<'_> {
+    fn is_needed(&self) -> bool {
+        self.waits.len() + self.commands.len() + self.signals.len() > 0
+    }
 }
 
 #[derive(Clone)]
@@ -39,94 +54,118 @@ pub(crate) struct RawQueue {
 }
 
 impl RawQueue {
-    /// Submits `ours` and then `engines`, to signal `serial`. After a failure nothing has run, unless
-    /// the device is lost. `accepted` runs under the queue's lock, so that a panic in the engine's
-    /// unlocking cannot skip it.
+    pub(super) fn only_transfers(&self) -> bool {
+        !self.flags.intersects(vk::QueueFlags::COMPUTE | vk::QueueFlags::GRAPHICS)
+    }
+
+    /// Submits each segment of `ours` after its `waits`, with `engines[i]` after segment `i`, and then signals
+    /// `timeline`. After a failure nothing has run, unless the device is lost. `ended` gets the result under
+    /// the queue's lock, so that a panic in the engine's unlocking cannot skip it.
     ///
     /// # Safety
     ///
-    /// `serial` is greater than every earlier one on `timeline`. The batches and the signals are valid
-    /// for this queue.
+    /// The timeline's value is greater than every earlier one. The batches and the semaphores are valid for
+    /// this queue.
     pub(crate) unsafe fn submit(
         &self,
-        (mut ours, engines): (CommandBuffers, Batches<'_>),
-        mut signals: Signals,
-        (timeline, serial): (Timeline, Serial),
+        (mut ours, waits): (CommandBuffers, &[Semaphores]),
+        engines: &[Batches<'_>],
+        (signals, timeline): (&Signals, (vk::Semaphore, u64)),
         live: Live<'_>,
-        accepted: impl FnOnce(),
+        ended: impl FnOnce(&Outcome, &mut CommandBuffers),
     ) -> Outcome {
-        signals.signals.push((timeline.semaphore(), serial.value()));
-        let device = &live.gpu().device;
+        let (device, timeline) = (&live.gpu().device, [timeline]);
         self.lock.with(|| {
+            let mut parts = Few::from_iter(ours.segments().zip(waits).enumerate().map(
+                |(index, (commands, waits))| Part {
+                    waits,
+                    commands,
+                    signals: &[],
+                    then: engines.get(index).copied(),
+                },
+            ));
+            // One batch's semaphores are signalled in no order, and the engine's must come before vkbuf's.
+            for signals in [&signals.signals[..], &timeline].into_iter().filter(|it| !it.is_empty())
+            {
+                match parts.last_mut().filter(|it| it.signals.is_empty() && it.then.is_none()) {
+                    Some(last) => last.signals = signals,
+                    None => parts.push(Part { waits: &[], commands: &[], signals, then: None }),
+                }
+            }
             // SAFETY: the queue's lock is held, and the rest is the contract above
             // (VUID-VkSubmitInfo-pSignalSemaphores-03242).
             let result = unsafe {
-                match engines {
-                    Batches::Original(batches) => {
-                        (self.call(device, ours.handles(), batches, &signals))
-                            .map_err(failed("vkQueueSubmit"))
+                match engines.first() {
+                    Some(Batches::Second(_)) => {
+                        self.call2(device, &parts, signals.fence).map_err(failed("vkQueueSubmit2"))
                     }
-                    Batches::Second(batches) => {
-                        (self.call2(device, ours.handles(), batches, &signals))
-                            .map_err(failed("vkQueueSubmit2"))
-                    }
+                    _ => self.call(device, &parts, signals.fence).map_err(failed("vkQueueSubmit")),
                 }
             };
-            if !result.as_ref().is_err_and(|reason| reason.kind() != ErrorKind::DeviceLost) {
-                ours.use_until(serial);
-            }
-            result.map(|()| accepted())
+            drop(parts);
+            ended(&result, &mut ours);
+            result
         })
     }
 
     unsafe fn call(
         &self,
         device: &ash::Device,
-        ours: &[vk::CommandBuffer],
-        engines: &[vk::SubmitInfo<'_>],
-        signals: &Signals,
+        parts: &[Part<'_>],
+        fence: vk::Fence,
     ) -> VkResult<()> {
-        let (waits, wait_values): (Few<_>, Few<_>) = signals.waits.iter().copied().unzip();
-        let (semaphores, values): (Few<_>, Few<_>) = signals.signals.iter().copied().unzip();
-        let stages = Few::from_elem(vk::PipelineStageFlags::ALL_COMMANDS, waits.len());
-        let mut first_values =
-            vk::TimelineSemaphoreSubmitInfo::default().wait_semaphore_values(&wait_values);
-        let first = vk::SubmitInfo::default()
-            .wait_semaphores(&waits)
-            .wait_dst_stage_mask(&stages)
-            .command_buffers(ours);
-        let alone = engines.is_empty();
-        let mut last_values =
-            if alone { first_values } else { Default::default() }.signal_semaphore_values(&values);
-        let last = if alone { first } else { Default::default() }.signal_semaphores(&semaphores);
-        let needed = !alone && ours.len() + waits.len() > 0;
-        let first = needed.then(|| first.push_next(&mut first_values));
-        let all = surround(first, engines, last.push_next(&mut last_values));
+        let all = parts.iter().flat_map(|part| part.waits.iter().chain(part.signals));
+        let (semaphores, values): (Few<_>, Few<_>) = all.copied().unzip();
+        let stages = Few::from_elem(vk::PipelineStageFlags::ALL_COMMANDS, semaphores.len());
+        let mut chained = Few::from_iter(ranges(parts).map(|(waits, signals)| {
+            let info = vk::TimelineSemaphoreSubmitInfo::default();
+            info.wait_semaphore_values(&values[waits]).signal_semaphore_values(&values[signals])
+        }));
+        let mut batches = Few::new();
+        for ((part, (waits, signals)), values) in parts.iter().zip(ranges(parts)).zip(&mut chained)
+        {
+            let info = vk::SubmitInfo::default()
+                .wait_semaphores(&semaphores[waits.clone()])
+                .wait_dst_stage_mask(&stages[waits])
+                .command_buffers(part.commands)
+                .signal_semaphores(&semaphores[signals]);
+            batches.extend(part.is_needed().then(|| info.push_next(values)));
+            if let Some(Batches::Original(engines)) = part.then {
+                batches.extend_from_slice(engines);
+            }
+        }
         // SAFETY: that of `submit`, under the queue's lock.
-        unsafe { device.queue_submit(self.handle, &all, signals.fence) }
+        unsafe { device.queue_submit(self.handle, &batches, fence) }
     }
 
     unsafe fn call2(
         &self,
         device: &ash::Device,
-        ours: &[vk::CommandBuffer],
-        engines: &[vk::SubmitInfo2<'_>],
-        signals: &Signals,
+        parts: &[Part<'_>],
+        fence: vk::Fence,
     ) -> VkResult<()> {
-        let [waits, semaphores] = [&signals.waits, &signals.signals].map(|points| {
-            Few::from_iter(points.iter().map(|&(semaphore, value)| {
-                let info = vk::SemaphoreSubmitInfo::default().semaphore(semaphore).value(value);
-                info.stage_mask(vk::PipelineStageFlags2::ALL_COMMANDS)
-            }))
-        });
+        let all = parts.iter().flat_map(|part| part.waits.iter().chain(part.signals));
+        let semaphores = Few::from_iter(all.map(|&(semaphore, value)| {
+            let info = vk::SemaphoreSubmitInfo::default().semaphore(semaphore).value(value);
+            info.stage_mask(vk::PipelineStageFlags2::ALL_COMMANDS)
+        }));
         let info = |&handle| vk::CommandBufferSubmitInfo::default().command_buffer(handle);
-        let ours = Few::from_iter(ours.iter().map(info));
-        let first =
-            vk::SubmitInfo2::default().wait_semaphore_infos(&waits).command_buffer_infos(&ours);
-        let last = vk::SubmitInfo2::default().signal_semaphore_infos(&semaphores);
-        let all = surround((ours.len() + waits.len() > 0).then_some(first), engines, last);
+        let commands = Few::from_iter(parts.iter().flat_map(|part| part.commands).map(info));
+        let (mut batches, mut rest) = (Few::new(), &commands[..]);
+        for (part, (waits, signals)) in parts.iter().zip(ranges(parts)) {
+            let own;
+            (own, rest) = rest.split_at(part.commands.len());
+            let info = vk::SubmitInfo2::default()
+                .wait_semaphore_infos(&semaphores[waits])
+                .command_buffer_infos(own)
+                .signal_semaphore_infos(&semaphores[signals]);
+            batches.extend(part.is_needed().then_some(info));
+            if let Some(Batches::Second(engines)) = part.then {
+                batches.extend_from_slice(engines);
+            }
+        }
         // SAFETY: that of `submit`, under the queue's lock.
-        unsafe { device.queue_submit2(self.handle, &all, signals.fence) }
+        unsafe { device.queue_submit2(self.handle, &batches, fence) }
     }
 
     /// Waits for all work on the queue, the engine's too. It is for when no submit can be made.
@@ -141,6 +180,11 @@ impl RawQueue {
     }
 }
 
-fn surround<T: Copy>(first: Option<T>, middle: &[T], last: T) -> Few<T> {
-    first.into_iter().chain(middle.iter().copied()).chain([last]).collect()
+/// Where each part's waits and signals lie in a list of them all.
+fn ranges(parts: &[Part<'_>]) -> impl Iterator<Item = (Range<usize>, Range<usize>)> {
+    parts.iter().scan(0, |next, part| {
+        let (start, middle) = (*next, *next + part.waits.len());
+        *next = middle + part.signals.len();
+        Some((start..middle, middle..*next))
+    })
 }

@@ -123,11 +123,10 @@ impl Device {
     /// Loses the device: aborts pending maps, detaches every range, waits for submitted work and
     /// frees everything. It may be repeated. If [`crate::Device::destroy`] fails, that is logged.
     pub fn destroy(&self) {
-        // Views hold off the freeing, but once this has lost the device there can be no new ones.
-        let first_try = self.inner().destroy();
+        self.inner().lose();
         let buffers: Vec<_> = self.0.buffers.lock().values().cloned().collect();
         buffers.iter().filter_map(Weak::upgrade).for_each(|buffer| buffer.detach());
-        if let Err(error) = first_try.or_else(|_| self.inner().destroy()) {
+        if let Err(error) = self.inner().destroy() {
             tracing::error!("{error}");
         }
     }

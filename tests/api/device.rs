@@ -33,7 +33,7 @@ fn handles_cross_threads() {
         owned::<Uploader>,
         owned::<WriteView>,
     ];
-    // No signature shows these auto traits, so `make test-compatibility` cannot see them go.
+    // No signature shows these auto traits.
     fn unnamed<T: Send + Sync>(_: T) {}
     let _ = |device: webgpu::Device, stats: Stats| {
         unnamed((stats.counters(), device.limits().iter(), device.lost()));
@@ -106,8 +106,8 @@ fn a_live_view_holds_off_destroy_and_is_named() {
     let gpu = Gpu::new();
     let buffer = gpu.try_buffer(8, RW, true).unwrap();
     let mut view = buffer.get_mapped_range_mut(..).unwrap();
-    assert_fails(gpu.destroy(), Operation, r#"destroy: "test" has 1 live view"#);
-    assert_eq!(gpu.lost(), Some(LostReason::Destroyed));
+    assert_fails(gpu.destroy(), Operation, r#"destroy: a view of "test" is still in use"#);
+    assert_eq!(gpu.lost(), None);
     view.fill(1);
     assert_eq!(*view, [1; 8]);
     drop(view);
@@ -121,11 +121,10 @@ fn trim_gives_back_everything_that_is_idle() {
     let report = gpu.memory_report();
     assert_eq!((report.buffers, report.buffer_bytes), (2, 100 + (1 << 20)));
     assert!(
-        report.staging_bytes > 0
-            && report.allocated_bytes >= report.staging_bytes + report.buffer_bytes
+        report.kept_bytes > 0 && report.allocated_bytes >= report.kept_bytes + report.buffer_bytes
     );
     gpu.trim();
-    assert_eq!((gpu.memory_report().staging_bytes, gpu.read(&buffers[0])), (0, noise(100, 1)));
+    assert_eq!((gpu.memory_report().kept_bytes, gpu.read(&buffers[0])), (0, noise(100, 1)));
     drop(buffers);
     gpu.trim();
     assert_eq!(gpu.memory_report().allocated_bytes, 0);

@@ -87,7 +87,7 @@ fn commands_run_in_order_and_an_encoders_data_counts_as_held() {
         e.write_buffer(&a, 0, &[3u8; 4])?;
         e.copy_buffer_to_buffer(&a, 0, &b, 8, None)
     });
-    assert_eq!(gpu.memory_report().held_bytes, 8);
+    assert_eq!(gpu.memory_report().held_bytes, 4096);
     gpu.queue.submit(commands).unwrap();
     assert_eq!(gpu.memory_report().held_bytes, 0);
     assert_eq!(gpu.read(&b), [[1; 4], [2; 4], [3; 4], [2; 4]].concat());

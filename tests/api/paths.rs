@@ -35,7 +35,8 @@ fn commands(cost: Stats) -> (u64, u64, u64) {
 fn adjacent_writes_merge_into_one_copy() {
     let cost = write_pieces(&Gpu::staged(), 10_000, 64, 64);
     assert_eq!((commands(cost), cost.barriers), ((1, 0, 0), 0));
-    assert_eq!(commands(write_pieces(&Gpu::staged(), 10_000, 7, 7)), (1, 0, 0));
+    // No write lies in two leases, and each lease doubles the staging.
+    assert_eq!(commands(write_pieces(&Gpu::staged(), 10_000, 7, 7)), (5, 0, 0));
 }
 
 #[test]

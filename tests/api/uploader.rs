@@ -88,6 +88,7 @@ fn finished_views_stay_within_the_budget() {
         // Where the memory is uncached, the view's own bytes are a copy on the heap.
         let report = gpu.memory_report();
         assert!(report.held_bytes + report.pending_free_bytes <= 768 << 10, "{report:?}");
+        view.finish().unwrap();
     }
     drop(uploader);
     assert!(gpu.read(&buffer) == data);
@@ -136,15 +137,9 @@ fn bad_input_is_refused_and_the_batch_stays() {
     assert_fails(write(&other.buffer(4, RW), 0, 4), Validation, "another device");
     assert_fails(write(&gpu.try_buffer(4, RW, true).unwrap(), 0, 4), Validation, "is mapped");
     write(&buffer, 8, 0).unwrap();
-    // SAFETY: neither closure runs.
-    unsafe {
-        assert_fails::<()>(uploader.record_raw(&[1u8], 0, |_, _| panic!()), Validation, "loader");
-        assert_fails::<()>(
-            uploader.record_raw(&[1u8; 1025], 4, |_, _| panic!()),
-            Operation,
-            "1025",
-        );
-    }
+    // SAFETY: the closure does not run.
+    let unaligned = unsafe { uploader.record_raw(&[1u8], 0, |_, _| panic!()) };
+    assert_fails::<()>(unaligned, Validation, "loader");
     assert_fails(gpu.raw().lock.with(|| uploader.flush()), Operation, "lock");
     uploader.flush().unwrap().wait().unwrap();
     assert_eq!(gpu.read(&buffer), [[1; 4], [0; 4]].concat());
@@ -177,7 +172,7 @@ fn one_result_covers_writes_to_imports_and_to_other_buffers() {
 }
 
 #[test]
-fn an_empty_flush_is_ready_and_a_panic_sends_nothing() {
+fn an_empty_flush_is_ready_and_a_panic_loses_no_write() {
     let gpu = open();
     let (buffer, mut uploader) = (gpu.filled(RW, &[1; 4]), uploader(&gpu, 1024));
     assert!(uploader.flush().unwrap().is_ready());
@@ -187,7 +182,7 @@ fn an_empty_flush_is_ready_and_a_panic_sends_nothing() {
         resume_unwind(Box::new(()))
     }));
     assert!(unwound.is_err());
-    assert_eq!(gpu.read(&buffer), [1; 4]);
+    assert_eq!(gpu.read(&buffer), 2u32.to_ne_bytes());
 }
 
 #[test]

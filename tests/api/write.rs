@@ -120,12 +120,15 @@ fn try_write_is_all_or_nothing_and_never_submits() {
     assert_fails(gpu.queue.try_write_buffer(&buffer, 0, &[9u8; 4100]), Operation, "budget of 4096");
     gpu.queue.try_write_buffer(&buffer, 0, &[1u8; 3000]).unwrap();
     assert_fails(gpu.queue.try_write_buffer(&buffer, 3000, &[9u8; 2000]), WouldBlock, "2000 bytes");
-    gpu.queue.try_write_buffer(&buffer, 3000, &[2u8; 1096]).unwrap();
+    gpu.queue.try_write_buffer(&buffer, 3000, &[2u8; 1024]).unwrap();
     assert_eq!(gpu.stats().submits, submits);
     drop(gate);
     gpu.finish();
     gpu.queue.try_write_buffer(&buffer, 4096, &[3u8; 4096]).unwrap();
-    assert_eq!(gpu.read(&buffer), [vec![1; 3000], vec![2; 1096], vec![3; 4096]].concat());
+    assert_eq!(
+        gpu.read(&buffer),
+        [vec![1; 3000], vec![2; 1024], vec![0; 72], vec![3; 4096]].concat()
+    );
 }
 
 #[test]

@@ -28,7 +28,7 @@ fn a_view_is_held_memory_outside_the_staging_budget() {
     let mut view = gpu.queue.write_buffer_with(&buffer, 0, 1 << 20).unwrap();
     view.copy_from_slice(&data);
     assert!(gpu.memory_report().held_bytes >= 1 << 20);
-    let cost = gpu.cost(|| drop(view));
+    let cost = gpu.cost(|| view.finish().unwrap());
     assert_eq!((cost.writes, cost.submits, cost.bytes_zeroed), (1, 1, 0));
     assert_eq!((gpu.memory_report().held_bytes, gpu.memory_report().staging_bytes), (0, 0));
     assert!(gpu.read(&buffer) == data);
@@ -39,8 +39,6 @@ fn a_view_has_the_rules_of_a_write() {
     let (gpu, other) = (Gpu::new(), Gpu::new());
     let buffer = gpu.buffer(16, RW);
     let view = |buffer: &Buffer, offset, size| gpu.queue.write_buffer_with(buffer, offset, size);
-    assert_fails(view(&buffer, 0, 6), Operation, "6 bytes");
-    assert_fails(view(&buffer, 2, 4), Validation, "offset 2");
     assert_fails(view(&buffer, 8, u64::MAX - 3), Validation, "past the end");
     assert_fails(view(&gpu.buffer(4, UPLOAD), 0, 4), Validation, "COPY_DST");
     assert_fails(view(&other.buffer(4, RW), 0, 4), Validation, "another device");
@@ -94,16 +92,18 @@ fn a_view_holds_off_destroy() {
     assert_fails(
         gpu.destroy(),
         Operation,
-        r#"a WriteView is still alive; drop it first (in "test")"#,
+        r#"a WriteView is still in use; end it first (in "test")"#,
     );
     view.fill(1);
-    assert_fails(view.finish(), ErrorKind::DeviceLost, "destroyed");
+    view.finish().unwrap();
+    gpu.destroy().unwrap();
 }
 
 #[test]
-fn dropped_views_do_not_pile_up_without_a_flush() {
+fn finished_views_do_not_pile_up_without_a_flush() {
     let gpu = Gpu::with(DeviceOptions::new().deterministic(true));
     let buffer = gpu.buffer(8 << 20, RW);
-    (0..10).for_each(|_| drop(gpu.queue.write_buffer_with(&buffer, 0, 8 << 20).unwrap()));
+    (0..10)
+        .for_each(|_| gpu.queue.write_buffer_with(&buffer, 0, 8 << 20).unwrap().finish().unwrap());
     assert_eq!(gpu.stats().submits, 1);
 }

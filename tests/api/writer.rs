@@ -33,6 +33,7 @@ fn scattered_writes_to_a_fresh_buffer_leave_zeros_between_them_and_take_one_disp
             writer.write(at as u64, bytes).unwrap();
             expected[at..at + 64].copy_from_slice(bytes);
         }
+        writer.finish().unwrap();
     });
     assert_eq!((cost.writes, cost.bytes_written, cost.submits), (3000, 192_000, 1));
     assert_eq!(cost.scatter_dispatches, u64::from(gpu.has_compute()));
@@ -46,6 +47,7 @@ fn adjacent_writes_become_one_copy_and_spare_the_zeroing() {
     let cost = gpu.cost(|| {
         let mut writer = gpu.queue.writer(&buffer).unwrap();
         (0..).zip(data.chunks(64)).for_each(|(at, bytes)| writer.write(at * 64, bytes).unwrap());
+        writer.finish().unwrap();
     });
     assert_eq!((cost.copy_regions, cost.bytes_zeroed), (1, 0));
     assert!(gpu.read(&buffer) == data);
@@ -128,15 +130,19 @@ fn a_writer_holds_off_destroy() {
     let gpu = Gpu::new();
     let mut writer = gpu.queue.writer(&gpu.buffer(8, RW)).unwrap();
     writer.write(0, &[1u32]).unwrap();
-    assert_fails(gpu.destroy(), Operation, "a BufferWriter is still alive");
+    assert_fails(gpu.destroy(), Operation, "a BufferWriter is still in use");
     writer.write(4, &[2u32]).unwrap();
-    assert_fails(writer.finish(), ErrorKind::DeviceLost, "destroyed");
+    writer.finish().unwrap();
+    gpu.destroy().unwrap();
 }
 
 #[test]
 fn finished_writers_do_not_pile_up_without_a_flush() {
     let gpu = Gpu::with(DeviceOptions::new().deterministic(true));
     let (buffer, data) = (gpu.buffer(8 << 20, RW), vec![1u8; 8 << 20]);
-    (0..10).for_each(|_| gpu.queue.writer(&buffer).unwrap().write(0, &data).unwrap());
+    for _ in 0..10 {
+        let mut writer = gpu.queue.writer(&buffer).unwrap();
+        writer.write(0, &data).and_then(|()| writer.finish()).unwrap();
+    }
     assert_eq!(gpu.stats().submits, 1);
 }

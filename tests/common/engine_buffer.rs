@@ -60,6 +60,28 @@ impl EngineBuffer {
         ImportOptions::new(self.handle, OFFSET + offset, self.usage)
     }
 
+    /// What the range holds. The GPU has finished with it.
+    pub(crate) fn bytes(&self) -> Vec<u8> {
+        // SAFETY: the range lies in the mapping.
+        unsafe { std::slice::from_raw_parts(self.start.add(OFFSET as usize), self.size) }.to_vec()
+    }
+
+    /// Records a copy of `source` to the range, and a barrier to the host.
+    pub(crate) fn copy_from(&self, recorder: &RawRecorder<'_>, source: RawBuffer) {
+        use vk::{AccessFlags as Mask, PipelineStageFlags as Stage};
+        let (list, RawBuffer { handle, offset, size, .. }) = (recorder.command_buffer(), source);
+        let region = vk::BufferCopy { src_offset: offset, dst_offset: OFFSET, size };
+        let shown = vk::MemoryBarrier::default()
+            .src_access_mask(Mask::TRANSFER_WRITE)
+            .dst_access_mask(Mask::HOST_READ);
+        let (from, to, none) = (Stage::TRANSFER, Stage::HOST, Default::default());
+        // SAFETY: the list is recording, and the layer checks the range.
+        unsafe {
+            self.device.cmd_copy_buffer(list, handle, self.handle, &[region]);
+            self.device.cmd_pipeline_barrier(list, from, to, none, &[shown], &[], &[]);
+        }
+    }
+
     /// Imports the whole range, and gives the buffer to vkbuf to drop.
     pub(crate) fn import(self, device: &Device, usage: BufferUsages) -> Result<Buffer> {
         let size = self.size as u64;

@@ -49,7 +49,7 @@ fn another_queue_reads_after_a_flush_and_hands_its_writes_back_with_wait_for() {
         let gpu = adopt(engine.raw().other_queue_families(&[other.family]));
         let (input, output) =
             (gpu.buffer(4096, RW).share().unwrap(), gpu.buffer(4096, RW).share().unwrap());
-        assert_ne!(input.raw().handle, output.raw().handle);
+        assert_eq!(input.raw().handle, output.raw().handle);
         let done = Gate::new(&gpu);
         gpu.queue.write_buffer(input.buffer(), 0, &noise(2048, 1)).unwrap();
         let flushed = gpu.queue.flush().unwrap();

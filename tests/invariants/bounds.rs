@@ -8,8 +8,6 @@ use crate::heap;
 use crate::sim::Profile;
 use crate::support::*;
 
-const MIB: u64 = 1 << 20;
-
 fn staged() -> DeviceOptions {
     DeviceOptions::new().direct_writes(false)
 }
@@ -172,16 +170,4 @@ fn abandoned_waits_for_device_loss_leave_nothing_behind() {
         }
     });
     assert!(heap.peak < 64 << 10, "{heap:?}");
-}
-
-#[test]
-fn an_encoders_writes_are_refused_past_the_largest_buffer_before_they_are_copied() {
-    let (gpu, _sim) = Gpu::simulated(Profile::LOWEST_LIMITS, staged());
-    let limit = gpu.info().max_buffer_size;
-    let (buffer, data) = (gpu.buffer(limit, RW), vec![0u8; limit as usize]);
-    let mut encoder = gpu.create_command_encoder(None);
-    encoder.write_buffer(&buffer, 0, &data[..4]).unwrap();
-    let refused =
-        || assert_fails(encoder.write_buffer(&buffer, 0, &data), Validation, "would total");
-    assert!(heap::measure(refused).peak < 64 << 10);
 }

@@ -151,6 +151,21 @@ fn a_missed_flush_or_invalidate_gives_wrong_bytes() {
 }
 
 #[test]
+fn a_dirty_line_lands_on_what_the_device_writes_unless_it_was_flushed() {
+    for flush in [true, false] {
+        let rig = Rig::new(Profile::NON_COHERENT);
+        rig.set(0, 7);
+        if flush {
+            rig.flush(0, 64);
+        }
+        rig.fill(0, 4, 9);
+        rig.finish();
+        rig.invalidate();
+        assert_eq!(rig.get(0), if flush { 9 } else { 7 });
+    }
+}
+
+#[test]
 fn a_flush_writes_back_whole_atoms() {
     let rig = Rig::new(Profile::NON_COHERENT);
     rig.fill(0, 128, 7);

@@ -11,8 +11,6 @@ use crate::engine::{Engine, HOST, WRITE};
 use crate::sim::{Profile, Sim};
 use crate::support::*;
 
-const MIB: u64 = 1 << 20;
-
 fn discrete() -> (Gpu, Sim) {
     Gpu::simulated(Profile::NO_BAR, DeviceOptions::new())
 }
@@ -198,15 +196,14 @@ mod arena {
     }
 
     #[test]
-    fn a_dropped_frame_comes_back_after_a_flush_and_a_recycled_one_at_once() {
+    fn a_dropped_frame_comes_back_after_a_submit_of_its_own_and_a_recycled_one_at_once() {
         let gpu = Gpu::new();
         let [mut arena, mut other] =
             [(); 2].map(|()| gpu.create_arena(ArenaOptions::new().budget(256)).unwrap());
         arena.push(&[0u8; 256]).unwrap();
         drop(arena.end_frame());
-        assert_fails(arena.push(&[0u8]), WouldBlock, "no room");
-        gpu.queue.flush().unwrap();
         arena.push(&[0u8; 256]).unwrap();
+        assert_eq!(gpu.stats().submits, 1);
         other.recycle(arena.end_frame());
         assert_eq!(gpu.cost(|| _ = arena.push(&[0u8; 256]).unwrap()).stalls, 0);
     }
@@ -224,7 +221,7 @@ mod arena {
         };
         assert_eq!(frame(&[1000; 5]), 5120);
         assert_eq!(frame(&[6144, 1000]), 7168);
-        assert_eq!((0..300).map(|_| frame(&[100])).last(), Some(6144));
+        assert_eq!((0..300).map(|_| frame(&[100])).last(), Some(1024));
     }
 
     #[test]
@@ -246,23 +243,22 @@ mod arena {
     }
 
     #[test]
-    fn destroy_fails_while_an_arena_lives_and_outwaits_a_frame_that_is_still_out() {
+    fn destroy_fails_while_a_frame_is_open_and_outwaits_a_frame_that_is_still_out() {
         let (gpu, sim) = discrete();
         let (engine, target) = (Engine::beside(&gpu), gpu.buffer(4, RW).share().unwrap());
         let mut arena = gpu.create_arena(ArenaOptions::new().label("ui")).unwrap();
         arena.push(&[1u32]).unwrap();
-        let frame = arena.end_frame();
         drop((engine, target));
         assert_fails(
             gpu.destroy(),
             Operation,
-            r#"an Arena is still alive; drop it first (in "ui")"#,
+            r#"the open frame of an Arena is still in use; end it first (in "ui")"#,
         );
-        assert_fails(arena.push(&[1u32]), ErrorKind::DeviceLost, "destroyed");
-        drop(arena);
+        let frame = arena.end_frame();
         gpu.destroy().unwrap();
+        assert_fails(arena.push(&[1u32]), ErrorKind::DeviceLost, "destroyed");
         let calls = sim.calls();
-        drop(frame);
+        drop((frame, arena));
         assert_eq!((sim.calls(), sim.live_objects()), (calls, 0));
     }
 }
@@ -392,7 +388,7 @@ mod sharing {
             // SAFETY: the gate is opened below, and outlives a later flush.
             unsafe { shared.release_after(gate.semaphore, 1) };
 
-            // Enough copies for a dispatch, which must not bind the slab that both buffers are in.
+            // Enough copies for a dispatch, which binds only a part of the slab that both buffers are in.
             let copies = |target: &Buffer| {
                 gpu.run(|e| {
                     (0..300).try_for_each(|i| {
@@ -400,13 +396,8 @@ mod sharing {
                     })
                 })
             };
-            let dispatches = gpu.stats().scatter_dispatches;
             copies(&other).unwrap().wait().unwrap();
             assert_eq!(gpu.read(&other)[..8], [3, 3, 3, 3, 2, 2, 2, 2]);
-            assert!(
-                gpu.stats().scatter_dispatches == dispatches
-                    || held.raw().handle != other.raw().handle
-            );
 
             let mut map = held.map_async(MapMode::Read, ..).unwrap();
             let wakes = Wakes::of(&mut map);

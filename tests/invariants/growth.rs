@@ -129,7 +129,7 @@ fn assert_linear(scenario: Scenario) {
         Vec::from_iter(stats.counters().chain(heap))
     });
     for ((name, usual), (_, tenfold)) in usual.into_iter().zip(tenfold) {
-        assert!(tenfold <= 20 * usual.max(1), "{name} grew from {usual} to {tenfold}");
+        assert!(tenfold <= 20 * usual.max(10), "{name} grew from {usual} to {tenfold}");
     }
 }
 

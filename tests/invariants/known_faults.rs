@@ -5,15 +5,13 @@ use std::thread;
 use std::time::Duration;
 
 use ash::vk::{self, AccessFlags2 as Access, MemoryPropertyFlags as Flags};
-use vkbuf::ErrorKind::{Abort, DeviceLost, Operation, OutOfMemory, Validation};
+use vkbuf::ErrorKind::{Abort, Operation, OutOfMemory, Validation};
 use vkbuf::*;
 
 use crate::common::*;
 use crate::engine::Engine;
 use crate::sim::{Fault, Profile};
 use crate::support::*;
-
-const MIB: u64 = 1 << 20;
 
 fn copy(gpu: &Gpu, source: &Buffer, target: &Buffer) -> Submission {
     gpu.run(|encoder| encoder.copy_buffer_to_buffer(source, 0, target, 0, None)).unwrap()
@@ -264,8 +262,8 @@ mod mapping {
             buffer.map_async(MapMode::Read, ..).unwrap().wait().unwrap();
             let view = buffer.get_mapped_range(..).unwrap();
             let destroyed = thread::scope(|scope| scope.spawn(|| gpu.destroy()).join().unwrap());
-            assert_fails(destroyed, Operation, r#""test" has 1 live view"#);
-            assert_fails(gpu.poll(), DeviceLost, "destroyed");
+            assert_fails(destroyed, Operation, r#"a view of "test" is still in use"#);
+            gpu.poll().unwrap();
             assert_bytes(&view, sample(1, 4096));
         });
     }

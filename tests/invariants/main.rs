@@ -4,6 +4,8 @@
 #[path = "../common/mod.rs"]
 mod common;
 
+mod arrival;
+mod backlog;
 mod bounds;
 mod callbacks;
 mod checks;
@@ -18,9 +20,11 @@ mod memory;
 mod model;
 mod panics;
 mod random;
+mod refusals;
 mod support;
 mod threads;
 mod two_queues;
 mod uploads;
+mod whole_steps;
 
 use common::sim;

@@ -11,7 +11,6 @@ use crate::sim::Profile;
 use crate::support::*;
 
 const KIB: u64 = 1 << 10;
-const MIB: u64 = 1 << 20;
 
 fn options() -> DeviceOptions {
     DeviceOptions::new().deterministic(true)
@@ -133,7 +132,7 @@ mod reuse {
             (gpu.stats().driver_allocations, gpu.stats().driver_frees, allocated(&gpu)),
             (1, 1, 0)
         );
-        assert_fails(gpu.reserve(Location::Device, u64::MAX), OutOfMemory, "budget of heap 0");
+        assert_fails(gpu.reserve(Location::Device, u64::MAX), OutOfMemory, "fits heap 0");
     }
 
     /// Sizes from 256 B to 64 MiB, evenly over their logarithm. It returns the peak of the live bytes.
@@ -249,19 +248,14 @@ mod budgets {
     }
 
     #[test]
-    fn a_driver_that_would_spill_is_not_asked_for_more_than_its_budget() {
+    fn a_heap_past_the_drivers_budget_comes_last_and_is_still_asked() {
         let profile = Profile { budgets: Some(&[30 * MIB, 1 << 30]), ..Profile::NO_BAR };
         let (gpu, _sim) = Gpu::simulated(profile, options());
-        let held = buffers(&gpu, 2, 12 * MIB);
-        assert_fails(
-            gpu.try_buffer(12 * MIB, RW, false),
-            OutOfMemory,
-            "budget of heap 0, which is 31457280",
-        );
+        let _held = buffers(&gpu, 2, 12 * MIB);
         let heap = gpu.heaps()[0];
         assert_eq!((heap.driver_budget, heap.driver_usage), (Some(30 * MIB), Some(24 * MIB)));
         let spilled = at(&gpu, Location::DeviceOrHost, 12 * MIB, RW).unwrap();
-        assert_eq!((held[0].heap(), spilled.heap()), (Some(0), Some(1)));
+        assert_eq!((spilled.heap(), gpu.buffer(12 * MIB, RW).heap()), (Some(1), Some(0)));
     }
 
     #[test]

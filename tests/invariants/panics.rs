@@ -113,7 +113,7 @@ fn a_queue_lock_that_panics_undoes_the_submit_only_if_vulkan_has_not_had_it() {
 #[test]
 fn an_uploader_goes_on_after_a_panic_in_its_send() {
     for profile in [Profile::NO_BAR, Profile::TRANSFER_QUEUE] {
-        for (moment, byte) in [(BEFORE, 0), (AFTER, 255)] {
+        for moment in [BEFORE, AFTER] {
             let (gpu, armed) = with_panicking_locks(profile);
             let (first, second) = (gpu.buffer(256, RW), gpu.buffer(4096, RW));
             let mut uploader = gpu.create_uploader(UploaderOptions::new().budget(1024)).unwrap();
@@ -123,7 +123,7 @@ fn an_uploader_goes_on_after_a_panic_in_its_send() {
             // This needs the staging that the interrupted submit had.
             uploader.write_buffer(&second, 0, sample(1, 4096)).unwrap();
             uploader.flush().unwrap().wait().unwrap();
-            assert_bytes(&gpu.read(&first), &[byte; 256]);
+            assert_bytes(&gpu.read(&first), &[255; 256]);
             assert_bytes(&gpu.read(&second), sample(1, 4096));
         }
     }

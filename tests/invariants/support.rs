@@ -6,11 +6,12 @@ use std::sync::{Arc, LazyLock, Mutex};
 use std::task::{Context, Wake, Waker};
 use std::thread;
 
-use vkbuf::{BufferUsages, DeviceOptions, webgpu};
+use vkbuf::{BufferUsages, Device, DeviceOptions, QueueLock, webgpu};
 
 use crate::common::{Gpu, RW, noise};
-use crate::sim::Profile;
+use crate::sim::{Profile, Sim};
 
+pub(crate) const MIB: u64 = 1 << 20;
 pub(crate) const GENERAL: BufferUsages = RW.union(BufferUsages::STORAGE);
 
 /// Every profile and then the plain device (`None`), or the one that `VKBUF_TEST_PROFILE` names.
@@ -118,4 +119,13 @@ pub(crate) fn on_threads(count: u64, work: impl Fn(u64) + Sync) {
 pub(crate) fn webgpu_device() -> webgpu::Device {
     let adapter = webgpu::request_adapter(webgpu::AdapterOptions::default()).unwrap();
     adapter.request_device(&[], &[]).unwrap()
+}
+
+/// A simulated device whose queue lock is a mutex of the engine's, which vkbuf cannot see it take.
+pub(crate) fn under_mutex(profile: Profile, options: DeviceOptions) -> (Gpu, Sim, Arc<Mutex<()>>) {
+    let (sim, mutex) = (Sim::new(profile), Arc::new(Mutex::new(())));
+    let raw = sim.raw().queue_lock(QueueLock::from_mutex(Arc::clone(&mutex)));
+    // SAFETY: `raw` describes the simulation truly, and every use of the queue takes the mutex.
+    let device = unsafe { Device::from_raw(raw, options) }.unwrap();
+    (Gpu::adopt(device, Some(sim.clone())), sim, mutex)
 }

@@ -25,16 +25,18 @@ fn only_work_on_the_uploaded_bytes_waits_for_the_upload() {
     let (gpu, sim, mut uploader) = open();
     let pool = gpu.filled(RW, sample(1, SIZE));
     let stall = sim.stall_queue(Family::Transfer);
-    let sent = upload(&mut uploader, &pool, 0, sample(2, 4096));
+    let sent = upload(&mut uploader, &pool, 4096, sample(2, 4096));
 
-    // These would take a dispatch, which binds the uploaded bytes too.
+    // These would take a dispatch, which would bind the uploaded bytes between them too.
     let cost = gpu.cost(|| {
-        (0..300).for_each(|at| gpu.queue.write_buffer(&pool, 4096 + at * 8, &[7u8; 4]).unwrap());
+        for at in (0..300).map(|index| index % 2 * 8192 + index / 2 * 8) {
+            gpu.queue.write_buffer(&pool, at, &[7u8; 4]).unwrap();
+        }
     });
     assert_eq!((cost.submits, cost.scatter_dispatches, cost.bytes_direct), (1, 0, 0));
-    assert_eq!(*gpu.queue.read_buffer(&pool, 4096..4100).unwrap().wait().unwrap(), [7; 4]);
+    assert_eq!(*gpu.queue.read_buffer(&pool, 8192..8196).unwrap().wait().unwrap(), [7; 4]);
 
-    let read = gpu.queue.read_buffer(&pool, ..4096).unwrap();
+    let read = gpu.queue.read_buffer(&pool, 4096..8192).unwrap();
     sim.catch_up();
     assert!(!read.is_ready() && !sent.is_ready());
     drop(stall);
@@ -90,7 +92,7 @@ fn a_dropped_buffer_keeps_its_memory_until_its_upload_has_finished() {
     drop(mesh);
     gpu.finish();
     gpu.trim();
-    assert_eq!(gpu.memory_report().pending_free_bytes, SIZE);
+    assert_eq!(gpu.memory_report().pending_free_bytes, 2 * SIZE, "the buffer, and its source");
     drop(stall);
     sent.wait().unwrap();
     gpu.poll().unwrap();
@@ -166,7 +168,9 @@ fn a_view_that_finishes_while_its_uploader_is_being_dropped_still_follows_the_ba
 fn a_views_memory_is_freed_after_its_upload_with_no_further_call_on_the_uploader() {
     let (gpu, sim, mut uploader) = open();
     let (buffer, stall) = (gpu.buffer(SIZE, RW), sim.stall_queue(Family::Transfer));
-    uploader.write_buffer_with(&buffer, 0, SIZE).unwrap().copy_from_slice(sample(1, SIZE));
+    let mut view = uploader.write_buffer_with(&buffer, 0, SIZE).unwrap();
+    view.copy_from_slice(sample(1, SIZE));
+    view.finish().unwrap();
     let in_use = || {
         gpu.trim();
         let report = gpu.memory_report();

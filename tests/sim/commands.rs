@@ -14,8 +14,8 @@ use super::{Check, Family};
 pub(super) enum Command {
     Touch(Vec<(Access, Span)>),
     Barrier(Scope, Scope),
-    /// A dispatch of vkbuf's shader, with the bound table, source and destination.
-    Scatter([Span; 3]),
+    /// A dispatch of vkbuf's shader, with the bound table, source and destination, and its push constants.
+    Scatter([Span; 3], [u32; 5]),
 }
 
 #[derive(Clone)]
@@ -25,6 +25,7 @@ pub(super) struct Recording {
     pub objects: BTreeSet<Object>,
     pub ended: bool,
     bound_set: vk::DescriptorSet,
+    constants: [u32; 5],
     /// The debug groups that it has begun and not ended.
     pub groups: Vec<String>,
 }
@@ -37,6 +38,7 @@ impl Recording {
             objects: BTreeSet::from([Object::of(pool)]),
             ended: false,
             bound_set: vk::DescriptorSet::null(),
+            constants: [0; 5],
             groups: Vec::new(),
         }
     }
@@ -109,18 +111,28 @@ impl State {
     }
 
     /// What a scatter really touches, by the table's contents now.
-    pub fn decode_scatter(&mut self, [table, source, target]: [Span; 3]) -> Vec<(Access, Span)> {
+    pub fn decode_scatter(
+        &mut self,
+        [table, source, target]: [Span; 3],
+        shape: [u32; 5],
+    ) -> Vec<(Access, Span)> {
+        let [count, _, packed_words, packed_from, in_vectors] = shape.map(u64::from);
         let bytes = self.memory.bytes(&table).unwrap_or_default();
         let words: Vec<u64> = (bytes.chunks_exact(4))
             .map(|word| u32::from_le_bytes(word.try_into().unwrap()).into())
             .collect();
+        let entry = |index: u64| match packed_words {
+            0 => [0, 1, 2].map(|field| words[3 * index as usize + field]),
+            _ => [packed_from + index * packed_words, words[index as usize], packed_words],
+        };
         let mut accesses = vec![(Access::ShaderRead, table)];
-        for entry in words.chunks_exact(3) {
+        for [from, to, len] in (0..count).map(entry).filter(|entry| entry[1] != u32::MAX.into()) {
             for (access, bound, first) in
-                [(Access::ShaderRead, &source, entry[0]), (Access::ShaderWrite, &target, entry[1])]
+                [(Access::ShaderRead, &source, from), (Access::ShaderWrite, &target, to)]
             {
-                let end = 4 * (first + entry[2]);
+                let end = 4 * (first + len);
                 self.check_limit("a scatter entry's end", end, bound.end - bound.start);
+                self.check_multiple("a scatter entry's edge", first | len, 1 + 3 * in_vectors);
                 accesses.push((access, bound.start + 4 * first..bound.end.min(bound.start + end)));
             }
         }
@@ -337,6 +349,35 @@ pub(super) unsafe extern "system" fn bind_descriptor_sets(
     });
 }
 
+pub(super) unsafe extern "system" fn push_constants(
+    commands: vk::CommandBuffer,
+    layout: vk::PipelineLayout,
+    stages: vk::ShaderStageFlags,
+    offset: u32,
+    size: u32,
+    values: *const c_void,
+) {
+    call(commands, "vkCmdPushConstants", |state, real| {
+        let bytes = array(values.cast::<u8>(), size);
+        if let Ok(constants) = vkbuf::bytemuck::try_pod_read_unaligned(bytes) {
+            state.recording(commands).constants = constants;
+        }
+        real.cmd_push_constants(commands, layout, stages, offset, bytes);
+    });
+}
+
+pub(super) unsafe extern "system" fn set_event(
+    commands: vk::CommandBuffer,
+    event: vk::Event,
+    stages: Stages,
+) {
+    call(commands, "vkCmdSetEvent", |state, real| {
+        state.require_compute(commands, "an event");
+        state.recording(commands).objects.insert(Object::of(event));
+        real.cmd_set_event(commands, event, stages);
+    });
+}
+
 pub(super) unsafe extern "system" fn dispatch(commands: vk::CommandBuffer, x: u32, y: u32, z: u32) {
     call(commands, "vkCmdDispatch", |state, real| {
         state.require_compute(commands, "a dispatch");
@@ -354,7 +395,7 @@ pub(super) unsafe extern "system" fn dispatch(commands: vk::CommandBuffer, x: u3
             recording.objects.extend([Object::of(handle), Object::of(set.pool)]);
             // What any other shader touches is unknown, and left to the Khronos layer.
             if let Ok(spans) = spans.try_into() {
-                recording.commands.push(Command::Scatter(spans));
+                recording.commands.push(Command::Scatter(spans, recording.constants));
             }
         }
         real.cmd_dispatch(commands, x, y, z);

@@ -64,6 +64,9 @@ pub(super) unsafe fn stand_in(name: *const c_char) -> vk::PFN_vkVoidFunction {
         PFN_vkDestroySemaphore => objects::destroy_semaphore,
         PFN_vkCreateFence => objects::create_fence,
         PFN_vkDestroyFence => objects::destroy_fence,
+        PFN_vkCreateEvent => objects::create_event,
+        PFN_vkDestroyEvent => objects::destroy_event,
+        PFN_vkResetEvent => objects::reset_event,
         PFN_vkCreateCommandPool => objects::create_command_pool,
         PFN_vkDestroyCommandPool => objects::destroy_command_pool,
         PFN_vkResetCommandPool => objects::reset_command_pool,
@@ -92,6 +95,8 @@ pub(super) unsafe fn stand_in(name: *const c_char) -> vk::PFN_vkVoidFunction {
         PFN_vkCmdCopyBuffer => commands::copy,
         PFN_vkCmdBindPipeline => commands::bind_pipeline,
         PFN_vkCmdBindDescriptorSets => commands::bind_descriptor_sets,
+        PFN_vkCmdPushConstants => commands::push_constants,
+        PFN_vkCmdSetEvent => commands::set_event,
         PFN_vkCmdDispatch => commands::dispatch,
 
         PFN_vkGetDeviceQueue => submits::device_queue,
@@ -102,6 +107,7 @@ pub(super) unsafe fn stand_in(name: *const c_char) -> vk::PFN_vkVoidFunction {
         PFN_vkGetSemaphoreCounterValue => submits::semaphore_value,
         PFN_vkSignalSemaphore => submits::signal_semaphore,
         PFN_vkWaitSemaphores => submits::wait_semaphores,
+        PFN_vkGetEventStatus => submits::event_status,
         PFN_vkGetFenceStatus => submits::fence_status,
         PFN_vkWaitForFences => submits::wait_for_fences,
     }

@@ -5,6 +5,9 @@
 //! bytes only in a flush or an invalidate. Device writes stay *unseen* until a barrier shows them
 //! to the host: an invalidate skips them, and in coherent system memory they read as [`WITHHELD`].
 //! They stay *unreleased* until a barrier lets the host write them, and must not change meanwhile.
+//!
+//! A real cache may write a dirty line back at any time. This one picks the worst: just after the
+//! device has written the same line.
 
 use std::collections::BTreeMap;
 use std::ffi::c_void;
@@ -44,6 +47,8 @@ struct Allocation {
     /// What `vkMapMemory` gives: `real`, or the start of `cache`.
     host: Mapping,
     cache: Vec<Line>,
+    /// What the cache held at its last flush or invalidate. A line that differs is dirty.
+    clean: Vec<u8>,
     /// What the device left in the unreleased bytes. It is empty until there are some.
     left: Vec<u8>,
 }
@@ -134,6 +139,36 @@ impl Memory {
                 self.unseen.insert(span.clone());
             }
         }
+    }
+
+    /// Writes the dirty cache lines that overlap `span` back to the real bytes.
+    pub fn evict(&mut self, span: &Span) {
+        const LINE: u64 = size_of::<Line>() as u64;
+        let Some(allocation) = self.find(span).filter(|found| !found.cache.is_empty()) else {
+            return;
+        };
+        let (first, end) = (allocation.span.start, allocation.span.end);
+        let allocation = self.allocations.get_mut(&first).unwrap();
+        for start in (span.start / LINE * LINE..span.end).step_by(LINE as usize) {
+            // SAFETY: the line lies in both mappings, and the device is not running.
+            unsafe {
+                let (cached, real, length) = allocation.locate(&(start..end.min(start + LINE)));
+                let cached = std::slice::from_raw_parts(cached, length);
+                let clean = &mut allocation.clean[(start - first) as usize..][..length];
+                if cached != clean {
+                    clean.copy_from_slice(cached);
+                    real.copy_from_nonoverlapping(cached.as_ptr(), length);
+                }
+            }
+        }
+    }
+
+    /// Notes that the cache agrees with the real bytes of `span`.
+    unsafe fn mark_clean(&mut self, span: &Span) {
+        let (first, allocation) = self.allocations.range_mut(..=span.start).next_back().unwrap();
+        let (cached, _, length) = allocation.locate(span);
+        let clean = &mut allocation.clean[(span.start - first) as usize..][..length];
+        clean.as_mut_ptr().copy_from_nonoverlapping(cached, length);
     }
 
     pub fn release(&mut self, span: &Span) {
@@ -239,8 +274,8 @@ pub(super) unsafe extern "system" fn allocate(
         memory.next_address = (span.end + 1).next_multiple_of(1 << 32);
         memory.heap_usage[heap] += size;
         memory.starts.insert(handle, span.start);
-        let allocation =
-            Allocation { handle, span, flags, heap, real, host, cache, left: Vec::new() };
+        let (clean, left) = (vec![STALE; size_of_val(&*cache)], Vec::new());
+        let allocation = Allocation { handle, span, flags, heap, real, host, cache, clean, left };
         memory.allocations.insert(allocation.span.start, allocation);
         state.objects.insert(Object::of(handle));
         *out = handle;
@@ -357,6 +392,7 @@ pub(super) unsafe extern "system" fn flush(
             if let Some(span) = state.cached_span(range) {
                 let (cached, real, length) = state.allocation(range.memory).locate(&span);
                 real.copy_from_nonoverlapping(cached, length);
+                state.memory.mark_clean(&span);
                 state.memory.show(&span);
             }
         }
@@ -376,9 +412,10 @@ pub(super) unsafe extern "system" fn invalidate(
                 let detail = format!("{span:x?} was invalidated with no barrier to HOST_READ");
                 state.report(Check::HostRead, detail);
             }
-            for seen in state.memory.unseen.gaps(&span) {
+            for seen in Vec::from_iter(state.memory.unseen.gaps(&span)) {
                 let (cached, real, length) = state.allocation(range.memory).locate(&seen);
                 cached.copy_from_nonoverlapping(real, length);
+                state.memory.mark_clean(&seen);
             }
         }
         Ok(())

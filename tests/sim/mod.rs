@@ -220,6 +220,11 @@ impl Sim {
         self.shared().lock().failed_call
     }
 
+    /// Loses the device, and the work that it has not run. Waits succeed all the same, as Vulkan allows.
+    pub fn lose_silently(&self) {
+        self.shared().lock().queue.lose_silently();
+    }
+
     pub fn is_lost(&self) -> bool {
         self.shared().lock().queue.lost
     }

@@ -47,6 +47,7 @@ macro_rules! destroy {
 
 create! { create_semaphore, "vkCreateSemaphore", SemaphoreCreateInfo, Semaphore }
 create! { create_fence, "vkCreateFence", FenceCreateInfo, Fence }
+create! { create_event, "vkCreateEvent", EventCreateInfo, Event }
 create! { create_pipeline_layout, "vkCreatePipelineLayout", PipelineLayoutCreateInfo, PipelineLayout }
 create! { create_shader_module, "vkCreateShaderModule", ShaderModuleCreateInfo, ShaderModule }
 create! { create_descriptor_pool, "vkCreateDescriptorPool", DescriptorPoolCreateInfo, DescriptorPool }
@@ -58,6 +59,7 @@ create! {
 destroy! { destroy_buffer, "vkDestroyBuffer", Buffer, forget_buffer }
 destroy! { destroy_semaphore, "vkDestroySemaphore", Semaphore }
 destroy! { destroy_fence, "vkDestroyFence", Fence }
+destroy! { destroy_event, "vkDestroyEvent", Event }
 destroy! { destroy_command_pool, "vkDestroyCommandPool", CommandPool, forget_recordings }
 destroy! { destroy_pipeline_layout, "vkDestroyPipelineLayout", PipelineLayout }
 destroy! { destroy_shader_module, "vkDestroyShaderModule", ShaderModule }
@@ -160,6 +162,16 @@ pub(super) unsafe extern "system" fn allocate_command_buffers(
             *out.add(index) = buffer;
         }
         Ok(())
+    })
+}
+
+pub(super) unsafe extern "system" fn reset_event(
+    device: vk::Device,
+    event: vk::Event,
+) -> vk::Result {
+    try_call(device, "vkResetEvent", |state, real| {
+        state.require_idle(Object::of(event), "vkResetEvent");
+        real.reset_event(event)
     })
 }
 

@@ -69,6 +69,7 @@ pub(super) struct Queue {
     pub waiters: usize,
     pub lost: bool,
     loss_reported: bool,
+    pub loss_is_silent: bool,
 }
 
 impl Queue {
@@ -77,9 +78,16 @@ impl Queue {
         self.held.clear();
     }
 
+    /// No wait and no poll will report this loss.
+    pub fn lose_silently(&mut self) {
+        self.lose();
+        self.loss_is_silent = true;
+    }
+
     /// Fails for a lost device, except in a wait that comes after the loss was reported.
     pub fn check_loss(&mut self, waiting: bool) -> VkResult<()> {
-        match self.lost && !(std::mem::replace(&mut self.loss_reported, true) && waiting) {
+        let reports = self.lost && !self.loss_is_silent;
+        match reports && !(std::mem::replace(&mut self.loss_reported, true) && waiting) {
             true => Err(vk::Result::ERROR_DEVICE_LOST),
             false => Ok(()),
         }
@@ -150,7 +158,7 @@ impl State {
     fn analyse(&mut self, command: Command, submit: &mut Submit) {
         let accesses = match command {
             Command::Touch(accesses) => accesses,
-            Command::Scatter(bindings) => self.decode_scatter(bindings),
+            Command::Scatter(bindings, shape) => self.decode_scatter(bindings, shape),
             Command::Barrier(source, target) => {
                 let shown = self.queue.hazards.barrier(submit.family, submit.after, source, target);
                 let effects = shown.into_iter().map(|(to, span)| Effect::Shown(to, span));
@@ -239,7 +247,10 @@ impl State {
         self.execute(&submit);
         for effect in &submit.effects {
             match effect {
-                Effect::Wrote(span) => self.memory.device_wrote(span),
+                Effect::Wrote(span) => {
+                    self.memory.evict(span);
+                    self.memory.device_wrote(span);
+                }
                 Effect::Shown(Access::HostRead, span) => self.memory.show(span),
                 Effect::Shown(_, span) => self.memory.release(span),
             }

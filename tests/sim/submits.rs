@@ -201,6 +201,21 @@ pub(super) unsafe extern "system" fn wait_semaphores(
     })
 }
 
+pub(super) unsafe extern "system" fn event_status(
+    device: vk::Device,
+    event: vk::Event,
+) -> vk::Result {
+    try_call(device, "vkGetEventStatus", |state, real| {
+        // Neither answer is `SUCCESS`.
+        match (real.fp_v1_0().get_event_status)(device, event) {
+            vk::Result::EVENT_RESET if state.queue.lost && !state.queue.loss_is_silent => {
+                Err(vk::Result::ERROR_DEVICE_LOST)
+            }
+            status => Err(status),
+        }
+    })
+}
+
 pub(super) unsafe extern "system" fn fence_status(
     device: vk::Device,
     fence: vk::Fence,

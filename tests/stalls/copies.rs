@@ -116,7 +116,7 @@ fn during_the_zeroing_of_a_write_view_or_of_a_buffer_in_host_memory() {
 
     let descriptor =
         BufferDescriptor { label: None, size: SIZE as u64, usage: RW, mapped_at_creation: false };
-    let memory = kept_mapping(&rig.gpu, RW);
+    let memory = kept_mapping(&rig.gpu, READBACK);
     let buffer = rig.frame_during(memory, || rig.gpu.create_buffer_in(Location::Host, &descriptor));
     assert_same(&rig.gpu.read(&buffer.unwrap()), &vec![0; SIZE]);
 }

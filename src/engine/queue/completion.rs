@@ -10,12 +10,12 @@ use smallvec::SmallVec;
 use super::progress::SLICE;
 use super::{Awaited, Progress, Ticket};
 use crate::error::{Outcome, Reason};
-use crate::plan::{Serial, SerialQueue};
+use crate::plan::Serial;
 use crate::util::{Mutex, ThreadKey, sleep_while};
-use crate::vulkan::{Milestone, MilestoneQueue};
+use crate::vulkan::{Deferred, LastUse, SyncPoint, Timeline};
 
 /// The thread can block on only one semaphore, so this is how often it looks at the others.
-const MILESTONE_SLICE: Duration = Duration::from_millis(1);
+const SHORT_SLICE: Duration = Duration::from_millis(1);
 
 /// How long teardown waits for the thread to come out of a waker, which may be waiting for a lock that
 /// the thread of the teardown holds.
@@ -30,14 +30,12 @@ pub(super) struct Waiters {
 
 #[derive(Default)]
 struct State {
-    tickets: SerialQueue<Arc<Ticket>>,
-    /// Their serials have finished, and they wait for the engine's semaphores.
-    parked: MilestoneQueue<Arc<Ticket>>,
+    tickets: Deferred<Arc<Ticket>>,
     /// They had no serial when they were queued, so only the loss of the device may end them here.
     unsubmitted: Vec<Arc<Ticket>>,
     /// Pushes until cancelled and abandoned tickets are next swept out.
     until_sweep: usize,
-    /// The thread runs while a ticket up to this serial is queued, or any is parked.
+    /// The thread runs while a ticket up to this serial is queued, or any waits for another timeline.
     watched: Option<Serial>,
     thread: Option<JoinHandle<()>>,
     /// That thread, while it may be running wakers.
@@ -50,8 +48,7 @@ impl State {
         let wanted =
             |ticket: &Arc<Ticket>| ticket.outcome().is_none() && Arc::strong_count(ticket) > 1;
         self.unsubmitted.retain(|ticket| ticket.serial().is_none() && wanted(ticket));
-        self.until_sweep =
-            64 + self.unsubmitted.len() + self.tickets.retain(wanted) + self.parked.retain(wanted);
+        self.until_sweep = 64 + self.unsubmitted.len() + self.tickets.retain(wanted);
     }
 
     fn next_watched(&self) -> Option<Serial> {
@@ -65,7 +62,10 @@ impl Progress {
         let mut state = self.waiters.state.lock();
         match ticket.serial() {
             None => state.unsubmitted.push(Arc::clone(ticket)),
-            Some(serial) => state.tickets.push(serial, Arc::clone(ticket)),
+            Some(serial) => {
+                let until = LastUse { serial, points: ticket.points().to_vec() };
+                state.tickets.push(until, Arc::clone(ticket));
+            }
         }
         match state.until_sweep {
             0 => state.sweep(),
@@ -89,29 +89,21 @@ impl Progress {
     /// Settles, in order, the tickets whose time has come, and wakes them. Must run under no lock.
     pub(crate) fn notify(&self) {
         let mut state = self.waiters.state.lock();
-        let broken = self.gpu.is_broken();
         let (completed, alive) = (self.completed(), self.gpu.check());
-        let unparked = state.parked.drain(|milestone| milestone.is_reached() || alive.is_err());
-        let mut due = SmallVec::<[_; 4]>::from_iter(unparked.into_iter().map(|(_, ticket)| ticket));
+        let mut due = SmallVec::<[_; 4]>::new();
         if alive.is_err() {
             due.extend(state.unsubmitted.drain(..).filter(|ticket| ticket.serial().is_none()));
         }
-        while let Some(ticket) = state.tickets.pop(if broken { Serial::NEVER } else { completed }) {
-            due.push(ticket);
-        }
-        due.retain(|ticket| {
-            let unreached = ticket.milestones().iter().find(|milestone| !milestone.is_reached());
-            if let Some(milestone) = unreached.filter(|_| alive.is_ok()) {
-                state.parked.push(milestone.clone(), Arc::clone(ticket));
-                return false;
-            }
+        let reached = if self.gpu.is_broken() { Serial::NEVER } else { completed };
+        let elsewhere = |it: &Timeline| if alive.is_ok() { it.reached() } else { Serial::NEVER };
+        state.tickets.drain_by(reached, elsewhere, |ticket| due.push(ticket));
+        for ticket in &due {
             ticket.settle(match ticket.awaited() {
                 Awaited::Map if alive.is_err() => Err(Reason::MapAborted),
                 Awaited::Work if ticket.serial().is_none_or(|own| own > completed) => alive.clone(),
                 _ => Ok(()),
             });
-            true
-        });
+        }
         drop(state);
         due.iter().for_each(|ticket| ticket.wake());
     }
@@ -139,14 +131,14 @@ impl Progress {
     fn run(&self) {
         loop {
             let state = sleep_while(&self.waiters.watch_changed, self.waiters.state.lock(), |s| {
-                !s.stopped && s.next_watched().is_none() && s.parked.is_empty()
+                !s.stopped && s.next_watched().is_none() && s.tickets.first_point().is_none()
             });
             if state.stopped {
                 return;
             }
-            let (first, parked) = (state.next_watched(), state.parked.earliest().next().cloned());
+            let (first, point) = (state.next_watched(), state.tickets.first_point());
             drop(state);
-            if self.wait_a_while(first, parked).is_err_and(|reason| reason.is_out_of_memory()) {
+            if self.wait_a_while(first, point).is_err_and(|reason| reason.is_out_of_memory()) {
                 thread::sleep(SLICE);
             }
             let mut state = self.waiters.state.lock();
@@ -161,17 +153,17 @@ impl Progress {
         }
     }
 
-    fn wait_a_while(&self, first: Option<Serial>, parked: Option<Milestone>) -> Outcome {
+    fn wait_a_while(&self, first: Option<Serial>, point: Option<SyncPoint>) -> Outcome {
         // One submit at a time, since a ticket for an earlier one may arrive meanwhile.
         let serial = first.map(|first| first.min(self.completed().next()));
-        let Some(milestone) = parked else {
+        let Some(point) = point else {
             return self.wait(serial.unwrap_or_default(), SLICE, || false);
         };
         match serial {
-            Some(serial) => self.wait(serial, MILESTONE_SLICE, || false),
-            None => self.wait_for(&milestone, MILESTONE_SLICE, || false),
+            Some(serial) => self.wait(serial, SHORT_SLICE, || false),
+            None => self.wait_for(&point, SHORT_SLICE, || false),
         }?;
-        self.gpu.milestones.refresh(&self.gpu)
+        self.gpu.timelines.refresh(&self.gpu)
     }
 
     /// Ends the thread. If that is this one, or is stuck in a waker, it is left to end by itself.

@@ -17,17 +17,18 @@ use crate::error::{ErrorKind, Outcome};
 use crate::plan::{Planner, Serial, Tuning};
 use crate::util::Mutex;
 use crate::vulkan::{
-    CommandList, CommandPools, Encoder, Gpu, Live, Milestone, Point, RawQueue, Store, Timeline,
+    CommandList, CommandPools, Encoder, Gpu, Live, QueueLock, RawQueue, Store, SyncPoint, Timeline,
 };
 use claims::Claims;
 use submitter::Submitter;
 
 pub(super) struct Queue {
     raw: RawQueue,
+    tuning: Tuning,
     pools: Arc<CommandPools>,
     submitter: Mutex<Submitter>,
     progress: Arc<Progress>,
-    claims: Arc<Claims>,
+    claims: Claims,
 }
 
 impl Queue {
@@ -40,22 +41,24 @@ impl Queue {
         deterministic: bool,
     ) -> Outcome<Self> {
         let (pin, pools) = (gpu.pin()?, CommandPools::new(raw.family));
-        let timeline = Timeline::new(pin.live())?;
-        let encoder = Encoder::new(store, Arc::clone(&pools), tuning.scatter_max > 0, pin.live())
+        let timeline = Timeline::new(deterministic, pin.live())?;
+        let with =
+            (tuning.scatter_max > 0, raw.handle == gpu.main_queue.handle && gpu.shows_labels());
+        let encoder = Encoder::new(store, Arc::clone(&pools), with, pin.live())
             // SAFETY: nothing has used the semaphore.
             .inspect_err(|_| unsafe { timeline.destroy(gpu) })?;
-        let claims = Arc::<Claims>::default();
-        let progress = Arc::new(Progress::new(Arc::clone(gpu), timeline, deterministic));
-        let (claimed, planned) = (Arc::clone(&claims), Arc::clone(&progress));
-        let planner =
-            Planner::new(tuning, move |extent| claimed.bind(extent, planned.submitted().next()));
         Ok(Self {
-            claims,
+            claims: Claims::new(gpu.transfer_queue.is_some()),
             raw,
             pools,
-            submitter: Mutex::new(Submitter::new(encoder, planner)),
-            progress,
+            tuning,
+            submitter: Mutex::new(Submitter::new(encoder, Planner::new(tuning))),
+            progress: Arc::new(Progress::new(Arc::clone(gpu), timeline)),
         })
+    }
+
+    pub(super) fn tuning(&self) -> &Tuning {
+        &self.tuning
     }
 
     #[inline]
@@ -67,25 +70,18 @@ impl Queue {
         self.raw.family
     }
 
-    /// A submit of this queue as a milestone, unless it has finished.
-    pub(super) fn milestone(&self, serial: Serial) -> Option<Milestone> {
-        let Progress { gpu, .. } = &*self.progress;
-        (serial > self.progress.reusable())
-            .then(|| gpu.milestones.own(self.progress.timeline(), serial))
-    }
-
-    /// The serial at `point`, if that is on this queue's timeline.
-    pub(super) fn serial_at(&self, (semaphore, value): Point) -> Option<Serial> {
-        (semaphore == self.progress.timeline().semaphore()).then(|| Serial::from_value(value))
+    /// The end of one of its submits, unless that has passed.
+    pub(super) fn point(&self, serial: Serial) -> Option<SyncPoint> {
+        Some(self.progress.timeline().at(serial)).filter(|point| !point.has_passed())
     }
 
     pub(super) fn claims(&self) -> &Claims {
         &self.claims
     }
 
-    /// Whether this thread is inside the engine's [`QueueLock::with`](crate::QueueLock::with).
-    pub(super) fn is_locked_here(&self) -> bool {
-        self.raw.lock.is_held_here()
+    /// The lock that the engine shares.
+    pub(super) fn lock(&self) -> &QueueLock {
+        &self.raw.lock
     }
 
     /// Takes the submit lock.
@@ -100,15 +96,16 @@ impl Queue {
 
     /// Blocks until `serial`, which is submitted, has finished and counts as finished.
     pub(super) fn outwait(&self, serial: Serial) -> Outcome {
-        self.progress.wait(serial, Duration::MAX, || false).map(|()| self.progress.observe(serial))
+        self.progress.wait(serial, Duration::MAX, || false)?;
+        self.progress.timeline().observe(serial);
+        Ok(())
     }
 
     /// Lets go of what the GPU has finished with, and returns how far it has got.
     pub(super) fn reclaim(&self) -> Serial {
         let reached = self.progress.reusable();
         self.pools.reclaim(reached);
-        self.progress.gpu.milestones.advance(self.progress.timeline(), reached);
-        self.claims.reclaim();
+        self.claims.reclaim(reached);
         reached
     }
 
@@ -131,8 +128,11 @@ impl Queue {
         }
         match self.raw.wait_idle(gpu).inspect_err(|reason| gpu.latch(reason)) {
             Err(reason) if reason.kind() != ErrorKind::DeviceLost => return Err(reason),
-            _ => self.progress.advance(self.progress.submitted()),
+            _ => {}
         }
+        // A receipt that is missing has latched the loss.
+        let _ =
+            gpu.pin().and_then(|pin| self.progress.advance(self.progress.submitted(), pin.live()));
         Ok(())
     }
 

@@ -3,15 +3,17 @@
 //! Learning of progress (`refresh`, `wait`) is apart from passing it on (`notify`, in `completion`),
 //! because the first may happen under a lock and the second runs users' wakers.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::{AcqRel, Acquire};
 use std::time::{Duration, Instant};
 
+use ash::vk;
+
 use super::completion::Waiters;
-use crate::error::Outcome;
+use crate::error::{Outcome, Reason};
 use crate::plan::Serial;
-use crate::vulkan::{Gpu, Milestone, Timeline};
+use crate::util::Mutex;
+use crate::vulkan::{Gpu, Live, Mark, Receipt, SyncPoint, Timeline};
 
 /// A 4-byte read on an H200 takes 19 µs with a spin, and 51 if the thread sleeps.
 const SPIN: Duration = Duration::from_micros(100);
@@ -19,56 +21,40 @@ const SPIN: Duration = Duration::from_micros(100);
 /// How long a blocked thread may take to notice an abort or a loss on another thread.
 pub(super) const SLICE: Duration = Duration::from_millis(20);
 
-/// A serial that only grows.
-#[derive(Default)]
-struct Mark(AtomicU64);
-
-impl Mark {
-    #[inline]
-    fn get(&self) -> Serial {
-        Serial::from_value(self.0.load(Acquire))
-    }
-
-    fn raise(&self, serial: Serial) {
-        let raised = |old: u64| Some(serial.value()).filter(|&new| new > old);
-        let _ = self.0.fetch_update(AcqRel, Acquire, raised);
-    }
-}
-
 pub(crate) struct Progress {
     pub(super) gpu: Arc<Gpu>,
-    timeline: Timeline,
-    deterministic: bool,
+    timeline: Arc<Timeline>,
     /// The last serial that `vkQueueSubmit` accepted.
     submitted: Mark,
-    /// The last serial known to have finished; at most `submitted`.
-    completed: Mark,
-    /// The last serial that decisions may take as finished. It is `completed`, or in deterministic
-    /// mode the last serial that the program has been told of.
-    reusable: Mark,
+    /// The receipts of the submits that have not finished, in order.
+    receipts: Mutex<VecDeque<(Serial, Receipt)>>,
+    /// The last serial whose receipt has been checked.
+    proven: Mark,
     pub(super) waiters: Waiters,
 }
 
 impl Progress {
-    pub(super) fn new(gpu: Arc<Gpu>, timeline: Timeline, deterministic: bool) -> Self {
-        let (submitted, completed, reusable, waiters) = Default::default();
-        Self { gpu, timeline, deterministic, submitted, completed, reusable, waiters }
+    pub(super) fn new(gpu: Arc<Gpu>, timeline: Arc<Timeline>) -> Self {
+        let (submitted, receipts, proven, waiters) = Default::default();
+        Self { gpu, timeline, submitted, receipts, proven, waiters }
     }
 
-    pub(crate) fn timeline(&self) -> Timeline {
-        self.timeline
+    pub(crate) fn timeline(&self) -> &Arc<Timeline> {
+        &self.timeline
     }
 
     pub(crate) fn submitted(&self) -> Serial {
         self.submitted.get()
     }
 
-    pub(super) fn set_submitted(&self, serial: Serial) {
+    pub(super) fn set_submitted(&self, serial: Serial, receipt: Option<Receipt>) {
+        receipt.inspect(|&receipt| self.receipts.lock().push_back((serial, receipt)));
         self.submitted.raise(serial);
     }
 
+    /// The last serial known to have finished; at most `submitted`.
     pub(super) fn completed(&self) -> Serial {
-        self.completed.get()
+        self.timeline.reached()
     }
 
     /// Whether all that was submitted is known to have finished.
@@ -76,34 +62,48 @@ impl Progress {
         self.completed() == self.submitted()
     }
 
+    /// The last serial that decisions may take as finished.
     #[inline]
     pub(crate) fn reusable(&self) -> Serial {
-        self.reusable.get()
+        self.timeline.passed()
     }
 
-    /// The program has been told that `serial` has finished.
-    pub(crate) fn observe(&self, serial: Serial) {
-        self.reusable.raise(serial.min(self.completed()));
+    /// The last serial that is sure to have run, even if the device has been lost since.
+    pub(crate) fn proven(&self) -> Serial {
+        self.proven.get()
     }
 
-    /// Keeps the larger value, since some drivers' counters lag behind a wait that has ended.
-    pub(super) fn advance(&self, serial: Serial) {
-        if !self.gpu.is_broken() {
-            self.completed.raise(serial);
-            if !self.deterministic {
-                self.observe(serial);
-            }
+    /// The driver says that `serial` has finished.
+    pub(super) fn advance(&self, serial: Serial, live: Live<'_>) -> Outcome {
+        let mut receipts = self.receipts.lock();
+        let finished = receipts.partition_point(|&(own, _)| own <= serial);
+        if let Some(&(own, receipt)) = finished.checked_sub(1).map(|last| &receipts[last]) {
+            // SAFETY: its objects are reclaimed only after the timeline has advanced, below.
+            unsafe { receipt.check(live) }.inspect_err(|reason| self.gpu.latch(reason))?;
+            self.proven.raise(own);
+            receipts.drain(..finished);
         }
+        if !self.gpu.is_broken() {
+            self.timeline.advance(serial);
+        }
+        Ok(())
     }
 
     /// Asks the driver, if anything is in flight. Unless it is a loss, a failure only means no news.
     pub(crate) fn refresh(&self) {
         let submitted = self.submitted();
         if self.completed() < submitted && !self.gpu.is_broken() {
-            match self.gpu.pin().and_then(|pin| self.timeline.value(pin.live())) {
-                Ok(value) => self.advance(value.min(submitted)),
-                Err(reason) => self.gpu.latch(&reason),
-            }
+            let ask = |live: Live<'_>| match self.timeline.value(live)? {
+                // Some drivers show a lost device by jumping to the largest value.
+                Serial::NEVER => Err(Reason::Vulkan {
+                    call: "vkGetSemaphoreCounterValue",
+                    result: vk::Result::ERROR_DEVICE_LOST,
+                }),
+                value if value > self.completed() => self.advance(value.min(submitted), live),
+                _ => Ok(()),
+            };
+            let asked = self.gpu.pin().and_then(|pin| ask(pin.live()));
+            let _ = asked.inspect_err(|reason| self.gpu.latch(reason));
         }
     }
 
@@ -126,9 +126,13 @@ impl Progress {
                 continue;
             }
             let slice = SLICE.min(timeout.saturating_sub(waited));
-            let reached = self.timeline.wait(serial, slice, gpu.pin()?.live());
-            if reached.inspect_err(|reason| gpu.latch(reason))? {
-                self.advance(serial);
+            let pin = gpu.pin()?;
+            if self
+                .timeline
+                .wait(serial, slice, pin.live())
+                .inspect_err(|reason| gpu.latch(reason))?
+            {
+                self.advance(serial, pin.live())?;
             } else if slice < SLICE {
                 break;
             }
@@ -136,18 +140,23 @@ impl Progress {
         Ok(())
     }
 
-    /// As [`wait`](Self::wait), for a value of any semaphore.
+    /// As [`wait`](Self::wait), for a point on a timeline that leaves no receipts.
     pub(crate) fn wait_for(
         &self,
-        milestone: &Milestone,
+        point: &SyncPoint,
         timeout: Duration,
         give_up: impl Fn() -> bool,
     ) -> Outcome {
-        let start = Instant::now();
-        while !milestone.is_reached() && !give_up() {
+        let (gpu, start) = (&self.gpu, Instant::now());
+        while !point.is_reached() && !give_up() {
+            if gpu.is_broken() {
+                return gpu.check();
+            }
             let slice = SLICE.min(timeout.saturating_sub(start.elapsed()));
-            self.gpu.milestones.wait(milestone, slice, &self.gpu)?;
-            if slice < SLICE {
+            let reached = point.timeline.wait(point.value, slice, gpu.pin()?.live());
+            if reached.inspect_err(|reason| gpu.latch(reason))? && !gpu.is_broken() {
+                point.timeline.advance(point.value);
+            } else if slice < SLICE {
                 break;
             }
         }

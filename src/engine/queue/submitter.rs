@@ -1,4 +1,4 @@
-//! One submit, as a chain of types: [`Turn`] → [`Sealed`] → [`Encoded`] → committed.
+//! One submit, as a chain of types: [`Turn`] → [`Sealed`] → sent.
 //!
 //! If a link is dropped before Vulkan has accepted the submit, by an error or a panic, the submit is
 //! undone. The sealed writes stay here, and go first next time under the same serial. So the buffers'
@@ -6,11 +6,14 @@
 
 use std::sync::MutexGuard;
 
+use smallvec::SmallVec;
+
 use super::Queue;
-use crate::error::{LostReason, Outcome, Reason};
-use crate::plan::{Batch, Command, Extent, Planner, Serial};
+use super::claims::Waits;
+use crate::error::{ErrorKind, LostReason, Outcome, Reason};
+use crate::plan::{Batch, CommandsOf, Extent, Neighbours, Planner, Segment, Serial};
 use crate::stats::Stats;
-use crate::vulkan::{Batches, CommandBuffers, Encoder, Lease, Live, Signals};
+use crate::vulkan::{Batches, CommandBuffers, Encoder, Lease, Live, Semaphores, Signals};
 
 pub(super) struct Submitter {
     /// `None` after teardown.
@@ -30,6 +33,9 @@ impl Submitter {
 
     pub(super) fn trim(&mut self) {
         self.planner.trim();
+        if self.batch.is_empty() {
+            self.batch = Batch::default();
+        }
     }
 
     pub(super) fn take_encoder(&mut self) -> Option<Encoder> {
@@ -53,11 +59,18 @@ impl<'a> Turn<'a> {
         &self.submitter.batch
     }
 
-    /// Takes the next serial. If the submit is undone, `undo` runs under the submit lock, and is told
-    /// how many bytes must be zeroed after all.
-    pub(crate) fn seal(self, undo: &'a dyn Fn(u64)) -> Sealed<'a> {
-        let serial = self.queue.progress.submitted().next();
-        Sealed { turn: self, serial, spared: Vec::new(), undo }
+    /// Takes the next serial, for a plan of so many records and commands. If the submit is undone, `undo`
+    /// runs under the submit lock, and is told how many bytes must be zeroed after all.
+    pub(crate) fn seal(mut self, items: usize, undo: &'a dyn Fn(u64)) -> Outcome<Sealed<'a>> {
+        let (progress, planner) = (&self.queue.progress, &mut self.submitter.planner);
+        planner
+            .begin(items)
+            .map_err(|_| Reason::HostExhausted { what: "a plan for the commands" })?;
+        if progress.reusable() == progress.submitted() {
+            planner.queue_is_idle();
+        }
+        let (serial, (spared, waited, waits)) = (progress.submitted().next(), Default::default());
+        Ok(Sealed { turn: self, serial, spared, waited, waits, undo })
     }
 }
 
@@ -67,59 +80,97 @@ pub(crate) struct Sealed<'a> {
     serial: Serial,
     /// Gaps that are left unzeroed because one of the submit's commands overwrites them.
     spared: Vec<Extent>,
+    /// The claims that the segments so far wait for, and all that each segment waits for.
+    waited: Waits,
+    waits: SmallVec<[Semaphores; 2]>,
     undo: &'a dyn Fn(u64),
 }
 
-impl<'a> Sealed<'a> {
+impl Sealed<'_> {
     pub(crate) fn serial(&self) -> Serial {
         self.serial
     }
 
-    pub(crate) fn batch(&mut self) -> &mut Batch {
-        &mut self.turn.submitter.batch
-    }
-
-    /// Takes staging memory that the batch's writes come from.
-    pub(crate) fn add_source(&mut self, mut lease: Lease) {
-        lease.use_until(self.serial);
-        self.turn.submitter.unflushed.push(lease);
+    /// Adds pending work to the batch. `take` returns the staging memory that its writes come from.
+    pub(crate) fn add_pending<L: Iterator<Item = Lease>>(
+        &mut self,
+        take: impl FnOnce(&mut Batch) -> L,
+    ) {
+        let Submitter { batch, unflushed, .. } = &mut *self.turn.submitter;
+        for mut lease in take(batch) {
+            lease.use_until(self.serial);
+            unflushed.push(lease);
+        }
     }
 
     pub(crate) fn spare(&mut self, gap: Extent) {
         self.spared.push(gap);
     }
 
-    /// Plans the batch and then `lists`, each with the address of its encoder's data, and encodes
-    /// that. `table` supplies memory for the dispatches' entries, or `None` to do without dispatches.
+    /// Plans the next segment, which has the batch too if it is the first. Its `lists` use `touched` and
+    /// their writes' destinations. It starts after `waits`, and after the claims on those bytes.
+    pub(crate) fn plan<'c>(
+        &mut self,
+        lists: impl Iterator<Item = CommandsOf<'c>> + Clone,
+        touched: impl Iterator<Item = Extent>,
+        (mut neighbours, bystanders): (Neighbours, Neighbours),
+        mut waits: Semaphores,
+    ) {
+        let (Submitter { planner, batch, .. }, claims) =
+            (&mut *self.turn.submitter, &self.turn.queue.claims);
+        let (batch, earlier) =
+            (Some(&*batch).filter(|_| self.waits.is_empty()), self.waited.clone());
+        if let Some(batch) = batch {
+            neighbours |= batch.neighbours;
+            claims.add_waits(batch.extents(), batch.writes(), &mut self.waited);
+        }
+        let writes = lists.clone().flat_map(|(_, records)| records.all());
+        claims.add_waits(touched, writes, &mut self.waited);
+        waits.extend(self.waited.beyond(&earlier));
+        self.waits.push(waits);
+        let may_bind = &|extent| claims.bind(extent, self.serial, &self.waited);
+        let lists = lists.map(|(commands, records)| (commands, records));
+        planner.add(Segment { batch, lists, neighbours, bystanders, may_bind });
+    }
+
+    /// Encodes the plan, calls `vkQueueSubmit` with `engines[i]` after segment `i`, and returns what that
+    /// cost. `table` is for the dispatches' entries. `in_use` runs if the GPU may have got the commands, and
+    /// is told whether it is sure to have.
     ///
     /// # Safety
     ///
-    /// The memory that the batch and the commands name stays alive until the serial has finished.
-    pub(crate) unsafe fn encode<'c>(
+    /// The memory that the batch and the commands name stays alive until the serial has finished. The engine's
+    /// batches, the semaphores and the fence are valid for a submit on this queue.
+    pub(crate) unsafe fn send(
         mut self,
-        lists: impl Iterator<Item = (&'c [Command], u64)> + Clone,
-        table: impl FnOnce(u64) -> Outcome<Option<Lease>>,
+        table: Option<Lease>,
+        (engines, signals): (&[Batches<'_>], &Signals),
         live: Live<'_>,
-    ) -> Outcome<Encoded<'a>> {
-        let Submitter { encoder, planner, batch, unflushed } = &mut *self.turn.submitter;
+        in_use: impl FnOnce(bool),
+    ) -> Outcome<Stats> {
+        let Submitter { encoder, planner, unflushed, .. } = &mut *self.turn.submitter;
         let encoder =
             encoder.as_ref().ok_or(Reason::DeviceLost { reason: LostReason::Destroyed })?;
         unflushed.iter_mut().try_for_each(|lease| lease.bytes(lease.extent(), live).flush())?;
         unflushed.clear();
-
-        if self.turn.queue.progress.reusable().next() == self.serial {
-            planner.queue_is_idle();
-        }
-        (planner.make_room(lists.clone().map(|(list, _)| list.len()).sum()))
-            .map_err(|_| Reason::HostExhausted { what: "a plan for the commands" })?;
-        let plan = planner.plan(batch, lists);
-        let table = match plan.table_bytes() {
-            0 => None,
-            bytes => table(bytes)?,
-        };
         // SAFETY: the plan is this queue's, and the rest is the contract above.
-        let command_buffers = unsafe { encoder.encode(plan, table, live) }?;
-        Ok(Encoded { command_buffers, sealed: self })
+        let encoded = unsafe { encoder.encode(planner.plan(), table, live) }?;
+        let (Queue { raw, progress, .. }, serial) = (self.turn.queue, self.serial);
+        let stats = Stats { submits: 1, ..encoded.stats() };
+        let ended = |result: &Outcome, encoded: &mut CommandBuffers| {
+            if !result.as_ref().is_err_and(|reason| reason.kind() != ErrorKind::DeviceLost) {
+                encoded.use_until(serial);
+                in_use(result.is_ok());
+            }
+            if result.is_ok() {
+                progress.set_submitted(serial, encoded.receipt());
+            }
+        };
+        let signals = (signals, (progress.timeline().semaphore(), serial.value()));
+        // SAFETY: the serial is the next one, since the submit lock is held.
+        unsafe { raw.submit((encoded, &self.waits), engines, signals, live, ended) }
+            .inspect_err(|reason| live.gpu().latch(reason))?;
+        Ok(stats)
     }
 }
 
@@ -132,35 +183,5 @@ impl Drop for Sealed<'_> {
         submitter.planner.plan_was_dropped();
         submitter.batch.zeros.extend(&self.spared);
         (self.undo)(self.spared.iter().map(|gap| gap.len()).sum());
-    }
-}
-
-/// A submit that has its command buffers.
-pub(crate) struct Encoded<'a> {
-    command_buffers: CommandBuffers,
-    sealed: Sealed<'a>,
-}
-
-impl Encoded<'_> {
-    /// Calls `vkQueueSubmit`, and returns what the submit cost.
-    ///
-    /// # Safety
-    ///
-    /// The engine's batches, the semaphores and the fence are valid for a submit on this queue.
-    pub(crate) unsafe fn commit(
-        self,
-        engines: Batches<'_>,
-        signals: Signals,
-        live: Live<'_>,
-    ) -> Outcome<Stats> {
-        let (Queue { raw, progress, .. }, serial) = (self.sealed.turn.queue, self.sealed.serial);
-        let stats = Stats { submits: 1, ..self.command_buffers.stats() };
-        let (timeline, accepted) = (progress.timeline(), || progress.set_submitted(serial));
-        // SAFETY: the serial is the next one, since the submit lock is held.
-        unsafe {
-            raw.submit((self.command_buffers, engines), signals, (timeline, serial), live, accepted)
-        }
-        .inspect_err(|reason| live.gpu().latch(reason))?;
-        Ok(stats)
     }
 }

@@ -24,8 +24,8 @@ const NVIDIA: Driver = Driver {
         scatter_min_uploads: 64,
         scatter_min_copies: 4,
         update_max: 4 << 10,
-        // On an H200, 256 MiB is read in 12 ms with these, and in 18 with blocks of 1 MiB.
-        staging_block: 4 << 20,
+        // On an H200, 256 MiB is read in 12 ms with these, and in 18 with pieces of 1 MiB.
+        read_piece: 4 << 20,
         align_long_fills: true,
     },
 };
@@ -40,8 +40,8 @@ const LAVAPIPE: Driver = Driver {
         scatter_min_uploads: 256,
         scatter_min_copies: 256,
         update_max: 1 << 10,
-        // As fast as 4 MiB here, and the benchmark's frames need 6 MiB less.
-        staging_block: 1 << 20,
+        // As fast as 4 MiB here, in less memory.
+        read_piece: 1 << 20,
         align_long_fills: false,
     },
 };

@@ -1,16 +1,14 @@
 //! The function tables, fixed facts and state of health of a device. It owns no Vulkan object.
 
-use std::ffi::CString;
-
 use ash::ext::{self, debug_utils};
 use ash::vk;
 
 use super::adapter::{Adapter, can_transfer, offers};
 use super::life::{Life, Live};
 use super::{AdapterInfo, RawDevice, RawFeatures, functions};
-use crate::error::{Outcome, Reason, shorten};
+use crate::error::{Outcome, Reason};
 use crate::plan::{MemoryType, Tuning};
-use crate::vulkan::{Milestones, RawQueue};
+use crate::vulkan::{EngineTimelines, RawQueue};
 
 pub(crate) struct Gpu {
     pub(crate) raw: RawDevice,
@@ -28,11 +26,13 @@ pub(crate) struct Gpu {
     pub(in crate::vulkan) max_allocations: u64,
     pub(crate) family_count: usize,
     pub(crate) has_submit2: bool,
+    /// A device with the portability subset may lack events.
+    has_events: bool,
     /// An offset that is a multiple of this suits every kind of descriptor.
     pub(crate) binding_alignment: u64,
     pub(crate) main_queue: RawQueue,
     pub(crate) transfer_queue: Option<RawQueue>,
-    pub(crate) milestones: Milestones,
+    pub(crate) timelines: EngineTimelines,
     pub(super) life: Life,
 }
 
@@ -88,13 +88,14 @@ impl Gpu {
             debug: (features.contains(RawFeatures::DEBUG_UTILS))
                 .then(|| debug_utils::Device::new(&instance, &device)),
             has_submit2: features.contains(RawFeatures::SYNCHRONIZATION_2),
+            has_events: !offers(&adapter.extensions, ash::khr::portability_subset::NAME),
             binding_alignment: adapter.binding_alignment,
             family_count: adapter.queue_families.len(),
             has_memory_budget: offers(&adapter.extensions, ext::memory_budget::NAME),
             max_allocations: (adapter.max_allocations - adapter.max_allocations / 8).into(),
             heaps: adapter.heaps,
             tuning: adapter.tuning,
-            milestones: Milestones::default(),
+            timelines: EngineTimelines::default(),
             main_queue: queue((raw.queue, raw.queue_family, raw.lock.clone())),
             transfer_queue: raw.transfer_queue.clone().map(queue),
             life: Life::default(),
@@ -114,8 +115,12 @@ impl Gpu {
     /// Older layers allow no label on a transfer queue
     /// (VUID-vkCmdBeginDebugUtilsLabelEXT-commandBuffer-cmdpool).
     pub(crate) fn shows_labels(&self) -> bool {
-        let capable = vk::QueueFlags::COMPUTE | vk::QueueFlags::GRAPHICS;
-        self.debug.is_some() && self.main_queue.flags.intersects(capable)
+        self.debug.is_some() && !self.main_queue.only_transfers()
+    }
+
+    /// Whether the main queue can set an event (VUID-vkCmdSetEvent-commandBuffer-cmdpool).
+    pub(crate) fn gives_receipts(&self) -> bool {
+        self.has_events && !self.main_queue.only_transfers()
     }
 
     pub(crate) fn tuning(&self) -> Tuning {
@@ -135,23 +140,6 @@ impl Gpu {
             std::array::from_fn(|heap| (budgets.heap_budget[heap], budgets.heap_usage[heap]))
         })
     }
-
-    /// Names a new buffer for debuggers. A failure costs only the name.
-    pub(in crate::vulkan) fn name(&self, buffer: vk::Buffer, label: &str) {
-        if let Some(debug) = &self.debug {
-            let label = c_label(label);
-            let info = vk::DebugUtilsObjectNameInfoEXT::default()
-                .object_handle(buffer)
-                .object_name(&label);
-            // SAFETY: the extension is enabled, and no other thread has the buffer yet.
-            let _ = unsafe { debug.set_debug_utils_object_name(&info) };
-        }
-    }
-}
-
-/// A label as Vulkan takes it. A NUL would end it early, so it shows as the symbol for one.
-pub(super) fn c_label(label: &str) -> CString {
-    CString::new(shorten(label).replace('\0', "␀")).unwrap_or_default()
 }
 
 pub(super) fn needs_vulkan_1_1(who: &str, version: u32) -> Outcome {

@@ -8,7 +8,7 @@
 //! |---|---|---|
 //! | a lane's lock | one call | waits for it |
 //! | a [`Pin`] | one call | waits for it |
-//! | a [`Hold`] | as long as the user likes | fails, and can be repeated |
+//! | a [`Hold`] | as long as the user likes | is refused, and changes nothing |
 
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
@@ -117,16 +117,24 @@ impl Gpu {
         Ok(Pin { gpu: self, _pass: self.life.pins.enter().ok_or(closed)? })
     }
 
-    /// Until the result is dropped, teardown fails with `refusal`.
-    pub(crate) fn hold(self: &Arc<Self>, refusal: Refusal) -> Outcome<Hold> {
+    /// Until the result is dropped, teardown is refused. Its error names `what`, and the label of its object.
+    pub(crate) fn hold(
+        self: &Arc<Self>,
+        what: &'static str,
+        label: Option<&Arc<str>>,
+    ) -> Outcome<Hold> {
+        let refusal = Refusal::of(label, Reason::StillInUse { what });
         let mut holds = self.life.holds.lock();
         self.check()?;
         Ok(Hold { gpu: Arc::clone(self), key: holds.insert(refusal) })
     }
 
-    /// Once this has succeeded on a lost device, there will never be another hold.
-    pub(crate) fn check_unheld(&self) -> Result<(), Refusal> {
-        self.life.holds.lock().iter().next().map_or(Ok(()), |(_, refusal)| Err(refusal.clone()))
+    /// Runs `then` unless there is a hold, and lets none begin meanwhile.
+    pub(crate) fn if_unheld(&self, then: impl FnOnce()) -> Result<(), Refusal> {
+        let holds = self.life.holds.lock();
+        holds.iter().next().map_or(Ok(()), |(_, refusal)| Err(refusal.clone()))?;
+        then();
+        Ok(())
     }
 
     /// Waits for the pins, and refuses new ones.

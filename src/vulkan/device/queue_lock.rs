@@ -1,15 +1,15 @@
 //! The lock that an engine and vkbuf share, since Vulkan leaves a queue's locking to its users.
 
 use std::fmt;
-use std::sync::{Arc, PoisonError};
+use std::sync::{Arc, PoisonError, TryLockError};
 
 use crate::util::{Mutex, ThreadKey};
 
 /// Serialises the use of one `VkQueue`. Clones are the same lock.
 ///
-/// vkbuf holds it round its own queue calls alone. The engine holds it for its submits, presents
-/// and wait-idles, and never across a vkbuf call: inside [`with`](Self::with), a call that would
-/// submit fails with [`Reason::QueueLockHeld`](crate::Reason::QueueLockHeld).
+/// vkbuf holds it round its own queue calls alone, and the engine holds it for its submits, presents
+/// and wait-idles. Inside [`with`](Self::with), a vkbuf call that has to submit fails with
+/// [`Reason::QueueLockHeld`](crate::Reason::QueueLockHeld).
 #[derive(Clone)]
 pub struct QueueLock(Arc<Inner<Section>>);
 
@@ -21,6 +21,8 @@ type Section = dyn Fn(&mut dyn FnMut()) + Send + Sync;
 
 struct Inner<F: ?Sized> {
     holder: Mutex<Option<ThreadKey>>,
+    /// Says whether the engine's mutex is free at this moment.
+    is_free: Option<Box<dyn Fn() -> bool + Send + Sync>>,
     section: F,
 }
 
@@ -32,12 +34,17 @@ impl QueueLock {
 
     /// Uses a mutex that the engine already has, such as an `Arc<Mutex<vk::Queue>>`.
     pub fn from_mutex<T: Send + 'static>(mutex: Arc<std::sync::Mutex<T>>) -> Self {
+        let probed = Arc::clone(&mutex);
+        let is_free = move || !matches!(probed.try_lock(), Err(TryLockError::WouldBlock));
         let section = move |work: &mut dyn FnMut()| {
             let _guard = mutex.lock().unwrap_or_else(PoisonError::into_inner);
             work();
         };
-        // SAFETY: the closure calls `work` once, under the mutex.
-        unsafe { Self::from_fn(section) }
+        Self(Arc::new(Inner {
+            holder: Mutex::new(None),
+            is_free: Some(Box::new(is_free)),
+            section,
+        }))
     }
 
     /// Uses any other lock. `section` takes it, calls its argument, and releases it.
@@ -45,8 +52,10 @@ impl QueueLock {
     /// # Safety
     ///
     /// `section` must call its argument exactly once, with the lock held, and must not call vkbuf.
+    /// vkbuf cannot tell who holds this lock, so only [`with`](Self::with) may hold it across a call that
+    /// can submit.
     pub unsafe fn from_fn(section: impl Fn(&mut dyn FnMut()) + Send + Sync + 'static) -> Self {
-        Self(Arc::new(Inner { holder: Mutex::new(None), section }))
+        Self(Arc::new(Inner { holder: Mutex::new(None), is_free: None, section }))
     }
 
     /// Runs `work` with the lock held. Calls may nest.
@@ -72,6 +81,14 @@ impl QueueLock {
 
     pub(crate) fn is_held_here(&self) -> bool {
         self.0.holder.lock().is_some_and(|holder| holder == ThreadKey::current())
+    }
+
+    /// Whether this thread is sure not to hold the lock, even through a guard of the engine's own. It is
+    /// `None` for a lock that cannot say.
+    pub(crate) fn is_safe_to_take(&self) -> Option<bool> {
+        let holder = *self.0.holder.lock();
+        let elsewhere = holder.map(|holder| holder != ThreadKey::current());
+        elsewhere.or_else(|| self.0.is_free.as_ref().map(|is_free| is_free()))
     }
 }
 

@@ -4,7 +4,6 @@
 //! for the milliseconds that another thread's `vkAllocateMemory` takes.
 
 use std::mem::ManuallyDrop;
-use std::ptr::NonNull;
 
 use ash::vk;
 use gpu_allocator::vulkan::{
@@ -60,12 +59,11 @@ impl DriverMemory {
         unsafe { self.allocation.memory() }
     }
 
-    /// Where the host finds the bytes from `offset` on, if it can.
-    pub(super) fn host_block(&self, offset: u64) -> Option<HostBlock> {
-        let start = self.allocation.mapped_ptr()?.cast::<u8>();
-        let pointer = NonNull::new(start.as_ptr().wrapping_add(offset as usize))?;
+    /// Where the host finds the bytes, if it can.
+    pub(super) fn host_block(&self) -> Option<HostBlock> {
+        let (pointer, memory) = (self.allocation.mapped_ptr()?.cast(), self.handle());
         let MemoryType { coherent, cached, .. } = self.memory_type;
-        Some(HostBlock { pointer, memory: self.handle(), offset, coherent, cached })
+        Some(HostBlock { pointer, memory, coherent, cached })
     }
 
     /// # Safety

@@ -6,16 +6,14 @@ use ash::vk;
 
 use crate::error::Outcome;
 use crate::plan::{ALIGNMENT, Extent, offset_of};
-use crate::util::{Copier, drain_stores, prefetch, short_copy};
+use crate::util::{Copier, drain_stores, short_copy};
 use crate::vulkan::{Live, failed};
 
-/// Where a host-visible block is mapped.
+/// Where a host-visible chunk is mapped.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct HostBlock {
     pub(super) pointer: NonNull<u8>,
     pub(super) memory: vk::DeviceMemory,
-    /// The block's offset in `memory`, a multiple of [`ALIGNMENT`].
-    pub(super) offset: u64,
     pub(crate) coherent: bool,
     /// Reading uncached memory can be a hundred times slower than writing it.
     pub(crate) cached: bool,
@@ -113,17 +111,6 @@ impl<'a> HostBytes<'a> {
         self.drain();
     }
 
-    /// Readies the cache for as many bytes again, 4 KiB further on. Taking a lock waits for earlier
-    /// stores and so for their cache misses, which cost a small write about 10 ns on a Xeon.
-    #[inline(always)]
-    pub(crate) fn prefetch_following(&self) {
-        let mut offset = 0;
-        while offset < self.extent.len() as usize {
-            prefetch(self.pointer(), offset + (4 << 10));
-            offset += 64;
-        }
-    }
-
     /// Makes the host's writes available to the device, in whole units of 256 bytes.
     pub(crate) fn flush(&mut self) -> Outcome {
         let device = &self.live.gpu().device;
@@ -145,9 +132,7 @@ impl<'a> HostBytes<'a> {
     fn atoms(&self) -> Option<vk::MappedMemoryRange<'static>> {
         let start = offset_of(self.extent.start) / ALIGNMENT * ALIGNMENT;
         let end = offset_of(self.extent.end).next_multiple_of(ALIGNMENT);
-        let atoms = vk::MappedMemoryRange::default()
-            .memory(self.block.memory)
-            .offset(self.block.offset + start);
+        let atoms = vk::MappedMemoryRange::default().memory(self.block.memory).offset(start);
         (!self.block.coherent && !self.extent.is_empty()).then_some(atoms.size(end - start))
     }
 }

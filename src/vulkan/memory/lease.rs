@@ -1,43 +1,25 @@
-//! Temporary host memory with one owner: staging, the target of a read, an encoder's data, a table.
+//! Temporary host memory with one owner: the bytes of writes, the target of a read, a table, an arena's block.
 
-use std::panic::RefUnwindSafe;
 use std::sync::Arc;
 
-use super::{HostBytes, Region};
+use super::{HostBytes, Region, Store};
 use crate::plan::{Extent, Serial};
 use crate::vulkan::{LastUse, Live};
 
-/// Where a [`Lease`] goes back to.
-pub(crate) trait Lender: Send + Sync + RefUnwindSafe {
-    /// The GPU may use `extent` until `last_use`. It takes the lender's own lock, and no other.
-    fn take_back(&self, extent: Extent, last_use: LastUse);
-}
-
-/// Host-visible memory that goes back to its lender when it is dropped, to be reused once the last
-/// submit that was named to [`use_until`](Self::use_until) has finished.
+/// Host-visible memory that goes back to the store when it is dropped, to be reused once its last use is over.
 pub(crate) struct Lease {
     region: Region,
     last_use: LastUse,
-    lender: Arc<dyn Lender>,
+    store: Arc<Store>,
 }
 
 impl Lease {
     /// # Safety
     ///
-    /// The region is host-visible. `lender` keeps it alive, and lends it to nobody else, until it is
-    /// taken back or the device is closed.
-    pub(super) unsafe fn new(region: Region, lender: Arc<dyn Lender>) -> Self {
-        Self { region, last_use: LastUse::default(), lender }
-    }
-
-    /// Lends `extent`, a part of this lease, on behalf of `lender`.
-    ///
-    /// # Safety
-    ///
-    /// `lender` owns this lease, and keeps the promise of [`new`](Self::new) for the part.
-    pub(crate) unsafe fn sublet(&self, extent: Extent, lender: Arc<dyn Lender>) -> Self {
-        assert!(self.extent().contains(extent));
-        Self { region: self.region.at(extent), last_use: LastUse::default(), lender }
+    /// The region is new from `store`, and nothing else will retire it.
+    pub(super) unsafe fn new(region: Region, store: &Arc<Store>) -> Self {
+        assert!(region.host().is_some());
+        Self { region, last_use: LastUse::default(), store: Arc::clone(store) }
     }
 
     /// At least as long as was asked for.
@@ -51,17 +33,21 @@ impl Lease {
         &self.region
     }
 
+    pub(super) fn store(&self) -> &Store {
+        &self.store
+    }
+
     /// The first `len` bytes of the extent.
     pub(crate) fn prefix(&self, len: u64) -> Extent {
         Extent::new(self.extent().start, len)
     }
 
-    /// The bytes at `extent`, which must lie inside. `live` is of the lender's device.
+    /// The bytes at `extent`, which must lie inside. `live` is of the store's device.
     #[inline(always)]
     pub(crate) fn bytes<'a>(&'a mut self, extent: Extent, live: Live<'a>) -> HostBytes<'a> {
         assert!(self.extent().contains(extent));
         let block = self.region.host().expect("a lease is of host-visible memory");
-        // SAFETY: the lender keeps the memory alive for this lease alone, and the borrow is exclusive.
+        // SAFETY: the store keeps the memory alive for this lease alone, and the borrow is exclusive.
         unsafe { HostBytes::new(block, extent, live) }
     }
 
@@ -69,7 +55,6 @@ impl Lease {
         self.last_use.serial = self.last_use.serial.max(serial);
     }
 
-    /// As [`use_until`](Self::use_until), for a lease from the [`Store`](super::Store).
     pub(crate) fn keep_until(&mut self, last_use: &LastUse) {
         self.last_use.extend(last_use);
     }
@@ -77,6 +62,6 @@ impl Lease {
 
 impl Drop for Lease {
     fn drop(&mut self) {
-        self.lender.take_back(self.extent(), std::mem::take(&mut self.last_use));
+        self.store.retire(&self.region, std::mem::take(&mut self.last_use));
     }
 }

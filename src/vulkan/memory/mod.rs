@@ -1,19 +1,21 @@
-//! Device memory: the driver's allocations, the blocks bound to them, the regions cut from those, and
-//! the host's access to regions.
+//! Device memory: the driver's allocations, the regions cut from them, and the host's access to those.
 
 mod allocation;
-mod block;
+mod belt;
+mod buffer;
+mod chunk;
 mod host;
 mod import;
 mod lease;
 mod map_check;
+mod region;
+mod reserve;
 mod store;
 mod supply;
-mod tape;
 
-pub(crate) use block::{Placement, Region};
+pub(crate) use belt::Belt;
 pub(crate) use host::{HostBlock, HostBytes};
 pub(crate) use import::{Import, Owner};
-pub(crate) use lease::{Lease, Lender};
+pub(crate) use lease::Lease;
+pub(crate) use region::{Purpose, Region, Wish};
 pub(crate) use store::{MemorySettings, Store};
-pub(crate) use tape::Tape;

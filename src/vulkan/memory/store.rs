@@ -1,23 +1,27 @@
-//! Owns every block, and takes each region back with the last use after which it is free.
+//! Owns all memory, and takes each region back with the last use after which it is free.
 //!
 //! Its lock is held only for bookkeeping. Vulkan objects that are no longer needed collect in a list,
-//! which [`Store::sweep`] destroys under no lock. `supply` makes new ones in the same spirit.
+//! which [`Store::sweep`] destroys under no lock. `supply` and `chunk` make new ones in the same spirit.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::mem;
 use std::panic::RefUnwindSafe;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
 use ash::vk;
 use slab::Slab;
 
 use super::allocation::DriverMemory;
-use super::block::padded;
-use super::{Lender, Owner, Region};
-use crate::plan::{Chunks, Cut, Extent, Home, KEPT_SUBMITS, Serial, SerialQueue, Slabs, block_of};
+use super::chunk::Growth;
+use super::region::Origin;
+use super::{Owner, Purpose, Region};
+use crate::error::Outcome;
+use crate::plan::{Chunks, Extent, Home, MemoryType, Serial, block_of};
 use crate::stats::{MemoryReport, Stats};
 use crate::util::QuickLock;
-use crate::vulkan::{Gpu, LastUse, Milestone, MilestoneQueue};
+use crate::vulkan::{Deferred, Gpu, LastUse};
 
 /// [`DeviceOptions`](crate::DeviceOptions) describes each field.
 #[derive(Clone, Copy)]
@@ -25,37 +29,40 @@ pub(crate) struct MemorySettings {
     pub(crate) direct_writes: bool,
     pub(crate) memory_budget: u64,
     pub(crate) kept_memory: u64,
+    pub(crate) staging_budget: u64,
 }
 
 pub(crate) struct Store {
     pub(super) gpu: Arc<Gpu>,
     pub(super) settings: MemorySettings,
+    /// By [`Home::index`], best first.
+    pub(super) types: [Vec<MemoryType>; Home::ALL.len()],
     pub(super) state: QuickLock<State>,
+    /// [`Totals::retired`], for those who do not take the lock.
+    backlog: AtomicU64,
 }
 
-// A panic under its lock can only come from a logger, and at worst leaks one cut.
+// No code of the user's runs under its lock.
 impl RefUnwindSafe for Store {}
 
 pub(super) struct State {
     /// By block number.
     pub(super) blocks: Slab<Block>,
-    /// By [`Home::index`].
-    pub(super) slabs: [Slabs; Home::COUNT],
-    pub(super) chunks: Chunks,
-    /// By chunk.
-    pub(super) memory: HashMap<usize, DriverMemory>,
-    /// The end of each import that is not empty, by its handle and offset.
-    pub(super) imports: BTreeMap<(vk::Buffer, u64), u64>,
+    pub(super) chunks: Chunks<Holding>,
+    /// The end of each import that is not empty, by its handle and offset, and its last use once it is retired.
+    pub(super) imports: BTreeMap<(vk::Buffer, u64), (u64, Option<LastUse>)>,
+    pub(super) has_imported: bool,
+    /// The chunks that threads are allocating.
+    pub(super) growing: Vec<Growth>,
     pub(super) totals: Totals,
-    retired: SerialQueue<Extent>,
-    /// Retired regions that wait for milestones, after which they join the others.
-    parked: MilestoneQueue<(Extent, LastUse)>,
-    retired_bytes: u64,
+    retired: Deferred<(Extent, Origin)>,
     /// A region that is retired at this serial or an earlier one is freed at once.
     reached: Serial,
-    /// The serial at which the empty slabs last aged.
-    slabs_aged: Serial,
+    /// Chunks that have been given up, by block number, and other things to destroy.
+    pub(super) surplus: Vec<usize>,
     garbage: Vec<Garbage>,
+    /// The engine's values that are due to be dropped.
+    owners: Vec<Owner>,
     closed: bool,
 }
 
@@ -65,24 +72,43 @@ pub(super) struct Block {
 }
 
 pub(super) enum Source {
-    /// With the home whose slabs it is one of, if it is a slab.
-    Memory(Cut, Option<Home>),
+    Chunk(DriverMemory),
     Import(Option<Owner>),
+}
+
+/// What the store knows of one cut.
+pub(super) struct Holding {
+    pub(super) purpose: Purpose,
+    /// The `VkBuffer` that shows it alone, if it has one.
+    pub(super) own_buffer: vk::Buffer,
 }
 
 enum Garbage {
     Buffer(vk::Buffer),
-    Memory(DriverMemory),
-    Owner(Owner),
+    Chunk(Region, DriverMemory),
 }
 
-/// The driver's allocations count from just before they are made until just after they are freed.
+/// In bytes, but for the counts. The driver's allocations count from just before they are made until just
+/// after they are freed.
 #[derive(Default)]
 pub(super) struct Totals {
     pub(super) heap_bytes: [u64; vk::MAX_MEMORY_HEAPS],
     pub(super) live_allocations: u64,
     pub(super) peak_bytes: u64,
-    /// Those of blocks, and of the driver's allocations and frees.
+    /// Staging that is not yet free, and the most that there has been.
+    pub(super) staging: u64,
+    pub(super) peak_staging: u64,
+    /// Leases that the program holds.
+    pub(super) held: u64,
+    /// Regions other than staging that wait for their last use: all, the small, and those that wait for the
+    /// latest serial.
+    retired: u64,
+    retired_small: u64,
+    newest: (Serial, u64),
+    /// All that has ever been freed or allocated, and what other threads are freeing or allocating now.
+    pub(super) turnover: u64,
+    pub(super) in_transit: u64,
+    /// Those of `VkBuffer`s, and of the driver's allocations and frees.
     pub(super) stats: Stats,
 }
 
@@ -93,16 +119,12 @@ impl Totals {
 }
 
 impl Store {
-    pub(crate) fn new(gpu: Arc<Gpu>, settings: MemorySettings) -> Arc<Self> {
-        Arc::new(Self { gpu, settings, state: QuickLock::new(State::new(settings.kept_memory)) })
-    }
+    /// The largest region that a frame is expected to ask for.
+    pub(crate) const SMALL: u64 = 1 << 20;
 
-    /// A free slot of a slab, if one fits. It makes no Vulkan call.
-    #[inline]
-    pub(crate) fn take_slot(&self, size: u64, home: Home) -> Option<Region> {
-        let mut state = Slabs::suits(size).then(|| self.state.lock())?;
-        let extent = state.slabs[home.index()].take(padded(size))?;
-        Some(state.region(extent))
+    pub(crate) fn new(gpu: Arc<Gpu>, settings: MemorySettings) -> Outcome<Arc<Self>> {
+        let (types, state) = (super::chunk::memory_types(&gpu, settings)?, State::new(settings));
+        Ok(Arc::new(Self { gpu, settings, types, state: state.into(), backlog: AtomicU64::new(0) }))
     }
 
     /// The region at `extent`, which must lie in a live block.
@@ -113,75 +135,112 @@ impl Store {
     /// Hands a region back. Neither the host nor any work after `last_use` may use it. It returns
     /// whether there is now anything to [`sweep`](Self::sweep).
     #[inline]
-    pub(crate) fn retire(&self, region: Extent, last_use: LastUse) -> bool {
+    pub(crate) fn retire(&self, region: &Region, last_use: LastUse) -> bool {
         let mut state = self.state.lock();
-        state.retire(region, last_use);
-        !state.garbage.is_empty()
+        if !state.closed {
+            state.retire(region, last_use);
+            self.backlog.store(state.totals.retired, Relaxed);
+        }
+        state.has_garbage()
     }
 
     /// The main queue has finished `reached`. Must run under no lock.
     pub(crate) fn reclaim(&self, reached: Serial) {
         let mut state = self.state.lock();
         state.reclaim(reached);
-        if !state.garbage.is_empty() {
+        self.backlog.store(state.totals.retired, Relaxed);
+        if state.has_garbage() {
             drop(state);
             self.sweep();
         }
     }
 
-    /// What some of the pending frees wait for, if there are any.
-    pub(crate) fn pending_free(&self) -> Option<LastUse> {
-        let state = self.state.lock();
-        let last = state.retired.iter().next_back().map(|(serial, _)| serial);
-        let mut last_use = LastUse::at(last.unwrap_or_default());
-        state.parked.milestones().for_each(|milestone| last_use.add(milestone));
-        (last.is_some() || !state.parked.is_empty()).then_some(last_use)
+    /// The bytes outside staging that will be free once the GPU has finished with them.
+    #[inline]
+    pub(crate) fn backlog(&self) -> u64 {
+        self.backlog.load(Relaxed)
     }
 
-    /// Gives back the empty slabs, and all memory that is kept or reserved. Must run under no lock.
+    /// Of those bytes: the ones in regions of up to [`SMALL`](Self::SMALL), and the ones that need a submit
+    /// after `submitted`.
+    pub(crate) fn backlog_parts(&self, submitted: Serial) -> (u64, u64) {
+        let Totals { retired_small, newest: (serial, bytes), .. } = self.state.lock().totals;
+        (retired_small, if serial > submitted { bytes } else { 0 })
+    }
+
+    /// What the next of the pending frees waits for, as [`Deferred::first`] chooses it.
+    pub(crate) fn first_free(&self, submitted: Serial) -> Option<LastUse> {
+        self.state.lock().retired.first(submitted)
+    }
+
+    /// The first serial of the main queue that any of them waits for.
+    pub(crate) fn first_serial_to_free(&self) -> Option<Serial> {
+        self.state.lock().retired.first_serial()
+    }
+
+    /// What the last of them waits for.
+    pub(crate) fn last_free(&self) -> Option<LastUse> {
+        self.state.lock().retired.last()
+    }
+
+    /// A count that grows with every byte that becomes available, and the bytes that soon will.
+    pub(crate) fn turnover(&self) -> (u64, u64) {
+        let totals = &self.state.lock().totals;
+        (totals.turnover, totals.retired + totals.staging + totals.in_transit)
+    }
+
+    /// Gives back all memory that is kept or reserved. Must run under no lock.
     pub(crate) fn trim(&self) {
-        let mut state = self.state.lock();
-        state.age_slabs(true);
-        let chunks = state.chunks.trim();
-        state.give_back(chunks);
-        state.blocks.shrink_to_fit();
-        drop(state);
+        self.give_back(|chunks, surplus| chunks.trim(surplus));
         self.sweep();
+        self.state.lock().blocks.shrink_to_fit();
+    }
+
+    /// Frees the chunks that `unwanted` gives up. It runs no code of the engine's. Must run under no lock.
+    pub(super) fn give_back(&self, unwanted: impl FnOnce(&mut Chunks<Holding>, &mut Vec<usize>)) {
+        let mut state = self.state.lock();
+        let State { chunks, surplus, .. } = &mut *state;
+        unwanted(chunks, surplus);
+        let garbage = self.gpu.pin().map(|pin| (pin, state.take_garbage()));
+        drop(state);
+        // SAFETY: the device is pinned, and a region is freed only after its last use.
+        let _ = garbage.map(|(_pin, garbage)| unsafe { self.destroy(garbage) });
     }
 
     /// Destroys what has been freed, and drops the owners of imports. Must run under no lock.
     pub(crate) fn sweep(&self) {
         // The pin makes teardown wait for the owners too, which may use the device as they go.
         let Ok(_pin) = self.gpu.pin() else { return };
-        let garbage = mem::take(&mut self.state.lock().garbage);
-        // SAFETY: the device is pinned, and a region is freed only after its last use.
-        drop(unsafe { self.destroy(garbage) });
+        self.give_back(|_, _| {});
+        let owners = mem::take(&mut self.state.lock().owners);
+        drop(owners);
     }
 
-    /// Returns the owners among `garbage`.
-    ///
     /// # Safety
     ///
     /// The `VkDevice` is alive if there is any garbage, and nothing uses that.
-    unsafe fn destroy(&self, garbage: Vec<Garbage>) -> Vec<Owner> {
-        let mut owners = Vec::new();
+    unsafe fn destroy(&self, garbage: Vec<Garbage>) {
+        let device = &self.gpu.device;
         for garbage in garbage {
             match garbage {
                 // SAFETY: by the contract above.
-                Garbage::Buffer(handle) => unsafe { self.gpu.device.destroy_buffer(handle, None) },
-                Garbage::Memory(memory) => {
+                Garbage::Buffer(handle) => unsafe { device.destroy_buffer(handle, None) },
+                Garbage::Chunk(whole, memory) => {
                     let (heap, size) = (memory.memory_type.heap as usize, memory.size());
                     // SAFETY: as above.
-                    unsafe { memory.free() };
+                    unsafe {
+                        device.destroy_buffer(whole.handle, None);
+                        memory.free();
+                    }
                     let totals = &mut self.state.lock().totals;
                     totals.heap_bytes[heap] -= size;
+                    (totals.in_transit, totals.turnover) =
+                        (totals.in_transit - whole.extent.len(), totals.turnover + size);
                     totals.live_allocations -= 1;
                     totals.stats.driver_frees += 1;
                 }
-                Garbage::Owner(owner) => owners.push(owner),
             }
         }
-        owners
     }
 
     /// Destroys everything, and returns the owners of the imports.
@@ -190,8 +249,10 @@ impl Store {
     ///
     /// The device is closed, and the GPU has finished.
     pub(crate) unsafe fn close(&self) -> Vec<Owner> {
+        let (garbage, owners) = self.take_everything();
         // SAFETY: by the contract above. After the first call there is nothing left.
-        unsafe { self.destroy(self.take_everything()) }
+        unsafe { self.destroy(garbage) };
+        owners
     }
 
     /// Forgets everything, for when the GPU cannot be waited for.
@@ -199,12 +260,15 @@ impl Store {
         mem::forget(self.take_everything());
     }
 
-    fn take_everything(&self) -> Vec<Garbage> {
+    fn take_everything(&self) -> (Vec<Garbage>, Vec<Owner>) {
         let mut state = self.state.lock();
-        let totals = mem::take(&mut state.totals);
-        let old = mem::replace(&mut *state, State { totals, closed: true, ..State::new(0) });
-        let blocks = old.blocks.into_iter().filter_map(|(_, block)| block.dispose().0);
-        blocks.chain(old.garbage).chain(old.memory.into_values().map(Garbage::Memory)).collect()
+        let chunks = mem::replace(&mut state.chunks, Chunks::new(0, 0));
+        chunks.into_values().for_each(|holding| state.discard(holding));
+        state.surplus = state.blocks.iter().map(|(number, _)| number).collect();
+        let (garbage, totals) = (state.take_garbage(), mem::take(&mut state.totals));
+        let totals = Totals { staging: 0, held: 0, retired: 0, ..totals };
+        let closed = State { totals, closed: true, ..State::new(self.settings) };
+        (garbage, mem::replace(&mut *state, closed).owners)
     }
 
     pub(crate) fn stats(&self) -> Stats {
@@ -212,12 +276,15 @@ impl Store {
     }
 
     pub(crate) fn report(&self) -> MemoryReport {
-        let state = self.state.lock();
+        let State { totals, chunks, .. } = &*self.state.lock();
         MemoryReport {
-            allocated_bytes: state.totals.bytes(),
-            peak_allocated_bytes: state.totals.peak_bytes,
-            pending_free_bytes: state.retired_bytes,
-            kept_bytes: state.chunks.kept_bytes(),
+            allocated_bytes: totals.bytes(),
+            peak_allocated_bytes: totals.peak_bytes,
+            staging_bytes: totals.staging,
+            peak_staging_bytes: totals.peak_staging,
+            held_bytes: totals.held,
+            pending_free_bytes: totals.retired,
+            kept_bytes: chunks.kept_bytes(),
             ..MemoryReport::default()
         }
     }
@@ -228,39 +295,25 @@ impl Store {
     }
 }
 
-impl Lender for Store {
-    fn take_back(&self, extent: Extent, last_use: LastUse) {
-        self.retire(extent, last_use);
-    }
-}
-
-impl Block {
-    fn dispose(self) -> (Option<Garbage>, Option<Cut>) {
-        match self.source {
-            Source::Memory(cut, _) => (Some(Garbage::Buffer(self.whole.handle)), Some(cut)),
-            Source::Import(owner) => (owner.map(Garbage::Owner), None),
-        }
-    }
-}
-
 impl State {
-    fn new(kept_memory: u64) -> Self {
-        let (blocks, slabs, memory, imports, totals) = Default::default();
-        let (retired, parked, reached, slabs_aged, garbage) = Default::default();
-        let (chunks, retired_bytes, closed) = (Chunks::new(kept_memory), 0, false);
+    fn new(settings: MemorySettings) -> Self {
+        let (blocks, imports, has_imported, growing, totals) = Default::default();
+        let (retired, reached, surplus, garbage, owners, closed) = Default::default();
+        // Staging must not depend on `kept_memory`. It fills its chunks only in part.
+        let chunks =
+            Chunks::new(settings.kept_memory, settings.staging_budget.saturating_add(32 << 20));
         Self {
             blocks,
-            slabs,
             chunks,
-            memory,
             imports,
+            has_imported,
+            growing,
             totals,
             retired,
-            parked,
-            retired_bytes,
             reached,
-            slabs_aged,
+            surplus,
             garbage,
+            owners,
             closed,
         }
     }
@@ -271,74 +324,94 @@ impl State {
     }
 
     #[inline]
-    fn retire(&mut self, region: Extent, mut last_use: LastUse) {
-        if self.closed {
-            return;
-        }
-        if last_use.has_passed(self.reached) {
-            return self.free(region);
-        }
-        self.retired_bytes += region.len();
-        match last_use.milestones.pop() {
-            Some(milestone) => self.parked.push(milestone, (region, last_use)),
-            None => self.retired.push(last_use.serial, region),
-        }
-    }
-
-    fn reclaim(&mut self, reached: Serial) {
-        self.reached = self.reached.max(reached);
-        let stale = self.chunks.age(reached);
-        self.give_back(stale);
-        if self.slabs_aged < reached.before(KEPT_SUBMITS / 4) {
-            self.slabs_aged = reached;
-            self.age_slabs(false);
-        }
-        for (_, (region, last_use)) in self.parked.drain(Milestone::has_passed) {
-            self.retired_bytes -= region.len();
-            self.retire(region, last_use);
-        }
-        while let Some(region) = self.retired.pop(reached) {
-            self.retired_bytes -= region.len();
-            self.free(region);
+    fn purpose(&mut self, origin: Origin) -> Purpose {
+        match origin {
+            Origin::Block => Purpose::Buffer,
+            Origin::Chunk(cut) => self.chunks.value(cut).purpose,
         }
     }
 
     #[inline]
-    fn free(&mut self, region: Extent) {
-        let number = block_of(region.start);
-        let unused = match self.blocks[number].source {
-            Source::Memory(_, Some(home)) => self.slabs[home.index()].give(region.start),
-            _ => Some(number),
-        };
-        if let Some(number) = unused {
-            self.remove_block(number);
+    fn retire(&mut self, region: &Region, last_use: LastUse) {
+        let (size, purpose) = (region.extent.len(), self.purpose(region.origin));
+        self.totals.held -= if purpose.is_held() { size } else { 0 };
+        if last_use.has_passed(self.reached) {
+            return self.free(region.extent, region.origin);
+        }
+        if purpose != Purpose::Staging {
+            let Totals { retired, retired_small, newest: (serial, bytes), .. } = &mut self.totals;
+            *retired += size;
+            *retired_small += if size <= Store::SMALL { size } else { 0 };
+            if last_use.serial >= *serial {
+                *bytes = size + if last_use.serial == *serial { *bytes } else { 0 };
+                *serial = last_use.serial;
+            }
+        }
+        if region.is_imported() && size > 0 {
+            let import = self.imports.entry((region.handle, region.shift));
+            import.and_modify(|(_, until)| *until = Some(last_use.clone()));
+        }
+        self.retired.push(last_use, (region.extent, region.origin));
+    }
+
+    fn reclaim(&mut self, reached: Serial) {
+        self.reached = self.reached.max(reached);
+        self.chunks.age(reached, &mut self.surplus);
+        let mut retired = mem::take(&mut self.retired);
+        retired.drain(reached, |(extent, origin)| {
+            if self.purpose(origin) != Purpose::Staging {
+                self.totals.retired -= extent.len();
+                self.totals.retired_small -=
+                    if extent.len() <= Store::SMALL { extent.len() } else { 0 };
+            }
+            self.free(extent, origin);
+        });
+        self.retired = retired;
+    }
+
+    #[inline]
+    fn free(&mut self, extent: Extent, origin: Origin) {
+        self.totals.turnover += extent.len();
+        match origin {
+            Origin::Chunk(cut) => {
+                let holding = self.chunks.give(cut, &mut self.surplus);
+                self.totals.staging -=
+                    if holding.purpose == Purpose::Staging { extent.len() } else { 0 };
+                self.discard(holding);
+            }
+            Origin::Block => {
+                let import = self.blocks[block_of(extent.start)].whole;
+                if !extent.is_empty() {
+                    self.imports.remove(&(import.handle, import.shift));
+                }
+                self.surplus.push(block_of(extent.start));
+            }
         }
     }
 
-    fn age_slabs(&mut self, all: bool) {
-        for number in self.slabs.each_mut().map(|slabs| slabs.age(all)).concat() {
-            self.remove_block(number);
+    #[inline]
+    fn discard(&mut self, holding: Holding) {
+        if holding.own_buffer != vk::Buffer::null() {
+            self.garbage.push(Garbage::Buffer(holding.own_buffer));
         }
     }
 
-    fn remove_block(&mut self, number: usize) {
-        let block = self.blocks.remove(number);
-        if block.whole.is_imported() && !block.whole.extent.is_empty() {
-            self.imports.remove(&(block.whole.handle, block.whole.origin));
+    #[inline]
+    fn has_garbage(&self) -> bool {
+        !self.garbage.is_empty() || !self.surplus.is_empty() || !self.owners.is_empty()
+    }
+
+    /// Each `VkBuffer` comes before the memory that it is bound to.
+    fn take_garbage(&mut self) -> Vec<Garbage> {
+        for Block { whole, source } in self.surplus.drain(..).map(|it| self.blocks.remove(it)) {
+            match source {
+                Source::Import(owner) => self.owners.extend(owner),
+                Source::Chunk(memory) => {
+                    self.totals.in_transit += whole.extent.len();
+                    self.garbage.push(Garbage::Chunk(whole, memory));
+                }
+            }
         }
-        let (garbage, cut) = block.dispose();
-        self.garbage.extend(garbage);
-        cut.into_iter().for_each(|cut| self.give_cut(cut));
-    }
-
-    pub(super) fn give_cut(&mut self, cut: Cut) {
-        let surplus = self.chunks.give(cut);
-        self.give_back(surplus);
-    }
-
-    /// Leaves the memory of `chunks`, which have been given up, for the next sweep.
-    pub(super) fn give_back(&mut self, chunks: impl IntoIterator<Item = usize>) {
-        let memory = chunks.into_iter().filter_map(|chunk| self.memory.remove(&chunk));
-        self.garbage.extend(memory.map(Garbage::Memory));
+        mem::take(&mut self.garbage)
     }
 }

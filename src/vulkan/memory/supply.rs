@@ -1,322 +1,173 @@
-//! Makes new blocks: from memory that is at hand if possible, and otherwise from the driver, within
-//! the budgets. Every Vulkan call here is made with the store unlocked.
+//! Finds a region: in a chunk that exists if possible, and otherwise in a new one. Every Vulkan call here is
+//! made with the store unlocked.
 
 use std::sync::Arc;
 
 use ash::vk;
 
-use super::allocation::DriverMemory;
-use super::block::{NewBuffer, device_address, padded};
-use super::store::{Block, Source, State};
-use super::{Lease, Placement, Region, Store};
+use super::buffer::NewBuffer;
+use super::chunk::Limits;
+use super::region::{Origin, padded};
+use super::store::{Holding, State};
+use super::{Lease, Purpose, Region, Store, Wish};
 use crate::error::{Outcome, Reason};
-use crate::plan::{
-    ALIGNMENT, Chunks, Cut, Extent, Home, Kind, MemoryType, Slabs, choose_memory_types,
-};
-use crate::vulkan::{Live, failed};
+use crate::plan::{ALIGNMENT, Cut, Extent, Kind, MemoryType, Role, offset_of};
+use crate::vulkan::{LastUse, Live, failed};
 
 /// A search for memory that finds none has no driver's result of its own.
-fn none_found() -> Reason {
+pub(super) fn none_found() -> Reason {
     failed("vkAllocateMemory")(vk::Result::ERROR_OUT_OF_DEVICE_MEMORY)
 }
 
-/// Where the memory of a new block may come from.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Supply {
-    /// Only from the chunks that exist.
-    AtHand,
-    /// Also from a new chunk, of the usual size or of the block's.
-    Usual,
-    Exact,
-}
-
 impl Store {
-    /// The caller must [`retire`](Self::retire) the region once. Must run under no lock.
-    pub(crate) fn allocate(
-        &self,
-        size: u64,
-        home: Home,
-        placement: Placement<'_>,
-    ) -> Outcome<Region> {
-        let supply = if let Placement::Staging = placement { Supply::Exact } else { Supply::Usual };
-        self.find_region(size, home, placement, supply)?.ok_or_else(none_found)
+    /// A region with no `VkBuffer` of its own, from a chunk that exists. It makes no Vulkan call, and may run
+    /// under a lock. The caller must [`retire`](Self::retire) the region once.
+    #[inline]
+    pub(crate) fn take(&self, wish: &Wish<'_>) -> Option<Region> {
+        let mut state = self.state.lock();
+        let size = (padded(wish.size), ALIGNMENT);
+        self.kinds(wish).find_map(|(_, kind)| state.cut(kind, size, wish))
+    }
+
+    /// As [`take`](Self::take), for a home that is host-visible.
+    pub(crate) fn lease_at_hand(self: &Arc<Self>, wish: &Wish<'_>) -> Option<Lease> {
+        // SAFETY: the region is new.
+        self.take(wish).map(|region| unsafe { Lease::new(region, self) })
     }
 
     /// As [`allocate`](Self::allocate), for a home that is host-visible.
-    pub(crate) fn lease(
-        self: &Arc<Self>,
-        size: u64,
-        home: Home,
-        placement: Placement<'_>,
-    ) -> Outcome<Lease> {
-        self.allocate(size, home, placement).map(|region| self.lend(region))
+    pub(crate) fn lease(self: &Arc<Self>, wish: &Wish<'_>) -> Outcome<Lease> {
+        // SAFETY: the region is new.
+        self.allocate(wish).map(|region| unsafe { Lease::new(region, self) })
     }
 
-    /// A lease for the host, unless that would take a `vkAllocateMemory`. It may run under a lock.
-    pub(crate) fn lease_at_hand(
-        self: &Arc<Self>,
-        size: u64,
-        label: &str,
-    ) -> Outcome<Option<Lease>> {
-        let placement = Placement::Shared { label: Some(label) };
-        let region = self.find_region(size, Home::Mappable, placement, Supply::AtHand)?;
-        Ok(region.map(|region| self.lend(region)))
-    }
-
-    fn lend(self: &Arc<Self>, region: Region) -> Lease {
-        assert!(region.host().is_some());
-        // SAFETY: the region is host-visible and new, and the store keeps it until it is retired.
-        unsafe { Lease::new(region, Arc::clone(self) as _) }
-    }
-
-    fn find_region(
-        &self,
-        size: u64,
-        home: Home,
-        placement: Placement<'_>,
-        supply: Supply,
-    ) -> Outcome<Option<Region>> {
-        let size = padded(size);
-        if !matches!(placement, Placement::Shared { .. }) || !Slabs::suits(size) {
-            return self.create_block(size, home, placement, supply, None);
-        }
-        if let Some(region) = self.take_slot(size, home) {
-            return Ok(Some(region));
-        }
-        let bytes = self.state.lock().slabs[home.index()].next_size(size);
-        self.create_block(
-            bytes,
-            home,
-            Placement::Shared { label: Some("vkbuf slab") },
-            supply,
-            Some(size),
-        )
-    }
-
-    /// With `slot`, the block is a slab, and the result is its first slot of that size.
-    fn create_block(
-        &self,
-        size: u64,
-        home: Home,
-        placement: Placement<'_>,
-        supply: Supply,
-        slot: Option<u64>,
-    ) -> Outcome<Option<Region>> {
-        let _span = tracing::debug_span!("allocate", size, ?home).entered();
-        let pin = self.gpu.pin()?;
-        let buffer = NewBuffer::new(size, placement, pin.live())?;
-        let needs = buffer.requirements();
-        // A cut starts at a multiple of 256, so a stricter alignment is found inside a longer one.
-        let length = padded(needs.size) + needs.alignment.saturating_sub(ALIGNMENT);
-        let types = self.types_for(home, needs.memory_type_bits);
-        let Some((cut, kind)) = self.find_memory(&types, length, supply, pin.live())? else {
-            return Ok(None);
-        };
-        let offset = cut.offset.next_multiple_of(needs.alignment);
-        let (memory, host, heap) = {
-            let memory = &self.state.lock().memory[&cut.chunk];
-            let host = memory.host_block(offset).filter(|_| kind.for_host);
-            (memory.handle(), host, Some(memory.memory_type.heap as u8))
-        };
-        // SAFETY: the cut is of a type that the buffer allows, and is long enough from `offset` on.
-        if let Err(reason) = unsafe { buffer.bind(memory, offset) } {
-            self.state.lock().give_cut(cut);
-            return Err(reason);
-        }
-        // SAFETY: the buffer is bound, and has the usage if the device has the feature.
-        let base_address = unsafe { device_address(buffer.handle, pin.live()) };
-
-        let mut state = self.state.lock();
-        let extent = Extent::of_block(state.blocks.vacant_key(), size);
-        let whole = Region { extent, handle: buffer.keep(), origin: 0, base_address, host, heap };
-        state.blocks.insert(Block { whole, source: Source::Memory(cut, slot.map(|_| home)) });
-        state.totals.stats.allocations += 1;
-        Ok(Some(whole.at(slot.map_or(extent, |slot| state.slabs[home.index()].add(extent, slot)))))
-    }
-
-    /// The memory types for `home` among those in `bits`, best first.
-    fn types_for(&self, home: Home, bits: u32) -> Vec<(MemoryType, Kind)> {
-        let mut allowed = self.gpu.memory_types.clone();
-        allowed.retain(|t| bits >> t.index & 1 == 1);
-        let direct_writes = self.settings.direct_writes;
-        let for_host = direct_writes || home == Home::Mappable || home.is_coherent();
-        let types =
-            choose_memory_types(&allowed, home, direct_writes, self.gpu.info.is_integrated());
-        let kind = |t: MemoryType| Kind { memory_type: t.index, for_host: for_host && t.visible };
-        types.into_iter().map(|t| (t, kind(t))).collect()
-    }
-
-    fn find_memory(
-        &self,
-        types: &[(MemoryType, Kind)],
-        size: u64,
-        supply: Supply,
-        live: Live<'_>,
-    ) -> Outcome<Option<(Cut, Kind)>> {
-        let mut shortage = None;
-        for &(memory_type, kind) in types {
-            if let Some(cut) = self.state.lock().chunks.cut(kind, size) {
-                return Ok(Some((cut, kind)));
-            }
-            if supply == Supply::AtHand {
-                continue;
-            }
-            let wanted = |state: &State| {
-                let few = state.totals.live_allocations > self.gpu.max_allocations / 4;
-                let usual = state.chunks.next_size(kind, size, few);
-                if supply == Supply::Exact && !few { size } else { usual }
-            };
-            match self.grow(memory_type, kind, size, wanted, live) {
-                Ok(memory) => {
-                    let mut state = self.state.lock();
-                    let cut = state.chunks.add(kind, memory.size(), size);
-                    state.memory.insert(cut.chunk, memory);
-                    return Ok(Some((cut, kind)));
-                }
-                Err(reason) if reason.is_out_of_memory() => shortage = shortage.or(Some(reason)),
-                Err(reason) => return Err(reason),
-            }
-        }
-        shortage.map_or(Ok(None), Err)
-    }
-
-    /// Allocates at least `size` bytes, and up to `wanted` if there is plenty. The kept chunks of this
-    /// kind, which are too small, go back first, and all others if that is what it takes.
-    fn grow(
-        &self,
-        memory_type: MemoryType,
-        kind: Kind,
-        size: u64,
-        wanted: impl FnOnce(&State) -> u64,
-        live: Live<'_>,
-    ) -> Outcome<DriverMemory> {
-        let give_back = |unwanted: &dyn Fn(&mut Chunks) -> Vec<usize>| {
-            let mut state = self.state.lock();
-            let chunks = unwanted(&mut state.chunks);
-            state.give_back(chunks);
-            drop(state);
-            self.sweep();
-        };
-        give_back(&|chunks| chunks.make_way(kind));
-        let wanted = wanted(&self.state.lock());
-        match self.allocate_within_budgets(memory_type, size, wanted, live) {
-            Err(reason) if reason.is_out_of_memory() => {
-                give_back(&Chunks::give_up);
-                self.allocate_within_budgets(memory_type, size, size, live)
-            }
-            first => first,
-        }
-    }
-
-    fn allocate_within_budgets(
-        &self,
-        memory_type: MemoryType,
-        size: u64,
-        wanted: u64,
-        live: Live<'_>,
-    ) -> Outcome<DriverMemory> {
-        let heap = memory_type.heap as usize;
-        let drivers = self.gpu.heap_budgets(live).map(|budgets| budgets[heap]);
-        let mut state = self.state.lock();
-        let room = self.room(&state, memory_type, drivers, size)?;
-        // A chunk leaves most of what remains to others, staging among them.
-        let wanted = wanted.min(room / 4).min(self.gpu.info.max_buffer_size);
-        let bytes = Chunks::whole_cuts(size, wanted);
-        state.totals.heap_bytes[heap] += bytes;
-        state.totals.live_allocations += 1;
-        drop(state);
-
-        let memory = DriverMemory::allocate(bytes, memory_type, live);
+    /// Counts `least` to `most` bytes of staging, unless that would bring it past `limit` while any is in
+    /// use. The caller gives the result to [`staging`](Self::staging).
+    pub(crate) fn grant_staging(&self, (least, most): (u64, u64), limit: u64) -> Option<u64> {
         let totals = &mut self.state.lock().totals;
-        if memory.is_ok() {
-            totals.stats.driver_allocations += 1;
-            totals.peak_bytes = totals.peak_bytes.max(totals.bytes());
-        } else {
-            totals.heap_bytes[heap] -= bytes;
-            totals.live_allocations -= 1;
-        }
-        memory
+        let limit = if totals.staging == 0 { self.settings.staging_budget } else { limit };
+        let room = limit.saturating_sub(totals.staging) / ALIGNMENT * ALIGNMENT;
+        let size = Some(padded(most.max(least)).min(room)).filter(|&size| size >= least.max(1))?;
+        totals.staging += size;
+        totals.peak_staging = totals.peak_staging.max(totals.staging);
+        Some(size)
     }
 
-    /// How much one more allocation may take, if that is at least `size`. `drivers` is the driver's budget
-    /// for the heap, and the whole process's use of it.
-    fn room(
-        &self,
-        state: &State,
-        memory_type: MemoryType,
-        drivers: Option<(u64, u64)>,
+    /// Takes the staging that has been granted, or else ends the grant. Without `may_allocate` it makes no
+    /// Vulkan call, and may run under a lock.
+    pub(crate) fn staging(
+        self: &Arc<Self>,
         size: u64,
-    ) -> Outcome<u64> {
-        let (totals, heap) = (&state.totals, memory_type.heap as usize);
-        if totals.live_allocations >= self.gpu.max_allocations {
-            return Err(Reason::TooManyAllocations { count: totals.live_allocations });
+        may_allocate: bool,
+    ) -> Outcome<Option<Lease>> {
+        let wish = Wish::new(Purpose::Staging, size);
+        let lease = match self.lease_at_hand(&wish) {
+            None if may_allocate => self.lease(&wish).map(Some),
+            lease => Ok(lease),
+        };
+        if !matches!(lease, Ok(Some(_))) {
+            let totals = &mut self.state.lock().totals;
+            totals.staging = totals.staging.saturating_sub(size);
         }
-        // A CPU driver's heap is the process's address space, whatever size it reports.
-        let heaps = drivers.unwrap_or((memory_type.heap_size, totals.heap_bytes[heap]));
-        let heaps = if self.gpu.is_cpu() { (u64::MAX, 0) } else { heaps };
-        let limits = [(None, (self.settings.memory_budget, totals.bytes())), (Some(heap), heaps)];
-        limits.into_iter().try_fold(u64::MAX, |room, (heap, (budget, used))| {
-            match budget.saturating_sub(used) {
-                left if left < size => Err(Reason::OverBudget { size, used, budget, heap }),
-                left => Ok(room.min(left)),
-            }
+        lease
+    }
+
+    /// The caller must [`retire`](Self::retire) the region once. Must run under no lock.
+    pub(crate) fn allocate(&self, wish: &Wish<'_>) -> Outcome<Region> {
+        let _span = tracing::debug_span!("allocate", wish.size, ?wish.home).entered();
+        let (pin, size) = (self.gpu.pin()?, padded(wish.size));
+        let Some(buffer) = self.own_buffer(wish, pin.live())? else {
+            return self.find(wish, (size, ALIGNMENT), u32::MAX, pin.live());
+        };
+        let needs = buffer.requirements();
+        let fit = (padded(needs.size), needs.alignment.max(ALIGNMENT));
+        let region = self.find(wish, fit, needs.memory_type_bits, pin.live())?;
+        // SAFETY: the region's cut was made for the buffer's requirements.
+        unsafe { self.bind(buffer, region.at(Extent::new(region.extent.start, size))) }
+    }
+
+    pub(super) fn own_buffer<'a>(
+        &self,
+        wish: &Wish<'_>,
+        live: Live<'a>,
+    ) -> Outcome<Option<NewBuffer<'a>>> {
+        let label = wish.label.map_or("vkbuf buffer", |label| label);
+        let create = |usage| NewBuffer::new(padded(wish.size), (usage, wish.families), label, live);
+        wish.own_buffer.map(create).transpose()
+    }
+
+    /// Makes `buffer` the handle of `region`, which goes back if that fails.
+    ///
+    /// # Safety
+    ///
+    /// The region is new, and its cut meets the buffer's requirements.
+    pub(super) unsafe fn bind(&self, buffer: NewBuffer<'_>, region: Region) -> Outcome<Region> {
+        let (Origin::Chunk(cut), offset) = (region.origin, offset_of(region.extent.start)) else {
+            unreachable!("only a cut of a chunk gets a VkBuffer");
+        };
+        let memory = self.state.lock().memory_of(region.extent);
+        // SAFETY: the caller's contract.
+        let (handle, base_address) = unsafe { buffer.bind(memory, offset) }
+            .inspect_err(|_| _ = self.retire(&region, LastUse::default()))?;
+        let mut state = self.state.lock();
+        state.chunks.value(cut).own_buffer = handle;
+        state.totals.stats.allocations += 1;
+        Ok(Region { handle, shift: offset.wrapping_neg(), base_address, ..region })
+    }
+
+    /// The memory types for `wish`, best first.
+    #[inline]
+    pub(super) fn kinds(&self, wish: &Wish<'_>) -> impl Iterator<Item = (MemoryType, Kind)> {
+        let (role, families) = (wish.role(), wish.families);
+        let for_host = self.settings.direct_writes || role != Role::Device;
+        self.types[wish.home.index()].iter().map(move |&it| {
+            (it, Kind { memory_type: it.index, for_host: for_host && it.visible, role, families })
         })
     }
 
-    /// Makes sure that `bytes` are free in reserved chunks of `home`. Must run under no lock.
-    pub(crate) fn reserve(&self, home: Home, bytes: u64) -> Outcome {
-        let pin = self.gpu.pin()?;
-        let probe = NewBuffer::new(ALIGNMENT, Placement::Shared { label: None }, pin.live())?;
-        let mut shortage = None;
-        for (memory_type, kind) in self.types_for(home, probe.requirements().memory_type_bits) {
-            let mut added = Vec::new();
-            let Err(reason) = self.reserve_in(memory_type, kind, bytes, &mut added, pin.live())
-            else {
-                return Ok(());
-            };
-            let mut state = self.state.lock();
-            let surplus = state.chunks.unreserve(|chunk| added.contains(&chunk));
-            state.give_back(surplus);
-            drop(state);
-            self.sweep();
-            if !reason.is_out_of_memory() {
-                return Err(reason);
+    /// The driver's budget for a heap is an estimate. So a heap that is within it comes first, and after that
+    /// the driver itself decides. `bits` has the memory types that are allowed.
+    fn find(&self, wish: &Wish<'_>, fit: (u64, u64), bits: u32, live: Live<'_>) -> Outcome<Region> {
+        let kinds = || self.kinds(wish).filter(|(it, _)| bits >> it.index & 1 == 1);
+        let (mut shortage, mut refused) = (None, 0u32);
+        for limits in [Limits::WithEstimates, Limits::Hard] {
+            for (memory_type, kind) in kinds() {
+                if refused >> memory_type.index & 1 == 1 {
+                    continue;
+                }
+                match self.cut_or_grow((memory_type, kind), fit, wish, limits, live) {
+                    Ok(Some(region)) => return Ok(region),
+                    Ok(None) => continue,
+                    Err(reason) if reason.is_out_of_memory() => {
+                        shortage = shortage.or(Some(reason))
+                    }
+                    Err(reason) => return Err(reason),
+                }
+                refused |= 1 << memory_type.index;
             }
-            shortage = shortage.or(Some(reason));
         }
         Err(shortage.unwrap_or_else(none_found))
     }
+}
 
-    fn reserve_in(
-        &self,
-        memory_type: MemoryType,
-        kind: Kind,
-        bytes: u64,
-        added: &mut Vec<usize>,
-        live: Live<'_>,
-    ) -> Outcome {
-        let (heap, budget) = (memory_type.heap as usize, self.settings.memory_budget);
-        for (heap, budget) in [(None, budget), (Some(heap), memory_type.heap_size)] {
-            if bytes > budget {
-                return Err(Reason::OverBudget { size: bytes, used: 0, budget, heap });
-            }
-        }
-        let mut missing = bytes.saturating_sub(self.state.lock().chunks.reserved_bytes(kind));
-        while missing > 0 {
-            let size = padded(missing).min(self.gpu.info.max_buffer_size);
-            let kept = self.state.lock().chunks.reserve_kept(kind, size);
-            added.push(match kept {
-                Some(chunk) => chunk,
-                None => {
-                    let memory = self.grow(memory_type, kind, size, |_| size, live)?;
-                    let mut state = self.state.lock();
-                    let chunk = state.chunks.add_reserved(kind, size);
-                    state.memory.insert(chunk, memory);
-                    chunk
-                }
-            });
-            missing = missing.saturating_sub(size);
-        }
-        Ok(())
+impl State {
+    /// `fit` is a size and an alignment.
+    #[inline]
+    pub(super) fn cut(&mut self, kind: Kind, fit: (u64, u64), wish: &Wish<'_>) -> Option<Region> {
+        let (cut, extent) = self.chunks.cut(kind, fit, |_| Holding::of(wish))?;
+        Some(self.hand_out(cut, extent, wish))
+    }
+
+    #[inline]
+    pub(super) fn hand_out(&mut self, cut: Cut, extent: Extent, wish: &Wish<'_>) -> Region {
+        self.totals.held += if wish.purpose.is_held() { padded(wish.size) } else { 0 };
+        Region { origin: Origin::Chunk(cut), ..self.region(extent) }
+    }
+}
+
+impl Holding {
+    #[inline]
+    pub(super) fn of(wish: &Wish<'_>) -> Self {
+        Self { purpose: wish.purpose, own_buffer: vk::Buffer::null() }
     }
 }

@@ -23,9 +23,9 @@ fn uploadable(shadow: &Shadow) -> bool {
     writable(shadow) && !shadow.usage.contains(Usages::MAP_READ)
 }
 
-fn verdict(size: u64, offset: u64, len: u64, usable: bool) -> Verdict {
-    let fits = Request(offset, Some(len)).check(0..size, (4, 4)).is_some();
-    require(len.is_multiple_of(4), ErrorKind::Operation).and(valid(fits && usable))
+fn verdict(size: u64, (offset, len): (u64, u64), unit: u64, usable: bool) -> Verdict {
+    let fits = Request(offset, Some(len)).check(0..size, (unit, unit)).is_some();
+    require(len.is_multiple_of(unit), ErrorKind::Operation).and(valid(fits && usable))
 }
 
 impl Model<'_> {
@@ -49,7 +49,8 @@ impl Model<'_> {
                 false => self.slice_request(size, 4),
             };
             let data = sample(self.rng.u64(..), len);
-            let (result, verdict) = (writer.write(offset, data), verdict(size, offset, len, true));
+            let (result, verdict) =
+                (writer.write(offset, data), verdict(size, (offset, len), 4, true));
             let written = self.judge(format_args!("write({offset}, {len} bytes)"), result, verdict);
             writes.extend(written.map(|()| (id, offset, data)));
         }
@@ -61,6 +62,10 @@ impl Model<'_> {
 
     fn finish_writer(&mut self) {
         let Some((writer, id, writes)) = self.batches.writer.take() else { return };
+        if self.rarely(5) {
+            self.note(format_args!("give_up(writer of #{id})"));
+            return if self.rarely(2) { writer.discard() } else { drop(writer) };
+        }
         let verdict = valid(self.shadows[id].available());
         if self.judge(format_args!("finish(writer of #{id})"), writer.finish(), verdict).is_some() {
             self.apply(writes);
@@ -105,7 +110,16 @@ impl Model<'_> {
     fn send_open_batch(&mut self) {
         if let Some((mut uploader, writes)) = self.batches.roomy.take() {
             self.outwait_the_engine();
-            self.send(&mut uploader, writes);
+            if writes.iter().any(|&(id, ..)| self.is_shared(id)) || !self.rarely(3) {
+                return self.send(&mut uploader, writes);
+            }
+            // Where it cannot submit, its writes become the queue's.
+            self.note(format_args!("drop(uploader)"));
+            match self.rarely(2) {
+                true => drop(uploader),
+                false => self.gpu.raw().lock.with(|| drop(uploader)),
+            }
+            self.apply(writes);
         }
     }
 
@@ -116,16 +130,18 @@ impl Model<'_> {
 
     fn upload(&mut self, uploader: &mut Uploader, most: u64) -> Option<Write> {
         let Handle { id, buffer } = self.pick(uploadable)?;
-        let (offset, len) = self.slice_request(buffer.size(), 4);
-        let (data, in_place) = (sample(self.rng.u64(..), len.min(most)), self.rarely(3));
+        let (unit, in_place) = self.one_of(&[(4, false), (4, false), (1, false), (1, true)]);
+        let (offset, len) = self.slice_request(buffer.size(), unit);
+        let data = sample(self.rng.u64(..), len.min(most));
         let len = data.len() as u64;
-        let verdict = verdict(buffer.size(), offset, len, uploadable(&self.shadows[id]));
+        let verdict = verdict(buffer.size(), (offset, len), unit, uploadable(&self.shadows[id]));
         // A long write may fail with a prefix in the batch.
         let result = self.insist(|| match in_place {
             true => uploader.write_buffer_with(&buffer, offset, len).and_then(|mut view| {
                 view.copy_from_slice(data);
                 view.finish()
             }),
+            false if unit == 1 => uploader.write_bytes(&buffer, offset, data),
             false => uploader.write_buffer(&buffer, offset, data),
         });
         let call = format_args!("upload(#{id}, {offset}, {len} bytes, in place: {in_place})");

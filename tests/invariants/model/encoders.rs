@@ -100,12 +100,16 @@ impl Model<'_> {
 
     fn encode_write(&mut self, encoder: &mut Encoder) -> Option<()> {
         let Handle { id, buffer } = self.pick(writable)?;
-        let (offset, len) = self.slice_request(buffer.size(), 4);
+        let unit = self.one_of(&[1, 4, 4]);
+        let (offset, len) = self.slice_request(buffer.size(), unit);
         let data = sample(self.rng.u64(..), len);
-        let range = Request(offset, Some(len)).check(0..buffer.size(), (4, 4));
-        let verdict = require(len.is_multiple_of(4), ErrorKind::Operation)
+        let range = Request(offset, Some(len)).check(0..buffer.size(), (unit, unit));
+        let verdict = require(len.is_multiple_of(unit), ErrorKind::Operation)
             .and(valid(range.is_some() && self.shadows[id].allows(Usages::COPY_DST)));
-        let result = encoder.real.write_buffer(&buffer, offset, data);
+        let result = match unit {
+            1 => encoder.real.write_bytes(&buffer, offset, data),
+            _ => encoder.real.write_buffer(&buffer, offset, data),
+        };
         self.judge_command(
             encoder,
             format_args!("write(#{id}, {offset}, {len} bytes)"),

@@ -85,10 +85,10 @@ impl Model<'_> {
 
     pub(super) fn begin_write_view(&mut self) {
         let Some(Handle { id, buffer }) = self.pick(writable) else { return };
-        let (offset, len) = self.slice_request(buffer.size(), 4);
-        let fits = Request(offset, Some(len)).check(0..buffer.size(), (4, 4)).is_some();
-        let verdict = require(len.is_multiple_of(4), ErrorKind::Operation)
-            .and(valid(fits && writable(&self.shadows[id])));
+        let unit = self.one_of(&[1, 4]);
+        let (offset, len) = self.slice_request(buffer.size(), unit);
+        let fits = Request(offset, Some(len)).check(0..buffer.size(), (1, 1)).is_some();
+        let verdict = valid(fits && writable(&self.shadows[id]));
         let result = self.gpu.queue.write_buffer_with(&buffer, offset, len);
         let call = format_args!("write_buffer_with(#{id}, {offset}, {len})");
         let Some(mut view) = self.judge(call, result, verdict) else { return };
@@ -105,14 +105,12 @@ impl Model<'_> {
         let Some(index) = self.index(self.write_views.len()) else { return };
         let (view, id, offset, bytes) = self.write_views.remove(index);
         let verdict = valid(self.shadows[id].available());
-        let written = if self.rarely(4) {
-            self.heal();
-            self.note(format_args!("drop(write view of #{id})"));
-            drop(view);
-            verdict.ok()
-        } else {
-            self.judge(format_args!("finish(write view of #{id})"), view.finish(), verdict)
-        };
+        if self.rarely(4) {
+            self.note(format_args!("give_up(write view of #{id})"));
+            return if self.rarely(2) { view.discard() } else { drop(view) };
+        }
+        let written =
+            self.judge(format_args!("finish(write view of #{id})"), view.finish(), verdict);
         written
             .inspect(|()| self.shadows[id].at(offset, bytes.len() as u64).copy_from_slice(&bytes));
     }

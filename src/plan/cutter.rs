@@ -1,0 +1,225 @@
+//! Cuts spans of addresses into pieces, and takes them back, in constant time.
+//!
+//! It is a two-level segregated fit. Every cut and every hole is a node that knows its neighbours, and each
+//! hole is also listed in a bin by its size, with eight bins for each power of two.
+
+use slab::Slab;
+
+use super::Extent;
+
+const BINS: usize = 8 * 40;
+/// How many holes of one bin are tried, since some may be a little too short.
+const PROBES: usize = 8;
+const NONE: u32 = u32::MAX;
+
+/// Each cut holds a `T`.
+pub(crate) struct Cutter<T> {
+    nodes: Slab<Node<T>>,
+    /// The first hole of each bin, and a bit for each bin that has one.
+    first: [u32; BINS],
+    occupied: [u64; BINS / 64],
+    free_bytes: u64,
+}
+
+struct Node<T> {
+    extent: Extent,
+    /// The nodes either side in the same span. No two holes are neighbours.
+    before: u32,
+    after: u32,
+    /// For a hole, the one before and the one after in its bin.
+    links: [u32; 2],
+    /// `None` for a hole.
+    value: Option<T>,
+}
+
+/// A span in which nothing is cut.
+pub(crate) struct EmptySpan {
+    node: u32,
+    pub(crate) extent: Extent,
+}
+
+impl EmptySpan {
+    /// Its first `size` bytes, for [`Cutter::cut`].
+    pub(crate) fn front(self, size: u64) -> (u32, Extent) {
+        (self.node, Extent::new(self.extent.start, size))
+    }
+}
+
+#[inline]
+fn bin_of(size: u64) -> usize {
+    let level = (size | 8).ilog2();
+    (8 * level as usize + (size >> (level - 3)) as usize % 8).min(BINS - 1)
+}
+
+impl<T> Default for Cutter<T> {
+    fn default() -> Self {
+        Self { nodes: Slab::new(), first: [NONE; BINS], occupied: [0; BINS / 64], free_bytes: 0 }
+    }
+}
+
+impl<T> Cutter<T> {
+    pub(crate) fn free_bytes(&self) -> u64 {
+        self.free_bytes
+    }
+
+    /// Adds a span that is not empty, and touches no other.
+    pub(crate) fn add(&mut self, extent: Extent) -> EmptySpan {
+        let node = self.insert_hole(extent, NONE, NONE);
+        self.free_bytes += extent.len();
+        EmptySpan { node, extent }
+    }
+
+    /// Removes a span that has had no cut since it was found empty.
+    pub(crate) fn remove(&mut self, span: EmptySpan) {
+        self.unlist(span.node);
+        self.nodes.remove(span.node as usize);
+        self.free_bytes -= span.extent.len();
+    }
+
+    /// The spans in which nothing is cut. It takes time for each hole.
+    pub(crate) fn empty_spans(&self) -> impl Iterator<Item = EmptySpan> {
+        self.holes(0, usize::MAX).filter_map(|node| self.as_empty_span(node))
+    }
+
+    /// About the tightest hole that has `size` bytes at a multiple of `alignment`, and those bytes.
+    #[inline]
+    pub(crate) fn find(&self, size: u64, alignment: u64) -> Option<(u32, Extent)> {
+        (self.holes(size, PROBES))
+            .find_map(|hole| Some((hole, self.node(hole).extent.fit(size, alignment)?)))
+    }
+
+    /// Cuts `hole` up to the end of `bytes`, which are in it and not empty. The cut takes the hole's number.
+    #[inline]
+    pub(crate) fn cut(&mut self, (hole, bytes): (u32, Extent), value: T) -> u32 {
+        self.unlist(hole);
+        let node = &mut self.nodes[hole as usize];
+        let (rest, after) = (Extent { start: bytes.end, ..node.extent }, node.after);
+        (node.extent.end, node.value) = (bytes.end, Some(value));
+        self.free_bytes -= node.extent.len();
+        if !rest.is_empty() {
+            let rest = self.insert_hole(rest, hole, after);
+            self.join(hole, rest);
+            self.join(rest, after);
+        }
+        hole
+    }
+
+    /// Takes a cut back. It also gives the span, if that is now empty.
+    #[inline]
+    pub(crate) fn give(&mut self, cut: u32) -> (T, Option<EmptySpan>) {
+        let node = &mut self.nodes[cut as usize];
+        let value = node.value.take().expect("a cut is given back once");
+        let Node { mut extent, mut before, mut after, .. } = *node;
+        self.free_bytes += extent.len();
+        if let Some(hole) = self.take_hole(before) {
+            (extent.start, before) = (hole.extent.start, hole.before);
+            self.join(before, cut);
+        }
+        if let Some(hole) = self.take_hole(after) {
+            (extent.end, after) = (hole.extent.end, hole.after);
+            self.join(cut, after);
+        }
+        self.nodes[cut as usize].extent = extent;
+        self.list(cut);
+        (value, self.as_empty_span(cut))
+    }
+
+    #[inline]
+    pub(crate) fn value(&mut self, cut: u32) -> &mut T {
+        self.nodes[cut as usize].value.as_mut().expect("the cut has not been given back")
+    }
+
+    /// Gives up the values of all cuts.
+    pub(crate) fn into_values(self) -> impl Iterator<Item = T> {
+        self.nodes.into_iter().filter_map(|(_, node)| node.value)
+    }
+
+    /// Gives back the heap memory of cuts that have gone.
+    pub(crate) fn trim(&mut self) {
+        self.nodes.shrink_to_fit();
+    }
+
+    /// From the bin of `size` upwards, the first `each` holes of every bin.
+    #[inline]
+    fn holes(&self, size: u64, each: usize) -> impl Iterator<Item = u32> {
+        let (mut bin, mut next, mut left) = (bin_of(size), NONE, 0);
+        std::iter::from_fn(move || {
+            while next == NONE || left == 0 {
+                let later = self.occupied.get(bin / 64)? >> (bin % 64);
+                if later == 0 {
+                    bin = bin / 64 * 64 + 64;
+                } else {
+                    bin += later.trailing_zeros() as usize;
+                    (next, left, bin) = (self.first[bin], each, bin + 1);
+                }
+            }
+            left -= 1;
+            let after = self.node(next).links[1];
+            Some(std::mem::replace(&mut next, after))
+        })
+    }
+
+    #[inline]
+    fn node(&self, node: u32) -> &Node<T> {
+        &self.nodes[node as usize]
+    }
+
+    #[inline]
+    fn as_empty_span(&self, hole: u32) -> Option<EmptySpan> {
+        let &Node { extent, before, after, .. } = self.node(hole);
+        (before == NONE && after == NONE).then_some(EmptySpan { node: hole, extent })
+    }
+
+    #[inline]
+    fn join(&mut self, before: u32, after: u32) {
+        if let Some(node) = self.nodes.get_mut(before as usize) {
+            node.after = after;
+        }
+        if let Some(node) = self.nodes.get_mut(after as usize) {
+            node.before = before;
+        }
+    }
+
+    #[inline]
+    fn insert_hole(&mut self, extent: Extent, before: u32, after: u32) -> u32 {
+        let node = Node { extent, before, after, links: [NONE; 2], value: None };
+        let hole = self.nodes.insert(node) as u32;
+        self.list(hole);
+        hole
+    }
+
+    /// Removes `node` if it is a hole.
+    #[inline]
+    fn take_hole(&mut self, node: u32) -> Option<Node<T>> {
+        self.nodes.get(node as usize).filter(|node| node.value.is_none())?;
+        self.unlist(node);
+        Some(self.nodes.remove(node as usize))
+    }
+
+    #[inline]
+    fn list(&mut self, hole: u32) {
+        let bin = bin_of(self.node(hole).extent.len());
+        let next = std::mem::replace(&mut self.first[bin], hole);
+        self.nodes[hole as usize].links = [NONE, next];
+        if let Some(next) = self.nodes.get_mut(next as usize) {
+            next.links[0] = hole;
+        }
+        self.occupied[bin / 64] |= 1 << (bin % 64);
+    }
+
+    #[inline]
+    fn unlist(&mut self, hole: u32) {
+        let &Node { extent, links: [previous, next], .. } = self.node(hole);
+        if let Some(next) = self.nodes.get_mut(next as usize) {
+            next.links[0] = previous;
+        }
+        if let Some(previous) = self.nodes.get_mut(previous as usize) {
+            return previous.links[1] = next;
+        }
+        let bin = bin_of(extent.len());
+        self.first[bin] = next;
+        if next == NONE {
+            self.occupied[bin / 64] &= !(1 << (bin % 64));
+        }
+    }
+}
