@@ -45,7 +45,7 @@ typedef struct VkbufArenaFrame VkbufArenaFrame;
 // Zero-initialised bytes on the device.
 typedef struct VkbufBuffer VkbufBuffer;
 
-// Many writes to one buffer. Until it is used up, vkbuf_device_destroy fails.
+// Many writes to one buffer. Only vkbuf_buffer_writer_finish makes them.
 typedef struct VkbufBufferWriter VkbufBufferWriter;
 
 // Finished commands, good for one submit.
@@ -78,7 +78,7 @@ typedef struct VkbufUploader VkbufUploader;
 // Keeps mapped bytes valid, even after the buffer or the device is destroyed.
 typedef struct VkbufView VkbufView;
 
-// A write whose bytes are produced in place. Until it is used up, vkbuf_device_destroy fails.
+// A write whose bytes are produced in place. Only vkbuf_write_view_finish makes the write.
 typedef struct VkbufWriteView VkbufWriteView;
 
 // What a call returns. Errors are negative; a later version may add some.
@@ -832,7 +832,7 @@ VkbufStatus vkbuf_write_view_finish(struct VkbufWriteView *view);
 // Uses the view up, and writes nothing. It must still be released.
 VkbufStatus vkbuf_write_view_discard(struct VkbufWriteView *view);
 
-// Frees the handle. A view that is not used up is finished first, and a failure is logged.
+// Frees the handle. A view that was neither finished nor discarded writes nothing, and logs a warning.
 void vkbuf_write_view_release(struct VkbufWriteView *view);
 
 // Collects many writes to one COPY_DST buffer, at less cost for each than vkbuf_queue_write_buffer.
@@ -858,7 +858,8 @@ VkbufStatus vkbuf_buffer_writer_finish(struct VkbufBufferWriter *writer);
 // Uses the writer up, and writes nothing. It must still be released.
 VkbufStatus vkbuf_buffer_writer_discard(struct VkbufBufferWriter *writer);
 
-// Frees the handle. A writer that is not used up is finished first, and a failure is logged.
+// Frees the handle. A writer that was neither finished nor discarded writes nothing, and logs a
+// warning.
 void vkbuf_buffer_writer_release(struct VkbufBufferWriter *writer);
 
 // Starts recording commands.

@@ -13,14 +13,30 @@ use crate::queue::VkbufQueue;
 use crate::status::{Outcome, VkbufStatus, call};
 use crate::vulkan::VkDeviceSize;
 
-/// A write whose bytes are produced in place. Until it is used up, vkbuf_device_destroy fails.
+/// A write whose bytes are produced in place. Only vkbuf_write_view_finish makes the write.
 pub struct VkbufWriteView {
     inner: Exclusive<WriteView>,
 }
 
-/// Many writes to one buffer. Until it is used up, vkbuf_device_destroy fails.
+/// Many writes to one buffer. Only vkbuf_buffer_writer_finish makes them.
 pub struct VkbufBufferWriter {
     inner: Exclusive<BufferWriter>,
+}
+
+impl Drop for VkbufWriteView {
+    fn drop(&mut self) {
+        if self.inner.take().map(WriteView::discard).is_ok() {
+            tracing::warn!("a write view was released with no finish, so nothing is written");
+        }
+    }
+}
+
+impl Drop for VkbufBufferWriter {
+    fn drop(&mut self) {
+        if self.inner.take().map(BufferWriter::discard).is_ok() {
+            tracing::warn!("a writer was released with no finish, so nothing is written");
+        }
+    }
 }
 
 /// Runs the body of a function that gives a view and its bytes. Both places must obey the pointer rule.
@@ -78,7 +94,7 @@ pub unsafe extern "C" fn vkbuf_write_view_discard(view: *mut VkbufWriteView) -> 
     call("discard", || unsafe { borrow(view, "view") }?.inner.take().map(WriteView::discard))
 }
 
-/// Frees the handle. A view that is not used up is finished first, and a failure is logged.
+/// Frees the handle. A view that was neither finished nor discarded writes nothing, and logs a warning.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn vkbuf_write_view_release(view: *mut VkbufWriteView) {
     // SAFETY: the pointer rule.
@@ -138,7 +154,8 @@ pub unsafe extern "C" fn vkbuf_buffer_writer_discard(
     call("discard", || unsafe { borrow(writer, "writer") }?.inner.take().map(BufferWriter::discard))
 }
 
-/// Frees the handle. A writer that is not used up is finished first, and a failure is logged.
+/// Frees the handle. A writer that was neither finished nor discarded writes nothing, and logs a
+/// warning.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn vkbuf_buffer_writer_release(writer: *mut VkbufBufferWriter) {
     // SAFETY: the pointer rule.

@@ -2,6 +2,14 @@
 
 #include "support.h"
 
+static int warnings;
+
+static void count_warnings(void *unused, VkbufLogLevel level, const char *message) {
+  (void)unused;
+  REQUIRE(level == VKBUF_LOG_LEVEL_WARNING && strstr(message, "finish"));
+  warnings++;
+}
+
 static VkbufWriteView *view_full_of(Fixture f, VkDeviceSize offset, char byte) {
   VkbufWriteView *view;
   void *data;
@@ -11,20 +19,22 @@ static VkbufWriteView *view_full_of(Fixture f, VkDeviceSize offset, char byte) {
   return view;
 }
 
-static void a_view_writes_at_its_finish_or_release_unless_it_is_discarded(Fixture f) {
+static void only_the_finish_of_a_view_writes(Fixture f) {
   VkbufWriteView *finished = view_full_of(f, 0, 'a');
   VkbufWriteView *released = view_full_of(f, 4, 'b');
   VkbufWriteView *discarded = view_full_of(f, 8, 'c');
-  OK(vkbuf_queue_write_buffer(f.queue, f.buffer, 0, "wxyz", 4));
-  REQUIRE(holds(f, "wxyz............"));
+  OK(vkbuf_queue_write_buffer(f.queue, f.buffer, 0, "klmnopqrstuvwxyz", 16));
+  REQUIRE(holds(f, "klmnopqrstuvwxyz"));
   OK(vkbuf_write_view_finish(finished));
   OK(vkbuf_write_view_discard(discarded));
   FAILS(vkbuf_write_view_finish(finished), VKBUF_ERROR_OPERATION, "the view is used up");
   FAILS(vkbuf_write_view_finish(discarded), VKBUF_ERROR_OPERATION, "the view is used up");
+  warnings = 0;
   vkbuf_write_view_release(finished);
-  vkbuf_write_view_release(released);
   vkbuf_write_view_release(discarded);
-  REQUIRE(holds(f, "aaaabbbb........"));
+  REQUIRE(warnings == 0);
+  vkbuf_write_view_release(released);
+  REQUIRE(warnings == 1 && holds(f, "aaaaopqrstuvwxyz"));
 }
 
 static void a_view_is_checked_at_both_ends(Fixture f) {
@@ -53,7 +63,7 @@ static VkbufBufferWriter *writer_of(Fixture f, VkDeviceSize offset, const char *
   return writer;
 }
 
-static void a_writer_writes_at_its_finish_or_release_unless_it_is_discarded(Fixture f) {
+static void only_the_finish_of_a_writer_writes(Fixture f) {
   VkbufBufferWriter *finished = writer_of(f, 0, "abcdefgh");
   VkbufBufferWriter *released = writer_of(f, 8, "ijkl");
   VkbufBufferWriter *discarded = writer_of(f, 12, "mnop");
@@ -65,10 +75,12 @@ static void a_writer_writes_at_its_finish_or_release_unless_it_is_discarded(Fixt
   FAILS(vkbuf_buffer_writer_write(finished, 0, "wxyz", 4), VKBUF_ERROR_OPERATION,
         "the writer is used up");
   FAILS(vkbuf_buffer_writer_finish(discarded), VKBUF_ERROR_OPERATION, "the writer is used up");
+  warnings = 0;
   vkbuf_buffer_writer_release(finished);
-  vkbuf_buffer_writer_release(released);
   vkbuf_buffer_writer_release(discarded);
-  REQUIRE(holds(f, "abcdwxyzijkl...."));
+  REQUIRE(warnings == 0);
+  vkbuf_buffer_writer_release(released);
+  REQUIRE(warnings == 1 && holds(f, "abcdwxyz........"));
 }
 
 static void a_writer_is_checked_at_both_ends(Fixture f) {
@@ -89,8 +101,9 @@ static void a_writer_is_checked_at_both_ends(Fixture f) {
 }
 
 int main(void) {
-  run(a_view_writes_at_its_finish_or_release_unless_it_is_discarded);
+  vkbuf_set_log_callback(VKBUF_LOG_LEVEL_WARNING, count_warnings, NULL);
+  run(only_the_finish_of_a_view_writes);
   run(a_view_is_checked_at_both_ends);
-  run(a_writer_writes_at_its_finish_or_release_unless_it_is_discarded);
+  run(only_the_finish_of_a_writer_writes);
   run(a_writer_is_checked_at_both_ends);
 }

@@ -54,20 +54,12 @@ public:
   }
 };
 
-// Holds writes that its destructor makes, unless an exception is passing.
+// Holds writes that have not been made yet.
 template <class C, auto unref, auto drop> class Writes : public Unique<C, unref> {
 public:
   using Unique<C, unref>::Unique;
-  Writes() = default;
-  Writes(Writes &&) noexcept = default;
-  Writes &operator=(Writes &&) noexcept = default;
-  ~Writes() {
-    if (*this && std::uncaught_exceptions() > exceptions_) {
-      discard();
-    }
-  }
 
-  // Drops the writes that have not been made, and leaves this empty.
+  // Drops those writes with no warning, and leaves this empty.
   void discard() noexcept {
     if (*this) {
       drop(this->get());
@@ -81,9 +73,6 @@ protected:
     this->release();
     return outcome;
   }
-
-private:
-  int exceptions_ = std::uncaught_exceptions();
 };
 
 // Bytes as whole elements. They must be aligned for T.

@@ -10,8 +10,8 @@ namespace detail {
 using ViewWrites = Writes<VkbufWriteView, vkbuf_write_view_release, vkbuf_write_view_discard>;
 } // namespace detail
 
-// Zeroed bytes to fill in place, with bytes() and as<T>(). The destructor finishes the write, but
-// can only log an error. If an exception is passing, it does as discard() does.
+// Zeroed bytes to fill in place, with bytes() and as<T>(). Only finish() makes the write.
+// Destroying or replacing an unfinished view writes nothing, and logs a warning.
 class WriteView : public detail::Bytes<detail::ViewWrites, std::byte> {
 public:
   using Bytes::Bytes;
@@ -20,7 +20,7 @@ public:
   Result<> finish() { return finish_with(vkbuf_write_view_finish); }
 };
 
-// Many writes to one buffer, with no lock. It ends as a WriteView does.
+// Many writes to one buffer, with no lock. As with a WriteView, only finish() makes them.
 class BufferWriter : public detail::Writes<VkbufBufferWriter, vkbuf_buffer_writer_release,
                                            vkbuf_buffer_writer_discard> {
 public:

@@ -7,12 +7,21 @@
 
 namespace vkbuf {
 
-// The destructor sends what is left, but can only log an error. If an exception is passing, it does
-// as discard() does, since what the commands use may be gone.
+// The destructor sends what is left, and logs any error. The one exception is an uploader that has
+// recorded commands since its last flush and is destroyed by a throw. It discards its batch,
+// because the same throw may already have destroyed the images that those commands use.
 class Uploader
     : public detail::Writes<VkbufUploader, vkbuf_uploader_release, vkbuf_uploader_discard> {
 public:
   using Writes::Writes;
+  Uploader() = default;
+  Uploader(Uploader &&) noexcept = default;
+  Uploader &operator=(Uploader &&) noexcept = default;
+  ~Uploader() {
+    if (has_commands_ && std::uncaught_exceptions() > exceptions_) {
+      discard();
+    }
+  }
 
   Result<> write_buffer(const Buffer &buffer, VkDeviceSize offset, Data data) {
     return detail::check(
@@ -32,13 +41,23 @@ public:
                         const VkbufRawBuffer *source) -> VkBool32 {
       return decltype(callback)::try_run(self, commands, RawBuffer(*source));
     };
-    return callback.finish(
-        vkbuf_uploader_record_raw(get(), data.data(), data.size(), align, run, &callback));
+    const VkbufStatus status =
+        vkbuf_uploader_record_raw(get(), data.data(), data.size(), align, run, &callback);
+    has_commands_ = has_commands_ || status == VKBUF_SUCCESS;
+    return callback.finish(status);
   }
 
   uint32_t queue_family() const { return detail::get(vkbuf_uploader_get_queue_family, get()); }
 
-  Result<Submission> flush() { return detail::make<Submission>(vkbuf_uploader_flush, get()); }
+  Result<Submission> flush() {
+    Result<Submission> sent = detail::make<Submission>(vkbuf_uploader_flush, get());
+    has_commands_ = has_commands_ && !sent;
+    return sent;
+  }
+
+private:
+  bool has_commands_ = false;
+  int exceptions_ = std::uncaught_exceptions();
 };
 
 } // namespace vkbuf

@@ -113,7 +113,8 @@ void a_view_spans_its_part_of_the_mapping(const Fixture &f) {
   REQUIRE(text(view.bytes()) == "....aaaa....");
 }
 
-void views_and_writers_end_in_three_ways(const Fixture &f) {
+void only_the_finish_of_a_view_or_a_writer_writes(const Fixture &f) {
+  Warnings warnings;
   {
     vkbuf::WriteView finished = *f.queue.write_buffer_with(f.buffer, 0, 4);
     const vkbuf::WriteView dropped = *f.queue.write_buffer_with(f.buffer, 4, 4);
@@ -121,8 +122,9 @@ void views_and_writers_end_in_three_ways(const Fixture &f) {
     finished.as<char>()[0] = dropped.as<char>()[1] = discarded.as<char>()[2] = 'v';
     discarded.discard();
     REQUIRE(finished.finish() && finished.bytes().empty() && f.contents() == "v...............");
+    REQUIRE(warnings.count == 0);
   }
-  REQUIRE(f.contents() == "v....v..........");
+  REQUIRE(warnings.count == 1 && f.contents() == "v...............");
   REQUIRE(fails(f.queue.write_buffer_with(f.buffer, 16, 4), VKBUF_ERROR_VALIDATION, "16..20"));
 
   vkbuf::BufferWriter writer = *f.queue.writer(f.buffer);
@@ -132,7 +134,7 @@ void views_and_writers_end_in_three_ways(const Fixture &f) {
   writer = *f.queue.writer(f.buffer);
   REQUIRE(writer.write(12, "ijkl"sv));
   writer.discard();
-  REQUIRE(f.contents() == "abcd.v..efgh....");
+  REQUIRE(warnings.count == 2 && f.contents() == "abcd............");
 }
 
 void an_uploader_sends_at_its_flush(const Fixture &f) {
@@ -288,7 +290,7 @@ int main() {
   run(data_is_an_object_or_a_range);
   run(commands_run_in_order_and_the_finish_has_their_error);
   run(a_view_spans_its_part_of_the_mapping);
-  run(views_and_writers_end_in_three_ways);
+  run(only_the_finish_of_a_view_or_a_writer_writes);
   run(an_uploader_sends_at_its_flush);
   run(an_arena_has_room_again_after_each_way_to_recycle);
   run(a_share_has_a_pointer_and_gives_its_buffer_back);

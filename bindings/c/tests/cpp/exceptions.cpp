@@ -57,24 +57,42 @@ void an_exception_in_an_upload_drops_those_commands_alone(const Fixture &f) {
   REQUIRE(uploader.flush() && f.contents() == "abcd............");
 }
 
-// Makes a write of its own while an exception is passing.
+void an_exception_ends_a_view_and_a_writer_unwritten(const Fixture &f) {
+  Warnings warnings;
+  REQUIRE(f.queue.write_buffer(f.buffer, 0, "abcdefghijklmnop"sv));
+  REQUIRE(throws([&] {
+    const vkbuf::WriteView view = *f.queue.write_buffer_with(f.buffer, 0, 4);
+    vkbuf::BufferWriter writer = *f.queue.writer(f.buffer);
+    REQUIRE(writer.write(4, 0U));
+    throw Thrown();
+  }));
+  REQUIRE(warnings.count == 2 && f.contents() == "abcdefghijklmnop");
+}
+
+// An uploader that has recorded commands, and then written `letters`.
+vkbuf::Uploader uploader_of(const Fixture &f, VkDeviceSize offset, std::string_view letters) {
+  vkbuf::Uploader uploader = *f.device.create_uploader();
+  REQUIRE(uploader.record_raw(letters, 4, [](VkCommandBuffer, vkbuf::RawBuffer) {}));
+  REQUIRE(uploader.write_buffer(f.buffer, offset, letters));
+  return uploader;
+}
+
+// Makes an upload of its own while an exception is passing.
 struct Cleanup {
   const Fixture &f;
   // NOLINTNEXTLINE(bugprone-exception-escape): an error here should end the test.
-  ~Cleanup() { REQUIRE(f.queue.writer(f.buffer)->write(12, "done"sv)); }
+  ~Cleanup() { uploader_of(f, 12, "done"); }
 };
 
-void an_exception_discards_the_writes_that_it_interrupts(const Fixture &f) {
-  REQUIRE(f.queue.write_buffer(f.buffer, 0, "abcdefghijklmnop"sv));
+void an_exception_drops_an_uploaders_batch_only_if_it_has_commands(const Fixture &f) {
   REQUIRE(throws([&] {
     const Cleanup cleanup{f};
-    const vkbuf::WriteView view = *f.queue.write_buffer_with(f.buffer, 0, 4);
-    vkbuf::BufferWriter writer = *f.queue.writer(f.buffer);
-    vkbuf::Uploader uploader = *f.device.create_uploader();
-    REQUIRE(writer.write(4, 0U) && uploader.write_buffer(f.buffer, 8, 0U));
+    const vkbuf::Uploader with_commands = uploader_of(f, 0, "abcd");
+    vkbuf::Uploader flushed = uploader_of(f, 4, "efgh");
+    REQUIRE(flushed.flush() && flushed.write_buffer(f.buffer, 8, "ijkl"sv));
     throw Thrown();
   }));
-  REQUIRE(f.contents() == "abcdefghijkldone");
+  REQUIRE(f.contents() == "....efghijkldone");
 }
 
 } // namespace
@@ -85,5 +103,6 @@ int main() {
   run(an_exception_under_the_queues_lock_releases_it);
   run(an_exception_in_a_recording_drops_the_encoder);
   run(an_exception_in_an_upload_drops_those_commands_alone);
-  run(an_exception_discards_the_writes_that_it_interrupts);
+  run(an_exception_ends_a_view_and_a_writer_unwritten);
+  run(an_exception_drops_an_uploaders_batch_only_if_it_has_commands);
 }

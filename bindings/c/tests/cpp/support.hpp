@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstring>
 #include <string_view>
 #include <vkbuf.hpp>
 
@@ -34,6 +35,20 @@ inline std::string text(std::span<const std::byte> bytes) {
   std::replace(all.begin(), all.end(), '\0', '.');
   return all;
 }
+
+// Counts the warnings about unfinished writes while it lives. Any other message fails the test.
+struct Warnings {
+  int count = 0;
+
+  Warnings() { vkbuf_set_log_callback(VKBUF_LOG_LEVEL_WARNING, note, this); }
+  Warnings(const Warnings &) = delete;
+  ~Warnings() { vkbuf_set_log_callback(VKBUF_LOG_LEVEL_WARNING, nullptr, nullptr); }
+
+  static void note(void *self, VkbufLogLevel level, const char *message) {
+    REQUIRE(level == VKBUF_LOG_LEVEL_WARNING && std::strstr(message, "finish"));
+    static_cast<Warnings *>(self)->count++;
+  }
+};
 
 // A device, and a buffer of 16 bytes called "subject".
 struct Fixture {
