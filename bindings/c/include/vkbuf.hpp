@@ -17,6 +17,7 @@
 #include "vkbuf/arena.hpp"
 #include "vkbuf/arguments.hpp"
 #include "vkbuf/buffer.hpp"
+#include "vkbuf/data.hpp"
 #include "vkbuf/device.hpp"
 #include "vkbuf/encoder.hpp"
 #include "vkbuf/options.hpp"

@@ -83,14 +83,11 @@ public:
   }
 
   // Fills a contiguous range of trivially copyable elements.
-  template <std::ranges::contiguous_range R>
-  requires detail::Plain<std::ranges::range_value_t<R>> Result<>
-  read_buffer_into(const Buffer &buffer, VkDeviceSize offset, R &&range)
-  const {
-    const auto bytes =
-        std::as_writable_bytes(std::span(std::ranges::data(range), std::ranges::size(range)));
-    return detail::check(
-        vkbuf_queue_read_buffer_into(get(), buffer.get(), offset, bytes.data(), bytes.size()));
+  template <class R, detail::IfPlainArray<std::remove_reference_t<R>> = true,
+            detail::If<!std::is_const_v<detail::Element<R>>> = true>
+  Result<> read_buffer_into(const Buffer &buffer, VkDeviceSize offset, R &&range) const {
+    return detail::check(vkbuf_queue_read_buffer_into(
+        get(), buffer.get(), offset, detail::ranges::data(range), detail::size_in_bytes(range)));
   }
 
   Result<Submission> submit(List<CommandBuffer> commands) const {

@@ -11,11 +11,6 @@
 
 namespace {
 
-// A pointer, or a range of them, must not pass for the data that it points at.
-static_assert(!std::is_convertible_v<const float *, vkbuf::Data>);
-static_assert(!std::is_convertible_v<std::vector<const float *>, vkbuf::Data>);
-static_assert(!std::is_convertible_v<std::vector<std::span<float>>, vkbuf::Data>);
-static_assert(!std::is_convertible_v<std::vector<std::string>, vkbuf::Data>);
 static_assert(!std::is_convertible_v<VkSubmitInfo2, vkbuf::List<VkSubmitInfo>>);
 static_assert(!std::is_copy_constructible_v<vkbuf::Arena> &&
               !std::is_copy_constructible_v<vkbuf::WriteView>);
@@ -51,18 +46,6 @@ void handles_are_copied_moved_and_handed_over(const Fixture &f) {
       fails(f.queue.write_buffer(third, 0, 1U), VKBUF_ERROR_INVALID_ARGUMENT, "buffer is null"));
   first.destroy();
   REQUIRE(fails(f.queue.write_buffer(f.buffer, 0, 1U), VKBUF_ERROR_VALIDATION, "destroyed"));
-}
-
-void data_is_an_object_or_a_range(const Fixture &f) {
-  const struct { char first, second; } object{'a', 'b'};
-  const std::vector<uint16_t> halves{0x6363, 0x6464, 0x6565};
-  REQUIRE(f.queue.write_bytes(f.buffer, 1, object));
-  REQUIRE(f.queue.write_buffer(f.buffer, 4, std::span(halves).first(2)));
-  REQUIRE(f.queue.try_write_buffer(f.buffer, 12, 0x66666666U));
-  REQUIRE(fails(f.queue.write_buffer(f.buffer, 0, halves), VKBUF_ERROR_OPERATION, "6"));
-  REQUIRE(f.contents() == ".ab.ccdd....ffff");
-  std::array<uint16_t, 2> back{};
-  REQUIRE(f.queue.read_buffer_into(f.buffer, 4, back) && back[0] == 0x6363 && back[1] == 0x6464);
 }
 
 void commands_run_in_order_and_the_finish_has_their_error(const Fixture &f) {
@@ -287,7 +270,6 @@ int main() {
   const Fixture first;
   load_vulkan(first);
   run(handles_are_copied_moved_and_handed_over);
-  run(data_is_an_object_or_a_range);
   run(commands_run_in_order_and_the_finish_has_their_error);
   run(a_view_spans_its_part_of_the_mapping);
   run(only_the_finish_of_a_view_or_a_writer_writes);

@@ -9,6 +9,10 @@ namespace {
 
 static_assert(!std::is_convertible_v<vk::Semaphore, vkbuf::Native<VkFence>>);
 static_assert(!std::is_convertible_v<vk::SubmitInfo2, vkbuf::List<VkSubmitInfo>>);
+static_assert(!std::is_convertible_v<vk::Buffer, vkbuf::Data>);
+static_assert(!std::is_convertible_v<std::vector<vk::ArrayProxy<float>>, vkbuf::Data>);
+static_assert(std::is_convertible_v<vk::TransformMatrixKHR, vkbuf::Data>);
+static_assert(std::is_convertible_v<vk::AccelerationStructureInstanceKHR, vkbuf::Data>);
 
 constexpr auto TRANSFER = vk::PipelineStageFlagBits2::eTransfer;
 constexpr auto WRITE = vk::AccessFlagBits2::eTransferWrite;

@@ -1,0 +1,127 @@
+// What each call takes as data, and what must not compile because it would upload an address.
+
+#include "support.hpp"
+#include <atomic>
+#include <deque>
+#include <functional>
+#include <list>
+
+using std::declval;
+using vkbuf::detail::compiles;
+using Floats = std::vector<float>;
+const vkbuf::Buffer &some_buffer();
+using Record = void (*)(VkCommandBuffer, vkbuf::RawBuffer);
+
+#define CALL(Name, Class, method, ...)                                                             \
+  template <class T> using Name = decltype(declval<vkbuf::Class &>().method(__VA_ARGS__))
+CALL(Init, Device, create_buffer_init, "", 0, declval<T &>());
+CALL(Write, Queue, write_buffer, some_buffer(), 0, declval<T &>());
+CALL(TryWrite, Queue, try_write_buffer, some_buffer(), 0, declval<T &>());
+CALL(WriteBytes, Queue, write_bytes, some_buffer(), 0, declval<T &>());
+CALL(Add, BufferWriter, write, 0, declval<T &>());
+CALL(Encode, CommandEncoder, write_buffer, some_buffer(), 0, declval<T &>());
+CALL(Push, Arena, push, declval<T &>());
+CALL(Upload, Uploader, write_buffer, some_buffer(), 0, declval<T &>());
+CALL(UploadRaw, Uploader, record_raw, declval<T &>(), 4, Record());
+CALL(ReadInto, Queue, read_buffer_into, some_buffer(), 0, declval<T &>());
+
+template <class T>
+constexpr int writes_taking = compiles<Init, T> + compiles<Write, T> + compiles<TryWrite, T> +
+                              compiles<WriteBytes, T> + compiles<Add, T> + compiles<Encode, T> +
+                              compiles<Push, T> + compiles<Upload, T> + compiles<UploadRaw, T>;
+
+// Each holds for a T alone, and for ranges of it.
+template <class T>
+constexpr bool taken = writes_taking<T> == 9 && writes_taking<std::vector<T>> == 9 &&
+                       writes_taking<T[2][2]> == 9 && compiles<ReadInto, std::array<T, 2>>;
+template <class T>
+constexpr bool refused_as_element =
+    writes_taking<std::array<T, 2>> == 0 && writes_taking<T[2][2]> == 0 &&
+    writes_taking<std::vector<std::array<T, 2>>> == 0 && !compiles<ReadInto, std::array<T, 2>>;
+template <class T>
+constexpr bool refused = writes_taking<T> == 0 && !compiles<ReadInto, T> && refused_as_element<T>;
+
+// A vector as maths libraries have it, with members that a pointer or a view has too.
+struct Vector {
+  float x, y, z;
+  Vector operator*(float factor) const;
+  operator const float *() const;
+  const float *data() const;
+  size_t size() const;
+};
+struct Row {
+  double cells[2];
+  double *data();
+  const double *data() const;
+  double *begin();
+  const double *begin() const;
+  double *end();
+  const double *end() const;
+  size_t size() const;
+};
+struct Addresses {
+  VkDeviceAddress vertices, indices;
+};
+static_assert(taken<float> && taken<std::byte> && taken<VkFormat> && taken<Addresses>);
+static_assert(taken<Vector> && taken<Row> && taken<std::array<uint64_t, 2>>);
+static_assert(taken<VkDrawIndirectCommand>);
+
+struct Blob {
+  const void *start;
+  size_t length;
+  const void *data() const;
+  size_t size() const;
+};
+struct Handle {
+  float *pointer;
+  operator float *() const;
+};
+struct Borrowed {
+  const Floats &floats;
+};
+inline auto closure_over(Floats &floats) {
+  return [&floats] { return floats.size(); };
+}
+static_assert(refused<const float *> && refused<void *> && refused<std::nullptr_t>);
+static_assert(refused<float Vector::*> && refused<Record>);
+static_assert(refused<Floats::iterator> && refused<Floats::const_iterator>);
+static_assert(refused<Floats::reverse_iterator> && refused<std::move_iterator<float *>>);
+static_assert(refused<std::list<float>::iterator> && refused<std::back_insert_iterator<Floats>>);
+static_assert(refused<decltype(std::cref(declval<Floats &>()))>);
+static_assert(refused<std::reference_wrapper<float>> && refused<std::atomic<float *>>);
+static_assert(refused<std::unique_ptr<float>> && refused<std::optional<float>>);
+static_assert(refused<Blob> && refused<Handle> && refused<Borrowed>);
+static_assert(refused<decltype(closure_over(declval<Floats &>()))>);
+static_assert(refused<vkbuf::ArenaSlice> && refused<vkbuf::RawBuffer> && refused<vkbuf::Buffer>);
+static_assert(refused<std::deque<float>> && refused<std::vector<bool>>);
+
+// A view is its elements, so it cannot be an element itself.
+template <class View> constexpr bool is_view = writes_taking<View> == 9 && refused_as_element<View>;
+static_assert(is_view<std::string_view> && is_view<std::initializer_list<float>>);
+static_assert(is_view<std::span<float>> && is_view<vkbuf::Data> && is_view<std::string>);
+static_assert(!compiles<ReadInto, const Floats> && !compiles<ReadInto, std::string_view>);
+
+#if __cplusplus >= 202002L
+static_assert(refused<std::atomic_ref<float>> && refused<std::counted_iterator<float *>>);
+#endif
+
+namespace {
+
+void data_is_an_object_or_a_range(const Fixture &f) {
+  const struct { char first, second; } object{'a', 'b'};
+  const std::vector<uint16_t> halves{0x6363, 0x6464, 0x6565};
+  const char square[2][2] = {{'g', 'h'}, {'i', 'j'}};
+  REQUIRE(f.queue.write_bytes(f.buffer, 1, object));
+  REQUIRE(f.queue.write_buffer(f.buffer, 4, std::span<const uint16_t>(halves).first(2)));
+  REQUIRE(f.queue.write_buffer(f.buffer, 8, square));
+  REQUIRE(f.queue.try_write_buffer(f.buffer, 12, 0x66666666U));
+  REQUIRE(fails(f.queue.write_buffer(f.buffer, 0, halves), VKBUF_ERROR_OPERATION, "6"));
+  REQUIRE(f.contents() == ".ab.ccddghijffff");
+  std::array<uint16_t, 2> back{};
+  REQUIRE(f.queue.read_buffer_into(f.buffer, 4, back) && back[0] == 0x6363 && back[1] == 0x6464);
+}
+
+} // namespace
+
+// NOLINTNEXTLINE(bugprone-exception-escape): an exception here should end the test.
+int main() { run(data_is_an_object_or_a_range); }
