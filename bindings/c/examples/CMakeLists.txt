@@ -2,7 +2,7 @@ cmake_minimum_required(VERSION 3.21)
 project(vkbuf_examples C CXX)
 
 set(CMAKE_C_STANDARD 99)
-set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD 17)
 
 find_package(Vulkan REQUIRED)
 find_package(vkbuf 0.1 REQUIRED)

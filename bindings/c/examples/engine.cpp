@@ -1,7 +1,7 @@
 // An engine that owns its VkDevice lends it to vkbuf, and runs frames of one submit each. Its
 // "rendering" is two copies into a buffer, so that the program needs no shader and no window.
 //
-//   c++ -std=c++20 engine.cpp $(pkg-config --cflags --libs vkbuf vulkan)
+//   c++ -std=c++17 engine.cpp $(pkg-config --cflags --libs vkbuf vulkan)
 
 #include <array>
 #include <cstdlib>
@@ -101,17 +101,16 @@ struct Engine {
 };
 
 vkbuf::Device adopt(Engine &engine) {
-  const vkbuf::RawDevice raw{
-      .get_instance_proc_addr = vkGetInstanceProcAddr,
-      .instance = engine.instance,
-      .physical_device = engine.physical_device,
-      .device = engine.device,
-      .queue = engine.queue,
-      .queue_family = Engine::queue_family,
-      .api_version = Engine::api_version,
-      .features = VKBUF_RAW_FEATURE_TIMELINE_SEMAPHORE,
-      .queue_lock = engine.queue_mutex,
-  };
+  vkbuf::RawDevice raw;
+  raw.get_instance_proc_addr = vkGetInstanceProcAddr;
+  raw.instance = engine.instance;
+  raw.physical_device = engine.physical_device;
+  raw.device = engine.device;
+  raw.queue = engine.queue;
+  raw.queue_family = Engine::queue_family;
+  raw.api_version = Engine::api_version;
+  raw.features = VKBUF_RAW_FEATURE_TIMELINE_SEMAPHORE;
+  raw.queue_lock = engine.queue_mutex;
   return vkbuf::Device::from_raw(raw).value();
 }
 
@@ -119,8 +118,8 @@ vkbuf::Device adopt(Engine &engine) {
 vkbuf::SharedBuffer share(const vkbuf::Device &device, const char *label, VkDeviceSize size,
                           VkAccessFlags2 access) {
   const VkbufBufferUsages usage = VKBUF_BUFFER_USAGE_COPY_SRC | VKBUF_BUFFER_USAGE_COPY_DST;
-  const auto buffer = device.create_buffer({.label = label, .size = size, .usage = usage}).value();
-  return buffer.share_with({.stages = VK_PIPELINE_STAGE_2_TRANSFER_BIT, .access = access}).value();
+  const auto buffer = device.create_buffer({label, size, usage}).value();
+  return buffer.share_with({VK_PIPELINE_STAGE_2_TRANSFER_BIT, access}).value();
 }
 
 void run() {
@@ -132,7 +131,7 @@ void run() {
   const auto instances =
       share(device, "instances", 2 * sizeof(uint32_t), VK_ACCESS_2_TRANSFER_READ_BIT);
   const auto target = share(device, "target", sizeof rows, VK_ACCESS_2_TRANSFER_WRITE_BIT);
-  vkbuf::Arena arena = device.create_arena({.label = "frame"}).value();
+  vkbuf::Arena arena = device.create_arena().value();
 
   for (uint32_t number = 0; number < 3; number++) {
     // The GPU reads an arena in place. A write to a buffer rides in the frame's submit, and vkbuf

@@ -13,10 +13,10 @@ public:
   ArenaSlice() = default;
 
   RawBuffer raw() const { return raw_; }
-  std::span<std::byte> bytes() const {
-    return {static_cast<std::byte *>(data_), static_cast<size_t>(raw_.size)};
+  template <class B = std::byte> Span<B> bytes() const { return as<B>(); }
+  template <class T> Span<T> as() const {
+    return detail::elements<T>(static_cast<std::byte *>(data_), static_cast<size_t>(raw_.size));
   }
-  template <class T> std::span<T> as() const { return detail::elements<T>(bytes()); }
 
 private:
   friend class Arena;

@@ -3,6 +3,7 @@
 #ifndef VKBUF_BUFFER_HPP
 #define VKBUF_BUFFER_HPP
 
+#include "data.hpp"
 #include "options.hpp"
 #include "pending.hpp"
 
@@ -42,12 +43,12 @@ public:
 
   Result<BufferView> get_mapped_range(VkDeviceSize offset = 0,
                                       VkDeviceSize length = VK_WHOLE_SIZE) const {
-    return view<const std::byte, const void>(vkbuf_buffer_get_mapped_range, offset, length);
+    return view<const std::byte>(vkbuf_buffer_get_mapped_range, offset, length);
   }
 
   Result<BufferViewMut> get_mapped_range_mut(VkDeviceSize offset = 0,
                                              VkDeviceSize length = VK_WHOLE_SIZE) const {
-    return view<std::byte, void>(vkbuf_buffer_get_mapped_range_mut, offset, length);
+    return view<std::byte>(vkbuf_buffer_get_mapped_range_mut, offset, length);
   }
 
   Result<> unmap() const { return detail::check(vkbuf_buffer_unmap(get())); }
@@ -56,16 +57,16 @@ public:
   inline Result<SharedBuffer> share_with(const ShareOptions &options) const;
 
 private:
-  template <class Byte, class Void, class Function>
+  template <class Byte, class Function>
   Result<detail::Bytes<detail::View, Byte>> view(Function function, VkDeviceSize offset,
                                                  VkDeviceSize length) const {
-    Void *data = nullptr;
+    detail::Like<void, Byte> *data = nullptr;
     auto made = detail::make<detail::View>(function, get(), offset, length, &data);
     if (!made) {
       return made.error();
     }
-    const std::span bytes(static_cast<Byte *>(data), detail::get(vkbuf_view_get_size, made->get()));
-    return detail::Bytes<detail::View, Byte>(*std::move(made), bytes);
+    const size_t bytes = detail::get(vkbuf_view_get_size, made->get());
+    return detail::Bytes<detail::View, Byte>(*std::move(made), data, bytes);
   }
 };
 

@@ -4,9 +4,9 @@
 #define VKBUF_HANDLE_HPP
 
 #include "result.hpp"
+#include "span.hpp"
 
 #include <cstddef>
-#include <span>
 
 namespace vkbuf::detail {
 
@@ -75,26 +75,32 @@ protected:
   }
 };
 
+// T, and const if Byte is.
+template <class T, class Byte> using Like = std::conditional_t<std::is_const_v<Byte>, const T, T>;
+
 // Bytes as whole elements. They must be aligned for T.
-template <class T, class Byte> auto elements(std::span<Byte> bytes) {
+template <class T, class Byte> Span<Like<T, Byte>> elements(Byte *start, size_t size) {
   static_assert(std::is_trivially_copyable_v<T>);
-  using Element = std::conditional_t<std::is_const_v<Byte>, const T, T>;
-  return std::span(reinterpret_cast<Element *>(bytes.data()), bytes.size() / sizeof(T));
+  return {reinterpret_cast<Like<T, Byte> *>(start), size / sizeof(T)};
 }
 
 // Bytes that last as long as a handle. A temporary gives no span, since that would dangle.
 template <class Owner, class Byte> class Bytes : public Owner {
 public:
   Bytes() = default;
-  Bytes(Owner owner, std::span<Byte> span) noexcept : Owner(std::move(owner)), span_(span) {}
+  Bytes(Owner owner, Like<void, Byte> *start, size_t size) noexcept
+      : Owner(std::move(owner)), data_(static_cast<Byte *>(start)), size_(size) {}
 
-  std::span<Byte> bytes() const &noexcept { return *this ? span_ : std::span<Byte>(); }
-  template <class T> auto as() const &noexcept { return elements<T>(bytes()); }
-  void bytes() const && = delete;
+  template <class B = Byte> Span<B> bytes() const &noexcept { return as<B>(); }
+  template <class T> Span<Like<T, Byte>> as() const &noexcept {
+    return elements<T>(*this ? data_ : nullptr, *this ? size_ : 0);
+  }
+  template <class B = Byte> void bytes() const && = delete;
   template <class T> void as() const && = delete;
 
 private:
-  std::span<Byte> span_;
+  Byte *data_ = nullptr;
+  size_t size_ = 0;
 };
 
 // Calls a function whose last argument receives a handle.

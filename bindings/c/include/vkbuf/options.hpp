@@ -35,8 +35,8 @@ struct DeviceOptions {
 class QueueLock {
 public:
   QueueLock() = default;
-  template <class Mutex>
-  requires requires(Mutex &mutex) { mutex.lock(), mutex.unlock(); }
+  template <class Mutex, class = decltype((void)std::declval<Mutex &>().lock(),
+                                          std::declval<Mutex &>().unlock())>
   QueueLock(Mutex &mutex)
       : mutex_(std::addressof(mutex)), lock_([](void *m) { static_cast<Mutex *>(m)->lock(); }),
         unlock_([](void *m) { static_cast<Mutex *>(m)->unlock(); }) {}

@@ -57,7 +57,7 @@ public:
     const void *data = nullptr;
     size_t size = 0;
     const VkbufStatus status = vkbuf_pending_get_bytes(get(), &data, &size);
-    return detail::check(status, ReadBytes(*this, {static_cast<const std::byte *>(data), size}));
+    return detail::check(status, ReadBytes(*this, data, size));
   }
 };
 

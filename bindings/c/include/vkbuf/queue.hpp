@@ -44,7 +44,7 @@ Result<WriteView> make_view(Function function, Handle *handle, const Buffer &buf
   if (!made) {
     return made.error();
   }
-  return WriteView(*std::move(made), {static_cast<std::byte *>(data), static_cast<size_t>(size)});
+  return WriteView(*std::move(made), data, static_cast<size_t>(size));
 }
 
 } // namespace detail

@@ -4,6 +4,7 @@
 #define VKBUF_RESULT_HPP
 
 #include "../vkbuf.h"
+#include "traits.hpp"
 
 #include <cstdio>
 #include <cstdlib>
@@ -104,10 +105,12 @@ template <class Struct> Struct sized() {
   return value;
 }
 
+template <class Struct> using StructSize = decltype(Struct::struct_size);
+
 // Calls a getter that fills its last argument, and can fail only on an empty handle.
 template <class Handle, class T> T get(VkbufStatus (*getter)(Handle *, T *), Handle *handle) {
   T value{};
-  if constexpr (requires { value.struct_size; }) {
+  if constexpr (compiles<StructSize, T>) {
     value = sized<T>();
   }
   check(getter(handle, &value)).value();

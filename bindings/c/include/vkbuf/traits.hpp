@@ -24,7 +24,7 @@ struct Compiles<std::void_t<Use<T...>>, Use, T...> : std::true_type {};
 
 // Whether Use<T...> names a type.
 template <template <class...> class Use, class... T>
-constexpr bool compiles = Compiles<void, Use, T...>::value;
+inline constexpr bool compiles = Compiles<void, Use, T...>::value;
 
 #ifdef __cpp_lib_ranges
 namespace ranges = std::ranges;
@@ -39,13 +39,13 @@ using Element = std::remove_pointer_t<decltype(ranges::data(std::declval<R &>())
 
 #ifdef __cpp_lib_ranges
 template <class R>
-constexpr bool is_array = std::ranges::contiguous_range<R> &&std::ranges::sized_range<R>;
+inline constexpr bool is_array = std::ranges::contiguous_range<R> &&std::ranges::sized_range<R>;
 #else
 template <class R>
 using Contiguous =
     decltype(ranges::size(std::declval<R &>()),
              If<std::is_same_v<decltype(*std::declval<Begin<R>>()), Element<R> &>>());
-template <class R> constexpr bool is_array = compiles<Contiguous, R>;
+template <class R> inline constexpr bool is_array = compiles<Contiguous, R>;
 #endif
 
 template <class R> size_t size_in_bytes(R &range) {

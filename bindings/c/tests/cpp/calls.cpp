@@ -216,7 +216,9 @@ void a_device_takes_its_options_and_reports_on_itself() {
   REQUIRE(f.device.heaps().at(f.buffer.info().heap).allocated_bytes > 0);
 
   const auto adapters = *vkbuf::Device::adapters();
-  REQUIRE(std::ranges::count(adapters, f.device.info().name, &vkbuf::AdapterInfo::name) > 0);
+  REQUIRE(std::any_of(adapters.begin(), adapters.end(), [&](const vkbuf::AdapterInfo &adapter) {
+    return adapter.name == f.device.info().name;
+  }));
   REQUIRE(f.device.destroy() && f.device.lost_reason() == VKBUF_LOST_REASON_DESTROYED);
   REQUIRE(f.device.take_validation_messages().empty());
 }

@@ -98,10 +98,12 @@ static_assert(refused<std::deque<float>> && refused<std::vector<bool>>);
 // A view is its elements, so it cannot be an element itself.
 template <class View> constexpr bool is_view = writes_taking<View> == 9 && refused_as_element<View>;
 static_assert(is_view<std::string_view> && is_view<std::initializer_list<float>>);
-static_assert(is_view<std::span<float>> && is_view<vkbuf::Data> && is_view<std::string>);
+static_assert(is_view<vkbuf::Span<float>> && is_view<vkbuf::Data> && is_view<std::string>);
 static_assert(!compiles<ReadInto, const Floats> && !compiles<ReadInto, std::string_view>);
 
 #if __cplusplus >= 202002L
+static_assert(std::is_same_v<decltype(declval<vkbuf::WriteView &>().as<int>()), std::span<int>>);
+static_assert(is_view<std::span<float, 2>>);
 static_assert(refused<std::atomic_ref<float>> && refused<std::counted_iterator<float *>>);
 #endif
 
@@ -112,7 +114,7 @@ void data_is_an_object_or_a_range(const Fixture &f) {
   const std::vector<uint16_t> halves{0x6363, 0x6464, 0x6565};
   const char square[2][2] = {{'g', 'h'}, {'i', 'j'}};
   REQUIRE(f.queue.write_bytes(f.buffer, 1, object));
-  REQUIRE(f.queue.write_buffer(f.buffer, 4, std::span<const uint16_t>(halves).first(2)));
+  REQUIRE(f.queue.write_buffer(f.buffer, 4, vkbuf::Span<const uint16_t>(halves).first(2)));
   REQUIRE(f.queue.write_buffer(f.buffer, 8, square));
   REQUIRE(f.queue.try_write_buffer(f.buffer, 12, 0x66666666U));
   REQUIRE(fails(f.queue.write_buffer(f.buffer, 0, halves), VKBUF_ERROR_OPERATION, "6"));
@@ -121,7 +123,25 @@ void data_is_an_object_or_a_range(const Fixture &f) {
   REQUIRE(f.queue.read_buffer_into(f.buffer, 4, back) && back[0] == 0x6363 && back[1] == 0x6464);
 }
 
+void a_span_is_cut_as_the_standard_one_is(const Fixture &f) {
+  vkbuf::WriteView view = *f.queue.write_buffer_with(f.buffer, 0, 16);
+  const vkbuf::Span<char> all = view.as<char>();
+  const auto fill = [](vkbuf::Span<char> part, char with) {
+    std::fill(part.begin(), part.end(), with);
+  };
+  fill(all.subspan(10), 'c');
+  fill(all.first(3), 'a');
+  fill(all.subspan(5, 2), 'b');
+  fill(all.last(3), 'd');
+  all.front() = all[8] = all.back() = 'e';
+  REQUIRE(view.as<uint32_t>().size() == 4 && view.as<uint32_t>().size_bytes() == 16);
+  REQUIRE(!all.empty() && view.finish() && f.contents() == "eaa..bb.e.cccdde");
+}
+
 } // namespace
 
 // NOLINTNEXTLINE(bugprone-exception-escape): an exception here should end the test.
-int main() { run(data_is_an_object_or_a_range); }
+int main() {
+  run(data_is_an_object_or_a_range);
+  run(a_span_is_cut_as_the_standard_one_is);
+}

@@ -30,7 +30,7 @@ inline bool fails(const vkbuf::Result<> &result, VkbufStatus status, std::string
 }
 
 // The bytes as text, where a dot stands for zero.
-inline std::string text(std::span<const std::byte> bytes) {
+inline std::string text(vkbuf::Span<const std::byte> bytes) {
   std::string all(reinterpret_cast<const char *>(bytes.data()), bytes.size());
   std::replace(all.begin(), all.end(), '\0', '.');
   return all;

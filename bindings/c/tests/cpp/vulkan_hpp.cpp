@@ -46,7 +46,7 @@ void an_adopted_device_takes_both_kinds_of_batch(const Fixture &lender) {
       *f.device.create_arena({.extra_usage = vk::BufferUsageFlagBits::eUniformTexelBuffer});
   for (size_t i = 0; i < lists.size(); i++) {
     const vkbuf::ArenaSlice slice = *arena.alloc(3, 4);
-    std::ranges::fill(slice.as<char>(), static_cast<char>('a' + i));
+    std::fill_n(slice.as<char>().begin(), 3, static_cast<char>('a' + i));
     const vk::BufferCopy region(slice.raw().offset, shared.raw().offset + 4 * i, 3);
     lists[i].begin(vk::CommandBufferBeginInfo());
     lists[i].copyBuffer(slice.raw().handle, shared.raw().handle, region);

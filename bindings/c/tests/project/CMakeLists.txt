@@ -16,5 +16,5 @@ endif()
 # This project has no Vulkan::Headers, so vkbuf must bring its own.
 find_library(LOADER vulkan REQUIRED)
 add_executable(engine ../../examples/engine.cpp)
-target_compile_features(engine PRIVATE cxx_std_20)
+target_compile_features(engine PRIVATE cxx_std_17)
 target_link_libraries(engine PRIVATE ${library} ${LOADER})
