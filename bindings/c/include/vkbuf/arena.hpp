@@ -35,11 +35,12 @@ class Arena : public detail::Unique<VkbufArena, vkbuf_arena_release> {
 public:
   using Unique::Unique;
 
-  Result<RawBuffer> push(Data data) {
+  Result<RawBuffer> push(const void *data, size_t size) {
     RawBuffer raw;
-    const VkbufStatus status = vkbuf_arena_push(get(), data.data(), data.size(), &raw);
+    const VkbufStatus status = vkbuf_arena_push(get(), data, size, &raw);
     return detail::check(status, raw);
   }
+  Result<RawBuffer> push(Data data) { return push(data.data(), data.size()); }
 
   Result<ArenaSlice> alloc(VkDeviceSize size, VkDeviceSize align) {
     ArenaSlice slice;

@@ -64,9 +64,15 @@ template <class R> using IfPlainArray = If<is_array<R> && is_plain<Element<R>>()
 
 } // namespace detail
 
-// Bytes to copy: a trivially copyable object, or a contiguous range of them.
+// Bytes to copy: a trivially copyable object, or a contiguous range of them. Each call that takes
+// one also takes a pointer and a size in bytes, as two arguments.
 class Data {
 public:
+  // A pointer to larger elements is refused here, since `{floats, count}` would read as a span.
+  template <class Byte,
+            detail::If<sizeof(std::conditional_t<std::is_void_v<Byte>, char, Byte>) == 1> = true>
+  Data(const Byte *start, size_t bytes) : data_(start), size_(bytes) {}
+
   template <class R, detail::IfPlainArray<const R> = true>
   Data(const R &range) : data_(detail::ranges::data(range)), size_(detail::size_in_bytes(range)) {}
 

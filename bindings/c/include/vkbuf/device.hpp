@@ -63,9 +63,12 @@ public:
     return detail::make<Buffer>(vkbuf_device_create_buffer, get(), &given);
   }
 
+  Result<Buffer> create_buffer_init(const char *label, VkbufBufferUsages usage, const void *data,
+                                    size_t size) const {
+    return detail::make<Buffer>(vkbuf_device_create_buffer_init, get(), label, usage, data, size);
+  }
   Result<Buffer> create_buffer_init(const char *label, VkbufBufferUsages usage, Data data) const {
-    return detail::make<Buffer>(vkbuf_device_create_buffer_init, get(), label, usage, data.data(),
-                                data.size());
+    return create_buffer_init(label, usage, data.data(), data.size());
   }
 
   Result<Buffer> import_buffer(const BufferDescriptor &descriptor,

@@ -50,8 +50,11 @@ public:
                                      destination_offset, size);
   }
 
+  void write_buffer(const Buffer &buffer, VkDeviceSize offset, const void *data, size_t size) {
+    vkbuf_command_encoder_write_buffer(get(), buffer.get(), offset, data, size);
+  }
   void write_buffer(const Buffer &buffer, VkDeviceSize offset, Data data) {
-    vkbuf_command_encoder_write_buffer(get(), buffer.get(), offset, data.data(), data.size());
+    write_buffer(buffer, offset, data.data(), data.size());
   }
 
   Result<PendingRead> read_buffer(const Buffer &buffer, VkDeviceSize offset = 0,

@@ -26,9 +26,10 @@ class BufferWriter : public detail::Writes<VkbufBufferWriter, vkbuf_buffer_write
 public:
   using Writes::Writes;
 
-  Result<> write(VkDeviceSize offset, Data data) {
-    return detail::check(vkbuf_buffer_writer_write(get(), offset, data.data(), data.size()));
+  Result<> write(VkDeviceSize offset, const void *data, size_t size) {
+    return detail::check(vkbuf_buffer_writer_write(get(), offset, data, size));
   }
+  Result<> write(VkDeviceSize offset, Data data) { return write(offset, data.data(), data.size()); }
 
   // Leaves this empty, even if it fails.
   Result<> finish() { return finish_with(vkbuf_buffer_writer_finish); }
@@ -53,19 +54,28 @@ class Queue : public detail::Shared<VkbufQueue, vkbuf_queue_release, vkbuf_queue
 public:
   using Shared::Shared;
 
+  Result<> write_buffer(const Buffer &buffer, VkDeviceSize offset, const void *data,
+                        size_t size) const {
+    return detail::check(vkbuf_queue_write_buffer(get(), buffer.get(), offset, data, size));
+  }
   Result<> write_buffer(const Buffer &buffer, VkDeviceSize offset, Data data) const {
-    return detail::check(
-        vkbuf_queue_write_buffer(get(), buffer.get(), offset, data.data(), data.size()));
+    return write_buffer(buffer, offset, data.data(), data.size());
   }
 
+  Result<> try_write_buffer(const Buffer &buffer, VkDeviceSize offset, const void *data,
+                            size_t size) const {
+    return detail::check(vkbuf_queue_try_write_buffer(get(), buffer.get(), offset, data, size));
+  }
   Result<> try_write_buffer(const Buffer &buffer, VkDeviceSize offset, Data data) const {
-    return detail::check(
-        vkbuf_queue_try_write_buffer(get(), buffer.get(), offset, data.data(), data.size()));
+    return try_write_buffer(buffer, offset, data.data(), data.size());
   }
 
+  Result<> write_bytes(const Buffer &buffer, VkDeviceSize offset, const void *data,
+                       size_t size) const {
+    return detail::check(vkbuf_queue_write_bytes(get(), buffer.get(), offset, data, size));
+  }
   Result<> write_bytes(const Buffer &buffer, VkDeviceSize offset, Data data) const {
-    return detail::check(
-        vkbuf_queue_write_bytes(get(), buffer.get(), offset, data.data(), data.size()));
+    return write_bytes(buffer, offset, data.data(), data.size());
   }
 
   Result<WriteView> write_buffer_with(const Buffer &buffer, VkDeviceSize offset,
@@ -82,12 +92,16 @@ public:
     return detail::make<PendingRead>(vkbuf_queue_read_buffer, get(), buffer.get(), offset, size);
   }
 
+  Result<> read_buffer_into(const Buffer &buffer, VkDeviceSize offset, void *data,
+                            size_t size) const {
+    return detail::check(vkbuf_queue_read_buffer_into(get(), buffer.get(), offset, data, size));
+  }
   // Fills a contiguous range of trivially copyable elements.
   template <class R, detail::IfPlainArray<std::remove_reference_t<R>> = true,
             detail::If<!std::is_const_v<detail::Element<R>>> = true>
   Result<> read_buffer_into(const Buffer &buffer, VkDeviceSize offset, R &&range) const {
-    return detail::check(vkbuf_queue_read_buffer_into(
-        get(), buffer.get(), offset, detail::ranges::data(range), detail::size_in_bytes(range)));
+    return read_buffer_into(buffer, offset, detail::ranges::data(range),
+                            detail::size_in_bytes(range));
   }
 
   Result<Submission> submit(List<CommandBuffer> commands) const {

@@ -23,9 +23,11 @@ public:
     }
   }
 
+  Result<> write_buffer(const Buffer &buffer, VkDeviceSize offset, const void *data, size_t size) {
+    return detail::check(vkbuf_uploader_write_buffer(get(), buffer.get(), offset, data, size));
+  }
   Result<> write_buffer(const Buffer &buffer, VkDeviceSize offset, Data data) {
-    return detail::check(
-        vkbuf_uploader_write_buffer(get(), buffer.get(), offset, data.data(), data.size()));
+    return write_buffer(buffer, offset, data.data(), data.size());
   }
 
   Result<WriteView> write_buffer_with(const Buffer &buffer, VkDeviceSize offset,
@@ -35,16 +37,19 @@ public:
 
   // Calls `record(VkCommandBuffer, RawBuffer source)` at once. If it throws, its commands are
   // dropped, and the rest of the batch stays.
-  template <class Function> Result<> record_raw(Data data, VkDeviceSize align, Function &&record) {
+  template <class Function>
+  Result<> record_raw(const void *data, size_t size, VkDeviceSize align, Function &&record) {
     detail::Callback callback(record);
     const auto run = [](void *self, VkCommandBuffer commands,
                         const VkbufRawBuffer *source) -> VkBool32 {
       return decltype(callback)::try_run(self, commands, RawBuffer(*source));
     };
-    const VkbufStatus status =
-        vkbuf_uploader_record_raw(get(), data.data(), data.size(), align, run, &callback);
+    const VkbufStatus status = vkbuf_uploader_record_raw(get(), data, size, align, run, &callback);
     has_commands_ = has_commands_ || status == VKBUF_SUCCESS;
     return callback.finish(status);
+  }
+  template <class Function> Result<> record_raw(Data data, VkDeviceSize align, Function &&record) {
+    return record_raw(data.data(), data.size(), align, record);
   }
 
   uint32_t queue_family() const { return detail::get(vkbuf_uploader_get_queue_family, get()); }

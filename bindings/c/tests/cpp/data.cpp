@@ -101,6 +101,9 @@ static_assert(is_view<std::string_view> && is_view<std::initializer_list<float>>
 static_assert(is_view<vkbuf::Span<float>> && is_view<vkbuf::Data> && is_view<std::string>);
 static_assert(!compiles<ReadInto, const Floats> && !compiles<ReadInto, std::string_view>);
 
+// In braces, a count of floats would pass for a size in bytes.
+static_assert(!std::is_constructible_v<vkbuf::Data, const float *, size_t>);
+
 #if __cplusplus >= 202002L
 static_assert(std::is_same_v<decltype(declval<vkbuf::WriteView &>().as<int>()), std::span<int>>);
 static_assert(is_view<std::span<float, 2>>);
@@ -123,6 +126,34 @@ void data_is_an_object_or_a_range(const Fixture &f) {
   REQUIRE(f.queue.read_buffer_into(f.buffer, 4, back) && back[0] == 0x6363 && back[1] == 0x6464);
 }
 
+void every_call_takes_a_pointer_and_a_size(const Fixture &f) {
+  const void *const letters = "abcdefgh";
+  const vkbuf::Buffer buffer = *f.device.create_buffer_init(nullptr, COPY_BOTH, letters, 7);
+  std::string back(8, '-');
+  REQUIRE(buffer.size() == 7 &&
+          f.queue.read_buffer_into(buffer, 1, static_cast<void *>(back.data()), 5));
+  REQUIRE(back == "bcdef---");
+
+  REQUIRE(f.queue.write_buffer(f.buffer, 12, letters, 4) &&
+          f.queue.write_bytes(f.buffer, 9, letters, 2));
+  REQUIRE(f.queue.write_bytes(f.buffer, 5, {letters, 1}) &&
+          f.queue.try_write_buffer(f.buffer, 0, letters, 4));
+  REQUIRE(f.contents() == "abcd.a...ab.abcd");
+
+  vkbuf::BufferWriter writer = *f.queue.writer(f.buffer);
+  vkbuf::Uploader uploader = *f.device.create_uploader();
+  vkbuf::CommandEncoder encoder = f.device.create_command_encoder();
+  encoder.write_buffer(f.buffer, 0, "ijkl....", 4);
+  REQUIRE(writer.write(8, "qrst....", 4) && writer.finish());
+  REQUIRE(uploader.write_buffer(f.buffer, 4, "mnop....", 4));
+  VkDeviceSize staged = 0;
+  REQUIRE(uploader.record_raw(
+      letters, 3, 4, [&](VkCommandBuffer, vkbuf::RawBuffer source) { staged = source.size; }));
+  REQUIRE(staged == 3 && uploader.flush() && f.queue.submit(*encoder.finish()));
+  REQUIRE(f.contents() == "ijklmnopqrstabcd" &&
+          f.device.create_arena()->push(letters, 6)->size == 6);
+}
+
 void a_span_is_cut_as_the_standard_one_is(const Fixture &f) {
   vkbuf::WriteView view = *f.queue.write_buffer_with(f.buffer, 0, 16);
   const vkbuf::Span<char> all = view.as<char>();
@@ -143,5 +174,6 @@ void a_span_is_cut_as_the_standard_one_is(const Fixture &f) {
 // NOLINTNEXTLINE(bugprone-exception-escape): an exception here should end the test.
 int main() {
   run(data_is_an_object_or_a_range);
+  run(every_call_takes_a_pointer_and_a_size);
   run(a_span_is_cut_as_the_standard_one_is);
 }
