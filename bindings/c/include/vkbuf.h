@@ -153,6 +153,9 @@ typedef struct VkbufLimits {
   uint32_t transfer_queue_family;
 } VkbufLimits;
 
+// Runs on the calling thread, inside the call. `name` lasts until it returns.
+typedef void (*VkbufCounterCallback)(void *user_data, const char *name, uint64_t value);
+
 // Whether a device has stopped working, and why.
 typedef uint32_t VkbufLostReason;
 
@@ -624,11 +627,18 @@ VkbufStatus vkbuf_device_get_limits(struct VkbufDevice *device,
                                     struct VkbufLimits *limits);
 
 // Gives a counter, such as "submits", "stalls" or "bytes_staged", since the device was created.
-// The names are the fields of Rust's `Stats`; the error for an unknown one lists them.
+// The names are the fields of Rust's `Stats`, and vkbuf_device_list_counters gives them all.
 VKBUF_MUST_CHECK
 VkbufStatus vkbuf_device_get_counter(struct VkbufDevice *device,
                                      const char *name,
                                      uint64_t *value);
+
+// Calls `callback` for each counter, in the same order each time. The values are all read before
+// the first call.
+VKBUF_MUST_CHECK
+VkbufStatus vkbuf_device_list_counters(struct VkbufDevice *device,
+                                       VkbufCounterCallback callback,
+                                       void *user_data);
 
 // Says whether the device is lost.
 VKBUF_MUST_CHECK

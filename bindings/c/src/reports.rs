@@ -80,6 +80,10 @@ pub type VkbufAdapterCallback =
 pub type VkbufMessageCallback =
     Option<unsafe extern "C" fn(user_data: *mut c_void, message: *const c_char)>;
 
+/// Runs on the calling thread, inside the call. `name` lasts until it returns.
+pub type VkbufCounterCallback =
+    Option<unsafe extern "C" fn(user_data: *mut c_void, name: *const c_char, value: u64)>;
+
 /// The version of the library, such as "0.1.0". The VKBUF_VERSION_ macros give the header's.
 #[unsafe(no_mangle)]
 pub extern "C" fn vkbuf_version() -> *const c_char {
@@ -140,7 +144,7 @@ pub unsafe extern "C" fn vkbuf_device_get_limits(
 }
 
 /// Gives a counter, such as "submits", "stalls" or "bytes_staged", since the device was created.
-/// The names are the fields of Rust's `Stats`; the error for an unknown one lists them.
+/// The names are the fields of Rust's `Stats`, and vkbuf_device_list_counters gives them all.
 #[unsafe(no_mangle)]
 #[must_use]
 pub unsafe extern "C" fn vkbuf_device_get_counter(
@@ -157,6 +161,25 @@ pub unsafe extern "C" fn vkbuf_device_get_counter(
             let names = Vec::from_iter(stats.counters().map(|(known, _)| known));
             Failure::argument(format!("{name:?} is none of {}", names.join(", ")))
         })?;
+        Ok(())
+    })
+}
+
+/// Calls `callback` for each counter, in the same order each time. The values are all read before
+/// the first call.
+#[unsafe(no_mangle)]
+#[must_use]
+pub unsafe extern "C" fn vkbuf_device_list_counters(
+    device: *mut VkbufDevice,
+    callback: VkbufCounterCallback,
+    user_data: *mut c_void,
+) -> VkbufStatus {
+    // SAFETY: the pointer rule; each name lives until the end of its statement.
+    call("list_counters", || unsafe {
+        let callback = required(callback, "callback")?;
+        for (name, value) in borrow(device, "device")?.inner.stats().counters() {
+            callback(user_data, c_string(name).as_ptr(), value);
+        }
         Ok(())
     })
 }

@@ -21,6 +21,11 @@ struct AdapterInfo {
   VkDeviceSize max_buffer_size;
 };
 
+struct Counter {
+  std::string name;
+  uint64_t value;
+};
+
 class Device : public detail::Shared<VkbufDevice, vkbuf_device_release, vkbuf_device_retain> {
 public:
   using Shared::Shared;
@@ -117,6 +122,14 @@ public:
     uint64_t value = 0;
     const VkbufStatus status = vkbuf_device_get_counter(get(), name, &value);
     return detail::check(status, value);
+  }
+
+  std::vector<Counter> counters() const {
+    std::vector<Counter> all;
+    auto add = [&](const char *name, uint64_t value) { all.push_back({name, value}); };
+    detail::Callback callback(add);
+    callback.finish(vkbuf_device_list_counters(get(), decltype(callback)::run, &callback)).value();
+    return all;
   }
 
   std::vector<VkbufHeap> heaps() const {

@@ -223,6 +223,16 @@ void a_device_takes_its_options_and_reports_on_itself() {
   REQUIRE(f.device.take_validation_messages().empty());
 }
 
+void the_counters_are_listed(const Fixture &f) {
+  REQUIRE(f.queue.write_buffer(f.buffer, 0, "abcdefghijkl"sv) && f.queue.flush()->wait());
+  uint64_t written = 0;
+  for (const auto &[name, value] : f.device.counters()) {
+    REQUIRE(value == *f.device.counter(name.c_str()));
+    written += name == "bytes_written" ? value : 0;
+  }
+  REQUIRE(written == 12);
+}
+
 struct CountingLock {
   int locks = 0;
   int unlocks = 0;
@@ -280,5 +290,6 @@ int main() {
   run(a_share_has_a_pointer_and_gives_its_buffer_back);
   run(a_ready_function_runs_once_and_is_then_destroyed);
   a_device_takes_its_options_and_reports_on_itself();
+  run(the_counters_are_listed);
   run(a_loan_uses_the_engines_locks_and_ends_once);
 }
