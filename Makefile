@@ -59,28 +59,28 @@ test-compatibility:
 test-platforms: $(PLATFORMS)
 
 test-types:
-	platforms/types
+	tests/platforms/types
 
 test-swiftshader:
-	$(call seed,5) platforms/swiftshader
+	$(call seed,5) tests/platforms/swiftshader
 
 test-vulkan-1.1:
-	$(call seed,9) platforms/vulkan-1.1
+	$(call seed,9) tests/platforms/vulkan-1.1
 
 test-wine:
-	$(call seed,6) platforms/wine
+	$(call seed,6) tests/platforms/wine
 
 test-arm64:
-	$(call seed,7) platforms/processor arm64
+	$(call seed,7) tests/platforms/processor arm64
 
 test-i386:
-	$(call seed,8) platforms/processor i386
+	$(call seed,8) tests/platforms/processor i386
 
 test-shims:
-	platforms/shims
+	tests/platforms/shims
 
 test-report:
-	platforms/check-report
+	tests/platforms/check-report
 
 bench:
 	scripts/vulkan-env fast cargo run --release --package vkbuf-bench

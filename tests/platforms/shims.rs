@@ -1,8 +1,8 @@
 //! vkbuf on Mesa's hardware drivers, with a shim in place of the GPU. The limits, memory types and
 //! shader compilers are real, but no command executes, so these tests read no bytes. The layer
-//! checks every call. `platforms/shims` runs them, and names the GPU in `VKBUF_ADAPTER`.
+//! checks every call. `tests/platforms/shims` runs them, and names the GPU in `VKBUF_ADAPTER`.
 
-#[path = "../tests/common/mod.rs"]
+#[path = "../common/mod.rs"]
 mod common;
 mod spy;
 
@@ -31,7 +31,7 @@ fn open() -> Spied {
 
 /// The value in the column of the GPU that is being tested.
 fn expected<T: Copy>(row: [T; GPUS.len()]) -> T {
-    let name = std::env::var("VKBUF_ADAPTER").expect("platforms/shims names the GPU");
+    let name = std::env::var("VKBUF_ADAPTER").expect("tests/platforms/shims names the GPU");
     row[GPUS.iter().position(|gpu| *gpu == name).expect("the GPU has a column")]
 }
 

@@ -1,6 +1,6 @@
 // A Vulkan driver that is lavapipe held to version 1.1. The loader, the layer and vkbuf all
 // see 1.1, and lavapipe offers no later entry point. With HIDE_TIMELINES set, it also lacks
-// VK_KHR_timeline_semaphore. `platforms/with-driver` builds it.
+// VK_KHR_timeline_semaphore. `tests/platforms/with-driver` builds it.
 
 #include <dlfcn.h>
 #include <stdlib.h>
