@@ -54,7 +54,7 @@ test-package:
 	$(SYSTEM) scripts/check-package
 
 test-compatibility:
-	compatibility/check
+	tests/compatibility/check
 
 test-platforms: $(PLATFORMS)
 
