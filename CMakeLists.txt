@@ -70,7 +70,7 @@ if(PROJECT_IS_TOP_LEVEL)
   endif()
   # -lvkbuf looks for the name with no version.
   get_filename_component(versioned "${vkbuf_shared}" NAME)
-  string(REPLACE ".0" "" plain "${versioned}")
+  string(REGEX REPLACE "\\.[0-9]+" "" plain "${versioned}")
   if(NOT plain STREQUAL versioned)
     file(MAKE_DIRECTORY "${stage}/lib")
     file(CREATE_LINK "${versioned}" "${stage}/lib/${plain}" SYMBOLIC)

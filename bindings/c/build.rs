@@ -6,11 +6,11 @@ fn main() {
     // With `nodelete`, plugins that come and go share one idle VkInstance, and a thread of vkbuf's
     // that is still ending keeps its code.
     let flags = if target("VENDOR") == "apple" {
-        "-install_name,@rpath/libvkbuf.0.dylib"
+        "-install_name,@rpath/libvkbuf.1.dylib"
     } else if target("OS") == "android" {
         "-soname,libvkbuf.so,-z,nodelete"
     } else if target("FAMILY") == "unix" {
-        "-soname,libvkbuf.so.0,-z,nodelete"
+        "-soname,libvkbuf.so.1,-z,nodelete"
     } else {
         return;
     };

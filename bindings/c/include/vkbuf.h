@@ -11,6 +11,7 @@
 //            in any order. Any thread may use any handle, but an encoder takes one call at a time.
 //            A handle with no retain function has one owner: two threads must not use it at once.
 // Structs    Zero a struct and set struct_size to its sizeof, whether vkbuf reads it or fills it.
+//            Any other size is VKBUF_ERROR_INVALID_ARGUMENT.
 // Text       UTF-8, ending in NUL. Other bytes show as U+FFFD.
 // Callbacks  They take user data first, and must return: no exception and no longjmp.
 
@@ -114,8 +115,6 @@ typedef struct VkbufDeviceOptions {
   VkDeviceSize kept_memory;
   // Opens a second queue for uploaders, if the adapter has a family to spare. Off by default.
   VkbufSwitch transfer_queue;
-  // It must be 0.
-  uint32_t reserved;
 } VkbufDeviceOptions;
 
 // How much a message matters. As a limit, each level includes those before it.
@@ -300,8 +299,6 @@ typedef struct VkbufRawDevice {
   // A second queue, for uploaders. It may be VK_NULL_HANDLE.
   VkQueue transfer_queue;
   uint32_t transfer_queue_family;
-  // It must be 0.
-  uint32_t reserved;
 } VkbufRawDevice;
 
 // How vkbuf reaches the engine that lends it a device. Each function may be null.
@@ -364,7 +361,7 @@ typedef struct VkbufBufferUse {
 // callback must not end, reset or keep it, and must close what it opens.
 typedef void (*VkbufRecordCallback)(void *user_data, VkCommandBuffer command_buffer);
 
-// A semaphore, and a value that a binary one ignores. This struct will never grow.
+// A semaphore, and a value that a binary one ignores.
 typedef struct VkbufSemaphoreValue {
   VkSemaphore semaphore;
   uint64_t value;
@@ -448,7 +445,7 @@ typedef VkBool32 (*VkbufUploadCallback)(void *user_data,
 // vkbuf_queue_try_write_buffer found no room, or an arena's budget is all in unrecycled frames.
 #define VKBUF_ERROR_WOULD_BLOCK (-9)
 
-// The machine, the device, an option or this version of vkbuf rules the call out.
+// The machine, the device or an option rules the call out.
 #define VKBUF_ERROR_UNSUPPORTED (-10)
 
 // A bug in vkbuf stopped the call. Destroy the device, and please report the message.

@@ -11,7 +11,7 @@ foreach(kind SHARED STATIC IMPORT)
   # Cargo's name has the crate's in it, and no version.
   get_filename_component(name "${to}" NAME)
   string(REGEX REPLACE "vkbuf(_c)?" vkbuf_c name "${name}")
-  string(REPLACE ".0" "" name "${name}")
+  string(REGEX REPLACE "\\.[0-9]+" "" name "${name}")
   if(NOT "${BUILT}/${name}" IS_NEWER_THAN "${to}" AND EXISTS "${to}.from")
     # Another profile's library may be older, and must still replace this one.
     file(READ "${to}.from" before)

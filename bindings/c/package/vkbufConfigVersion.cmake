@@ -1,4 +1,4 @@
-# The interface only grows, so this version serves a request for any earlier one.
+# The program is compiled with this version's header, so it serves a request for an earlier one.
 
 set(PACKAGE_VERSION "@VERSION@")
 

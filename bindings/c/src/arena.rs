@@ -13,7 +13,7 @@ use crate::memory::{VkbufLocation, read_location};
 use crate::pending::VkbufPending;
 use crate::sharing::VkbufRawBuffer;
 use crate::status::{Outcome, VkbufStatus, call};
-use crate::structs::{self, Growable};
+use crate::structs::{self, SizedStruct};
 use crate::vulkan::{VkBuffer, VkBufferUsageFlags, VkDeviceSize, VkSemaphore};
 
 /// Memory for data that lives one frame. The GPU reads it in place, and must not write it, so it
@@ -44,8 +44,8 @@ pub struct VkbufArenaOptions {
     pub extra_usage: VkBufferUsageFlags,
 }
 
-// SAFETY: it is integers and a pointer, with no padding.
-unsafe impl Growable for VkbufArenaOptions {}
+// SAFETY: it is integers and a pointer.
+unsafe impl SizedStruct for VkbufArenaOptions {}
 
 /// Creates an arena, with its first block. `options` may be null. It may submit, to get memory back.
 #[unsafe(no_mangle)]
@@ -90,7 +90,7 @@ pub unsafe extern "C" fn vkbuf_arena_push(
 ) -> VkbufStatus {
     // SAFETY: the pointer rule.
     call("push", || unsafe {
-        structs::struct_size(raw, "raw")?;
+        structs::check_size(raw, "raw")?;
         let pushed = borrow(arena, "arena")?.inner.get()?.push(bytes(data, size)?)?;
         structs::write(raw, "raw", pushed.into())
     })
@@ -114,7 +114,7 @@ pub unsafe extern "C" fn vkbuf_arena_alloc(
     // SAFETY: the pointer rule.
     call("alloc", || unsafe {
         let data = output(data, "data", ptr::null_mut())?;
-        structs::struct_size(raw, "raw")?;
+        structs::check_size(raw, "raw")?;
         let mut arena = borrow(arena, "arena")?.inner.get()?;
         let mut slice = arena.alloc(size, align)?;
         *data = slice.as_mut_ptr().cast();

@@ -10,7 +10,7 @@ use crate::handle;
 use crate::memory::{VKBUF_LOCATION_DEFAULT, VkbufLocation, read_location};
 use crate::status::{VkbufStatus, call};
 use crate::strings::c_string;
-use crate::structs::{self, Growable};
+use crate::structs::{self, SizedStruct};
 use crate::vulkan::{VkBool32, VkBufferUsageFlags, VkDeviceSize};
 
 /// Zero-initialised bytes on the device.
@@ -94,11 +94,8 @@ pub struct VkbufBufferDescriptor {
     pub other_queue_families: *const u32,
 }
 
-// SAFETY: it is integers and pointers, with no padding.
-unsafe impl Growable for VkbufBufferDescriptor {
-    /// cbindgen:ignore
-    const FIRST_SIZE: usize = std::mem::offset_of!(Self, location);
-}
+// SAFETY: it is integers and pointers.
+unsafe impl SizedStruct for VkbufBufferDescriptor {}
 
 impl VkbufBufferDescriptor {
     /// WebGPU's fields. `label` is the text of `self.label`.
@@ -134,11 +131,8 @@ pub struct VkbufBufferInfo {
     pub imported: VkBool32,
 }
 
-// SAFETY: it is integers and a pointer, with no padding.
-unsafe impl Growable for VkbufBufferInfo {
-    /// cbindgen:ignore
-    const FIRST_SIZE: usize = std::mem::offset_of!(Self, heap);
-}
+// SAFETY: it is integers and a pointer.
+unsafe impl SizedStruct for VkbufBufferInfo {}
 
 /// Creates a buffer of zeros. It may submit, to get memory back.
 #[unsafe(no_mangle)]

@@ -7,7 +7,7 @@ use vkbuf::{Device, DeviceOptions, RawDevice};
 use crate::arguments::{borrow, text};
 use crate::status::{Failure, Outcome, VkbufStatus, call};
 use crate::strings::AdapterText;
-use crate::structs::{self, Growable};
+use crate::structs::{self, SizedStruct};
 use crate::vulkan::VkDeviceSize;
 use crate::{handle, log};
 
@@ -62,19 +62,10 @@ pub struct VkbufDeviceOptions {
     pub kept_memory: VkDeviceSize,
     /// Opens a second queue for uploaders, if the adapter has a family to spare. Off by default.
     pub transfer_queue: VkbufSwitch,
-    /// It must be 0.
-    pub reserved: u32,
 }
 
-// SAFETY: it is integers and a pointer, with no padding.
-unsafe impl Growable for VkbufDeviceOptions {
-    /// cbindgen:ignore
-    const FIRST_SIZE: usize = std::mem::offset_of!(Self, memory_budget);
-
-    fn uses_reserved(&self) -> bool {
-        self.reserved != 0
-    }
-}
+// SAFETY: it is integers and a pointer.
+unsafe impl SizedStruct for VkbufDeviceOptions {}
 
 /// `options` must obey the pointer rule.
 pub(crate) unsafe fn read_options(options: *const VkbufDeviceOptions) -> Outcome<DeviceOptions> {

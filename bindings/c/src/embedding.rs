@@ -8,7 +8,7 @@ use vkbuf::{Device, QueueLock, RawDevice, RawFeatures};
 use crate::arguments::{UserData, VkbufCallback, array, borrow, required};
 use crate::device::{VkbufDevice, VkbufDeviceOptions, read_options};
 use crate::status::{Failure, Outcome, VkbufStatus, call};
-use crate::structs::{self, Growable};
+use crate::structs::{self, SizedStruct};
 use crate::vulkan::{PFN_vkGetInstanceProcAddr, VkDevice, VkInstance, VkPhysicalDevice, VkQueue};
 use crate::{handle, log};
 
@@ -51,19 +51,10 @@ pub struct VkbufRawDevice {
     /// A second queue, for uploaders. It may be VK_NULL_HANDLE.
     pub transfer_queue: VkQueue,
     pub transfer_queue_family: u32,
-    /// It must be 0.
-    pub reserved: u32,
 }
 
-// SAFETY: it is integers and pointers that may be null, with no padding.
-unsafe impl Growable for VkbufRawDevice {
-    /// cbindgen:ignore
-    const FIRST_SIZE: usize = std::mem::offset_of!(Self, transfer_queue);
-
-    fn uses_reserved(&self) -> bool {
-        self.reserved != 0
-    }
-}
+// SAFETY: it is integers and pointers that may be null.
+unsafe impl SizedStruct for VkbufRawDevice {}
 
 /// How vkbuf reaches the engine that lends it a device. Each function may be null.
 #[repr(C)]
@@ -84,11 +75,8 @@ pub struct VkbufEngineCallbacks {
     pub unlock_transfer_queue: VkbufCallback,
 }
 
-// SAFETY: it is pointers that may be null, with no padding.
-unsafe impl Growable for VkbufEngineCallbacks {
-    /// cbindgen:ignore
-    const FIRST_SIZE: usize = std::mem::offset_of!(Self, lock_transfer_queue);
-}
+// SAFETY: it is pointers that may be null.
+unsafe impl SizedStruct for VkbufEngineCallbacks {}
 
 #[derive(Clone, Copy, PartialEq)]
 enum Loan {
@@ -252,7 +240,6 @@ pub unsafe extern "C" fn vkbuf_device_get_raw(
             other_queue_families: families.first().map_or(std::ptr::null(), |_| families.as_ptr()),
             transfer_queue,
             transfer_queue_family,
-            reserved: 0,
         };
         structs::write(raw, "raw", value)
     })

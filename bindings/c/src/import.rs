@@ -10,7 +10,7 @@ use crate::buffer::{VkbufBuffer, VkbufBufferDescriptor};
 use crate::device::VkbufDevice;
 use crate::handle;
 use crate::status::{Failure, VkbufStatus};
-use crate::structs::{self, Growable};
+use crate::structs::{self, SizedStruct};
 use crate::vulkan::{VkBuffer, VkBufferUsageFlags, VkDeviceSize, VkFlags64};
 
 /// The engine's own VkBuffer, from VMA, a host pointer or another process.
@@ -28,8 +28,8 @@ pub struct VkbufImportOptions {
     pub release: VkbufCallback,
 }
 
-// SAFETY: it is integers and pointers that may be null, with no padding.
-unsafe impl Growable for VkbufImportOptions {}
+// SAFETY: it is integers and pointers that may be null.
+unsafe impl SizedStruct for VkbufImportOptions {}
 
 /// The engine, as the range's owner.
 struct Owner(VkbufCallback, UserData);

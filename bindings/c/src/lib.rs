@@ -20,8 +20,6 @@ mod abandon;
 mod arguments;
 mod exclusive;
 mod handle;
-#[cfg(target_pointer_width = "64")]
-mod released;
 mod status;
 mod strings;
 mod structs;

@@ -7,7 +7,7 @@ use vkbuf::{Heap, Location};
 use crate::arguments::{borrow, required};
 use crate::device::VkbufDevice;
 use crate::status::{Failure, Outcome, VkbufStatus, call};
-use crate::structs::{self, Growable};
+use crate::structs::{self, SizedStruct};
 use crate::vulkan::{VkBool32, VkDeviceSize};
 
 /// The kind of memory that a buffer or an arena is in.
@@ -58,11 +58,8 @@ pub struct VkbufMemoryReport {
     pub kept_bytes: VkDeviceSize,
 }
 
-// SAFETY: it is integers, with no padding.
-unsafe impl Growable for VkbufMemoryReport {
-    /// cbindgen:ignore
-    const FIRST_SIZE: usize = std::mem::offset_of!(Self, kept_bytes);
-}
+// SAFETY: it is integers.
+unsafe impl SizedStruct for VkbufMemoryReport {}
 
 /// One of the device's memory heaps.
 #[repr(C)]

@@ -8,7 +8,7 @@ use crate::arguments::{borrow, output, required, text};
 use crate::device::VkbufDevice;
 use crate::status::{Failure, VkbufStatus, call};
 use crate::strings::{AdapterText, c_string};
-use crate::structs::{self, Growable};
+use crate::structs::{self, SizedStruct};
 use crate::vulkan::{VkBool32, VkDeviceSize, VkPhysicalDeviceType};
 
 /// Describes a physical device.
@@ -25,8 +25,8 @@ pub struct VkbufAdapterInfo {
     pub max_buffer_size: VkDeviceSize,
 }
 
-// SAFETY: it is integers and pointers, with no padding.
-unsafe impl Growable for VkbufAdapterInfo {}
+// SAFETY: it is integers and pointers.
+unsafe impl SizedStruct for VkbufAdapterInfo {}
 
 impl VkbufAdapterInfo {
     /// The result points into `text`.
@@ -57,11 +57,8 @@ pub struct VkbufLimits {
     pub transfer_queue_family: u32,
 }
 
-// SAFETY: it is integers, with no padding.
-unsafe impl Growable for VkbufLimits {
-    /// cbindgen:ignore
-    const FIRST_SIZE: usize = std::mem::offset_of!(Self, has_transfer_queue);
-}
+// SAFETY: it is integers.
+unsafe impl SizedStruct for VkbufLimits {}
 
 /// Whether a device has stopped working, and why.
 pub type VkbufLostReason = u32;

@@ -8,10 +8,10 @@ use crate::handle;
 use crate::pending::VkbufPending;
 use crate::queue::VkbufQueue;
 use crate::status::VkbufStatus;
-use crate::structs::{self, Growable};
+use crate::structs::{self, SizedStruct};
 use crate::vulkan::{VkFence, VkSemaphore, VkSubmitInfo, VkSubmitInfo2};
 
-/// A semaphore, and a value that a binary one ignores. This struct will never grow.
+/// A semaphore, and a value that a binary one ignores.
 #[repr(C)]
 pub struct VkbufSemaphoreValue {
     pub semaphore: VkSemaphore,
@@ -32,8 +32,8 @@ pub struct VkbufSubmitOptions {
     pub fence: VkFence,
 }
 
-// SAFETY: it is integers and pointers, with no padding.
-unsafe impl Growable for VkbufSubmitOptions {}
+// SAFETY: it is integers and pointers.
+unsafe impl SizedStruct for VkbufSubmitOptions {}
 
 /// As vkbuf_queue_submit, with semaphores and a fence. They must be valid for a vkQueueSubmit, and
 /// live until it has finished. Each wait must get signalled with no further vkbuf call.

@@ -11,7 +11,7 @@ use crate::commands::VkbufCommandEncoder;
 use crate::encoder::record;
 use crate::handle;
 use crate::status::{Failure, Outcome, VkbufStatus, call};
-use crate::structs::{self, Growable};
+use crate::structs::{self, SizedStruct};
 use crate::vulkan::{
     VkAccessFlags2, VkBuffer, VkCommandBuffer, VkDeviceAddress, VkDeviceSize,
     VkPipelineStageFlags2, VkSemaphore,
@@ -36,8 +36,8 @@ pub struct VkbufRawBuffer {
     pub device_address: VkDeviceAddress,
 }
 
-// SAFETY: it is integers, with no padding.
-unsafe impl Growable for VkbufRawBuffer {}
+// SAFETY: it is integers.
+unsafe impl SizedStruct for VkbufRawBuffer {}
 
 impl From<RawBuffer> for VkbufRawBuffer {
     fn from(RawBuffer { handle, offset, size, device_address, .. }: RawBuffer) -> Self {
@@ -69,8 +69,8 @@ pub struct VkbufShareOptions {
     pub flags: VkbufBufferUseFlags,
 }
 
-// SAFETY: it is integers, with no padding.
-unsafe impl Growable for VkbufShareOptions {}
+// SAFETY: it is integers.
+unsafe impl SizedStruct for VkbufShareOptions {}
 
 /// One range that the commands of vkbuf_command_encoder_record_raw touch, and how.
 #[repr(C)]
@@ -86,8 +86,8 @@ pub struct VkbufBufferUse {
     pub flags: VkbufBufferUseFlags,
 }
 
-// SAFETY: it is integers and a pointer, with no padding.
-unsafe impl Growable for VkbufBufferUse {}
+// SAFETY: it is integers and a pointer.
+unsafe impl SizedStruct for VkbufBufferUse {}
 
 impl VkbufBufferUse {
     /// `self.buffer` must obey the pointer rule.

@@ -35,7 +35,7 @@ pub const VKBUF_ERROR_ABORT: VkbufStatus = -7;
 pub const VKBUF_ERROR_DEVICE_LOST: VkbufStatus = -8;
 /// vkbuf_queue_try_write_buffer found no room, or an arena's budget is all in unrecycled frames.
 pub const VKBUF_ERROR_WOULD_BLOCK: VkbufStatus = -9;
-/// The machine, the device, an option or this version of vkbuf rules the call out.
+/// The machine, the device or an option rules the call out.
 pub const VKBUF_ERROR_UNSUPPORTED: VkbufStatus = -10;
 /// A bug in vkbuf stopped the call. Destroy the device, and please report the message.
 pub const VKBUF_ERROR_PANIC: VkbufStatus = -11;

@@ -13,7 +13,7 @@ use crate::handle;
 use crate::pending::VkbufPending;
 use crate::sharing::VkbufRawBuffer;
 use crate::status::{Failure, VKBUF_ERROR_ABORT, VkbufStatus, call};
-use crate::structs::{self, Growable};
+use crate::structs::{self, SizedStruct};
 use crate::vulkan::{VkBool32, VkCommandBuffer, VkDeviceSize};
 use crate::writes::{VkbufWriteView, create_view};
 
@@ -38,8 +38,8 @@ pub struct VkbufUploaderOptions {
     pub budget: VkDeviceSize,
 }
 
-// SAFETY: it is integers and a pointer, with no padding.
-unsafe impl Growable for VkbufUploaderOptions {}
+// SAFETY: it is integers and a pointer.
+unsafe impl SizedStruct for VkbufUploaderOptions {}
 
 /// As a VkbufRecordCallback, with the place of the staged bytes. It returns VK_TRUE to keep its
 /// commands, or VK_FALSE to drop them, in which case it need not close what it has opened.

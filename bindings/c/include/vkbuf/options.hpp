@@ -140,8 +140,7 @@ inline VkbufDeviceOptions to_c(const DeviceOptions &from) {
           to_switch(from.completion_thread),
           from.memory_budget,
           kept,
-          to_switch(from.transfer_queue),
-          0};
+          to_switch(from.transfer_queue)};
 }
 
 inline VkbufRawDevice to_c(const RawDevice &from) {
@@ -157,8 +156,7 @@ inline VkbufRawDevice to_c(const RawDevice &from) {
           static_cast<uint32_t>(from.other_queue_families.size()),
           from.other_queue_families.data(),
           from.transfer_queue,
-          from.transfer_queue_family,
-          0};
+          from.transfer_queue_family};
 }
 
 inline VkbufBufferDescriptor to_c(const BufferDescriptor &from) {
