@@ -75,6 +75,7 @@ test-arm64:
 
 test-i386:
 	$(call seed,8) tests/platforms/processor i386
+	tests/platforms/cmake-m32
 
 test-shims:
 	tests/platforms/shims
