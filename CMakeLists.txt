@@ -1,5 +1,5 @@
-# Builds the C library with cargo, and defines vkbuf::vkbuf and vkbuf::static for add_subdirectory and
-# FetchContent. As the top-level project it also installs them, for find_package. See docs/c.md.
+# Builds the C library with cargo, defines its targets for add_subdirectory and FetchContent, and
+# installs it for find_package. See docs/c.md.
 
 cmake_minimum_required(VERSION 3.21)
 file(STRINGS Cargo.toml VERSION REGEX "^version = " LIMIT_COUNT 1)
@@ -11,6 +11,7 @@ find_program(VKBUF_CARGO cargo PATHS "$ENV{CARGO_HOME}" "$ENV{HOME}/.cargo" "$EN
 set(VKBUF_CARGO_PROFILE release CACHE STRING "Cargo's profile, whatever the build type")
 set(VKBUF_CARGO_TARGET "$ENV{CARGO_BUILD_TARGET}" CACHE STRING "Rust's target; empty to follow the compiler")
 set(VKBUF_CARGO_TARGET_DIR "${PROJECT_BINARY_DIR}/cargo" CACHE PATH "Where cargo builds")
+option(VKBUF_INSTALL "Install vkbuf, also when it is part of another project" ON)
 
 if(NOT VKBUF_CARGO)
   message(FATAL_ERROR "vkbuf is built with Rust: install it, or set VKBUF_CARGO to cargo's path.")
@@ -53,26 +54,11 @@ add_custom_target(vkbuf_cargo ALL
   COMMENT "Building vkbuf with cargo"
   USES_TERMINAL VERBATIM)
 
-_vkbuf_add_targets("${stage}" "${include}" GLOBAL)
-add_dependencies(vkbuf::vkbuf vkbuf_cargo)
-add_dependencies(vkbuf::static vkbuf_cargo)
+_vkbuf_add_targets("${stage}" "${stage}" "${include}" GLOBAL)
+foreach(name vkbuf shared static)
+  add_dependencies(vkbuf::${name} vkbuf_cargo)
+endforeach()
 
-if(PROJECT_IS_TOP_LEVEL)
-  configure_file("${package}/vkbufConfigVersion.cmake" vkbufConfigVersion.cmake @ONLY)
-  install(DIRECTORY "${stage}/" DESTINATION . USE_SOURCE_PERMISSIONS PATTERN *.from EXCLUDE)
-  install(DIRECTORY "${include}" DESTINATION .)
-  install(FILES LICENSE-APACHE LICENSE-MIT DESTINATION share/doc/vkbuf)
-  install(FILES "${package}/vkbufConfig.cmake" "${package}/vkbufTargets.cmake"
-    "${PROJECT_BINARY_DIR}/vkbufConfigVersion.cmake" DESTINATION lib/cmake/vkbuf)
-  if(NOT WIN32)
-    configure_file("${package}/vkbuf.pc" vkbuf.pc @ONLY)
-    install(FILES "${PROJECT_BINARY_DIR}/vkbuf.pc" DESTINATION lib/pkgconfig)
-  endif()
-  # -lvkbuf looks for the name with no version.
-  get_filename_component(versioned "${vkbuf_shared}" NAME)
-  string(REGEX REPLACE "\\.[0-9]+" "" plain "${versioned}")
-  if(NOT plain STREQUAL versioned)
-    file(MAKE_DIRECTORY "${stage}/lib")
-    file(CREATE_LINK "${versioned}" "${stage}/lib/${plain}" SYMBOLIC)
-  endif()
+if(VKBUF_INSTALL)
+  include("${package}/install.cmake")
 endif()

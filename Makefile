@@ -103,6 +103,7 @@ install:
 
 test-c:
 	bindings/c/check
+	bindings/c/check-cmake
 
 lint:
 	scripts/need-packages shellcheck python3 flake8 mypy

@@ -1,34 +1,34 @@
-# Defines vkbuf::vkbuf, the shared library, and vkbuf::static, for an installed tree and for one that
-# is being built. Both have the same layout.
+# Defines vkbuf::shared, vkbuf::static, and vkbuf::vkbuf for whichever BUILD_SHARED_LIBS asks for. It
+# serves an installed tree, and one that is being built.
 
-# Sets the libraries' paths under a prefix, and the system libraries that the static one needs.
+# Sets the libraries' file names, and the system libraries that the static one needs.
 macro(_vkbuf_describe_platform)
-  set(vkbuf_static lib/libvkbuf.a)
+  set(vkbuf_static libvkbuf.a)
   set(vkbuf_import "")
   if(WIN32)
     # An import library holds the name that cargo gave its DLL.
-    set(vkbuf_shared bin/vkbuf_c.dll)
+    set(vkbuf_shared vkbuf_c.dll)
     set(vkbuf_system kernel32 ntdll userenv ws2_32 dbghelp advapi32 bcrypt)
     if(MSVC OR CMAKE_C_SIMULATE_ID STREQUAL "MSVC" OR CMAKE_CXX_SIMULATE_ID STREQUAL "MSVC")
-      set(vkbuf_static lib/vkbuf.lib)
-      set(vkbuf_import lib/vkbuf.dll.lib)
+      set(vkbuf_static vkbuf.lib)
+      set(vkbuf_import vkbuf.dll.lib)
     else()
-      set(vkbuf_import lib/libvkbuf.dll.a)
+      set(vkbuf_import libvkbuf.dll.a)
     endif()
   elseif(APPLE)
-    set(vkbuf_shared lib/libvkbuf.1.dylib)
+    set(vkbuf_shared libvkbuf.1.dylib)
     set(vkbuf_system "")
   elseif(ANDROID)
-    set(vkbuf_shared lib/libvkbuf.so)
+    set(vkbuf_shared libvkbuf.so)
     set(vkbuf_system dl log m)
   else()
-    set(vkbuf_shared lib/libvkbuf.so.1)
+    set(vkbuf_shared libvkbuf.so.1)
     set(vkbuf_system pthread ${CMAKE_DL_LIBS} m)
   endif()
 endmacro()
 
-# Further arguments, such as GLOBAL, go to add_library.
-function(_vkbuf_add_targets prefix include)
+# The first three arguments are folders; `bin` holds the DLL. Others, such as GLOBAL, go to add_library.
+function(_vkbuf_add_targets lib bin include)
   # An engine's own copy of the headers comes first. The loader is not needed, as with volk.
   if(NOT TARGET Vulkan::Headers)
     find_package(Vulkan QUIET)
@@ -41,21 +41,36 @@ function(_vkbuf_add_targets prefix include)
   endif()
 
   _vkbuf_describe_platform()
-  add_library(vkbuf::vkbuf SHARED IMPORTED ${ARGN})
-  add_library(vkbuf::static STATIC IMPORTED ${ARGN})
-  set_target_properties(vkbuf::vkbuf PROPERTIES IMPORTED_LOCATION "${prefix}/${vkbuf_shared}")
-  set_target_properties(vkbuf::static PROPERTIES IMPORTED_LOCATION "${prefix}/${vkbuf_static}")
-  if(WIN32)
-    set_target_properties(vkbuf::vkbuf PROPERTIES IMPORTED_IMPLIB "${prefix}/${vkbuf_import}")
+  set(shared_targets vkbuf::shared)
+  set(static_targets vkbuf::static)
+  if(DEFINED BUILD_SHARED_LIBS AND NOT BUILD_SHARED_LIBS)
+    list(APPEND static_targets vkbuf::vkbuf)
   else()
-    get_filename_component(soname "${vkbuf_shared}" NAME)
-    if(APPLE)
-      set(soname "@rpath/${soname}")
-    endif()
-    set_target_properties(vkbuf::vkbuf PROPERTIES IMPORTED_SONAME "${soname}")
+    list(APPEND shared_targets vkbuf::vkbuf)
   endif()
-  set_target_properties(vkbuf::vkbuf vkbuf::static PROPERTIES
+
+  foreach(target IN LISTS static_targets)
+    add_library(${target} STATIC IMPORTED ${ARGN})
+    set_target_properties(${target} PROPERTIES IMPORTED_LOCATION "${lib}/${vkbuf_static}")
+    target_link_libraries(${target} INTERFACE ${headers} ${vkbuf_system})
+  endforeach()
+
+  set(soname "${vkbuf_shared}")
+  if(APPLE)
+    set(soname "@rpath/${soname}")
+  endif()
+  foreach(target IN LISTS shared_targets)
+    add_library(${target} SHARED IMPORTED ${ARGN})
+    if(WIN32)
+      set_target_properties(${target} PROPERTIES
+        IMPORTED_LOCATION "${bin}/${vkbuf_shared}" IMPORTED_IMPLIB "${lib}/${vkbuf_import}")
+    else()
+      set_target_properties(${target} PROPERTIES
+        IMPORTED_LOCATION "${lib}/${vkbuf_shared}" IMPORTED_SONAME "${soname}")
+    endif()
+    target_link_libraries(${target} INTERFACE ${headers})
+  endforeach()
+
+  set_target_properties(${shared_targets} ${static_targets} PROPERTIES
     INTERFACE_INCLUDE_DIRECTORIES "${include}")
-  target_link_libraries(vkbuf::vkbuf INTERFACE ${headers})
-  target_link_libraries(vkbuf::static INTERFACE ${headers} ${vkbuf_system})
 endfunction()

@@ -1,20 +1,17 @@
-# A user's project that builds vkbuf from its source, which is at VKBUF_SOURCE.
+# A user's project that builds vkbuf from its source, which is at VKBUF_SOURCE, and is installed.
 
 cmake_minimum_required(VERSION 3.21)
 project(user CXX)
+include(GNUInstallDirs)
 
-if(FETCH)
-  include(FetchContent)
-  FetchContent_Declare(vkbuf SOURCE_DIR "${VKBUF_SOURCE}")
-  FetchContent_MakeAvailable(vkbuf)
-  set(library vkbuf::vkbuf)
-else()
-  add_subdirectory("${VKBUF_SOURCE}" vkbuf EXCLUDE_FROM_ALL)
-  set(library vkbuf::static)
-endif()
+add_compile_options(${OPTIONS})
+add_subdirectory("${VKBUF_SOURCE}" vkbuf ${EXCLUDE})
 
 # This project has no Vulkan::Headers, so vkbuf must bring its own.
 find_library(LOADER vulkan REQUIRED)
 add_executable(engine ../../examples/engine.cpp)
 target_compile_features(engine PRIVATE cxx_std_17)
-target_link_libraries(engine PRIVATE ${library} ${LOADER})
+target_link_libraries(engine PRIVATE vkbuf::vkbuf ${LOADER})
+
+set_target_properties(engine PROPERTIES INSTALL_RPATH "$ORIGIN/../${CMAKE_INSTALL_LIBDIR}")
+install(TARGETS engine)
