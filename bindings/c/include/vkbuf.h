@@ -10,6 +10,7 @@
 // Handles    A call that gives a handle gives one reference, or null if it fails. Release handles
 //            in any order. Any thread may use any handle, but an encoder takes one call at a time.
 //            A handle with no retain function has one owner: two threads must not use it at once.
+//            A call that uses a handle up, such as a finish or a submit, does not release it.
 // Structs    Zero a struct and set struct_size to its sizeof, whether vkbuf reads it or fills it.
 //            Any other size is VKBUF_ERROR_INVALID_ARGUMENT.
 // Text       UTF-8, ending in NUL. Other bytes show as U+FFFD.
@@ -269,8 +270,9 @@ typedef uint32_t VkbufMapMode;
 // Runs once, with the result. `message` is "" on success; it and `pending` last until it returns.
 //
 // Its thread is vkbuf's completion thread, or else that of the vkbuf call which first sees the
-// result, vkbuf_pending_on_ready and a release included. It may call vkbuf, but it should not
-// block, nor take a lock that the program holds across vkbuf calls.
+// result, vkbuf_pending_on_ready and a release included. It may call vkbuf. While it blocks, later
+// callbacks wait. It can run under any lock that the program holds across a vkbuf call, and taking
+// that lock again would deadlock.
 typedef void (*VkbufReadyCallback)(void *user_data,
                                    struct VkbufPending *pending,
                                    VkbufStatus status,
@@ -587,8 +589,8 @@ VkbufStatus vkbuf_device_poll(struct VkbufDevice *device);
 VkbufStatus vkbuf_device_trim(struct VkbufDevice *device);
 
 // Submits what is pending, waits for it, stops vkbuf's threads and frees all its Vulkan objects.
-// After success no handle makes a Vulkan call, so an engine may destroy its VkDevice. Handles must
-// still be released. It may be repeated.
+// After success no handle makes a Vulkan call, so an engine may destroy its VkDevice. It may be
+// repeated.
 //
 // With a live view, arena or writer it loses the device and gives VKBUF_ERROR_OPERATION: release
 // what the message names, and call it again.
@@ -801,7 +803,7 @@ VkbufStatus vkbuf_queue_read_buffer_into(struct VkbufQueue *queue,
                                          size_t size);
 
 // Submits the pending writes, and then the command buffers in order. If it fails, none runs. Unless
-// an argument is invalid they are all used up, and must still be released. `pending` may be null.
+// an argument is invalid they are all used up. `pending` may be null.
 VKBUF_MUST_CHECK
 VkbufStatus vkbuf_queue_submit(struct VkbufQueue *queue,
                                struct VkbufCommandBuffer *const *command_buffers,
@@ -832,11 +834,11 @@ VkbufStatus vkbuf_queue_write_buffer_with(struct VkbufQueue *queue,
                                           struct VkbufWriteView **view);
 
 // Makes the write, after all earlier submits and before all later ones, or adds it to its uploader's
-// batch. Even if it fails the view is used up, and must still be released.
+// batch. Even if it fails the view is used up.
 VKBUF_MUST_CHECK
 VkbufStatus vkbuf_write_view_finish(struct VkbufWriteView *view);
 
-// Uses the view up, and writes nothing. It must still be released.
+// Uses the view up. It writes nothing, and logs no warning.
 VkbufStatus vkbuf_write_view_discard(struct VkbufWriteView *view);
 
 // Frees the handle. A view that was neither finished nor discarded writes nothing, and logs a warning.
@@ -858,11 +860,11 @@ VkbufStatus vkbuf_buffer_writer_write(struct VkbufBufferWriter *writer,
                                       size_t size);
 
 // Makes the writes, after all earlier submits and before all later ones. Even if it fails the writer
-// is used up, and must still be released.
+// is used up.
 VKBUF_MUST_CHECK
 VkbufStatus vkbuf_buffer_writer_finish(struct VkbufBufferWriter *writer);
 
-// Uses the writer up, and writes nothing. It must still be released.
+// Uses the writer up. It writes nothing, and logs no warning.
 VkbufStatus vkbuf_buffer_writer_discard(struct VkbufBufferWriter *writer);
 
 // Frees the handle. A writer that was neither finished nor discarded writes nothing, and logs a
@@ -875,7 +877,7 @@ VkbufStatus vkbuf_device_create_command_encoder(struct VkbufDevice *device,
                                                 const char *label,
                                                 struct VkbufCommandEncoder **encoder);
 
-// Ends the recording. The encoder takes no further call, and must still be released.
+// Ends the recording. The encoder takes no further call.
 VKBUF_MUST_CHECK
 VkbufStatus vkbuf_command_encoder_finish(struct VkbufCommandEncoder *encoder,
                                          struct VkbufCommandBuffer **command_buffer);
@@ -1061,10 +1063,10 @@ void vkbuf_shared_buffer_release(struct VkbufSharedBuffer *shared);
 // submit. The buffer's maps and its free then wait for that value, and for no later work. If the
 // call fails, as it does while there are other references, the caller keeps its own.
 //
-// The value must be reached with no further vkbuf call, after all the engine's work on the buffer.
-// If that work writes, it must end with a barrier to HOST_READ | HOST_WRITE. A semaphore of the
-// engine's must live until the device is destroyed, or until it has reached `value` and a later
-// flush has finished.
+// The signal must be already submitted, or come from the host, and follow all the engine's work on
+// the buffer. If that work writes, it must end with a barrier to HOST_READ | HOST_WRITE. A semaphore
+// of the engine's must live until the device is destroyed, or until it has reached `value` and a
+// later flush has finished.
 VKBUF_MUST_CHECK
 VkbufStatus vkbuf_shared_buffer_release_after(struct VkbufSharedBuffer *shared,
                                               VkSemaphore semaphore,
@@ -1082,7 +1084,8 @@ VkbufStatus vkbuf_command_encoder_record_raw(struct VkbufCommandEncoder *encoder
                                              void *user_data);
 
 // As vkbuf_queue_submit, with semaphores and a fence. They must be valid for a vkQueueSubmit, and
-// live until it has finished. Each wait must get signalled with no further vkbuf call.
+// live until it has finished. The signal for each wait must be already submitted, or come from the
+// host. Wait on the fence itself before you reset or destroy it.
 VKBUF_MUST_CHECK
 VkbufStatus vkbuf_queue_submit_with(struct VkbufQueue *queue,
                                     struct VkbufCommandBuffer *const *command_buffers,
@@ -1092,11 +1095,12 @@ VkbufStatus vkbuf_queue_submit_with(struct VkbufQueue *queue,
 
 // Submits the pending writes and then the engine's `batches`, unchanged, in one vkQueueSubmit under
 // the queue's lock. No flush is needed, and with nothing pending vkbuf adds no command buffer.
-// `pending` and `fence`, either of which may be null, complete when the batches have.
+// `pending` and `fence`, either of which may be null, complete when the batches have. Wait on the
+// fence itself before you reset or destroy it: `pending` can complete a moment before it.
 //
-// The batches must be valid for this queue, and each semaphore that they wait on must get signalled
-// with no further vkbuf call. They use vkbuf's memory only while it is shared, or in an arena's
-// frame that has not been recycled.
+// The batches must be valid for this queue, and the signal for each of their waits must be already
+// submitted, or come from the host. They use vkbuf's memory only while it is shared, or in an
+// arena's frame that has not been recycled.
 VKBUF_MUST_CHECK
 VkbufStatus vkbuf_queue_submit_raw(struct VkbufQueue *queue,
                                    const VkSubmitInfo *batches,
@@ -1113,8 +1117,9 @@ VkbufStatus vkbuf_queue_submit_raw2(struct VkbufQueue *queue,
                                     struct VkbufPending **pending);
 
 // Orders all of vkbuf's later work, maps and frees after `semaphore` reaches `value`: the way to take
-// buffers back from another queue. It submits, and does not block. The semaphore must get signalled
-// with no further vkbuf call, and live until `pending`, which may be null, has completed.
+// buffers back from another queue. It submits, and does not block. The signal must be already
+// submitted, or come from the host. The semaphore must live until `pending`, which may be null, has
+// completed.
 VKBUF_MUST_CHECK
 VkbufStatus vkbuf_queue_wait_for(struct VkbufQueue *queue,
                                  VkSemaphore semaphore,
@@ -1136,8 +1141,8 @@ VkbufStatus vkbuf_arena_push(struct VkbufArena *arena,
                              struct VkbufRawBuffer *raw);
 
 // Takes `size` bytes for the open frame, at an offset that is a multiple of `align`, which need not
-// be a power of two. Write them through `data` before the frame ends, and never read them: they may
-// be write-combined. Unwritten bytes are zero, or this arena's earlier ones.
+// be a power of two. Write them through `data` before the frame ends. They may be write-combined,
+// which makes reading them slow. Unwritten bytes are zero, or this arena's earlier ones.
 //
 // At the budget it waits for recycled frames. If they are too few it gives VKBUF_ERROR_WOULD_BLOCK,
 // or VKBUF_ERROR_OPERATION if `size` is past the whole budget.
@@ -1162,7 +1167,7 @@ VkbufStatus vkbuf_arena_end_frame(struct VkbufArena *arena,
                                   struct VkbufArenaFrame **frame);
 
 // Gives back a frame that the GPU has finished with, such as one whose fence has been waited for.
-// The frame is used up, and must still be released.
+// The frame is used up.
 VkbufStatus vkbuf_arena_recycle(struct VkbufArena *arena, struct VkbufArenaFrame *frame);
 
 // As vkbuf_arena_recycle, for a frame that the GPU has finished with once a submit has completed.
@@ -1231,7 +1236,7 @@ VKBUF_MUST_CHECK
 VkbufStatus vkbuf_uploader_flush(struct VkbufUploader *uploader,
                                  struct VkbufPending **pending);
 
-// Uses the uploader up, and drops what it has not sent. It must still be released.
+// Uses the uploader up, and drops what it has not sent.
 VkbufStatus vkbuf_uploader_discard(struct VkbufUploader *uploader);
 
 // Frees the handle. What is left in the batch is sent first, and a failure is logged.

@@ -97,8 +97,8 @@ pub unsafe extern "C" fn vkbuf_arena_push(
 }
 
 /// Takes `size` bytes for the open frame, at an offset that is a multiple of `align`, which need not
-/// be a power of two. Write them through `data` before the frame ends, and never read them: they may
-/// be write-combined. Unwritten bytes are zero, or this arena's earlier ones.
+/// be a power of two. Write them through `data` before the frame ends. They may be write-combined,
+/// which makes reading them slow. Unwritten bytes are zero, or this arena's earlier ones.
 ///
 /// At the budget it waits for recycled frames. If they are too few it gives VKBUF_ERROR_WOULD_BLOCK,
 /// or VKBUF_ERROR_OPERATION if `size` is past the whole budget.
@@ -169,7 +169,7 @@ unsafe fn give_back(
 }
 
 /// Gives back a frame that the GPU has finished with, such as one whose fence has been waited for.
-/// The frame is used up, and must still be released.
+/// The frame is used up.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn vkbuf_arena_recycle(
     arena: *mut VkbufArena,

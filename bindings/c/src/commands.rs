@@ -77,7 +77,7 @@ pub unsafe extern "C" fn vkbuf_device_create_command_encoder(
     }
 }
 
-/// Ends the recording. The encoder takes no further call, and must still be released.
+/// Ends the recording. The encoder takes no further call.
 #[unsafe(no_mangle)]
 #[must_use]
 pub unsafe extern "C" fn vkbuf_command_encoder_finish(

@@ -135,8 +135,8 @@ pub unsafe extern "C" fn vkbuf_device_trim(device: *mut VkbufDevice) -> VkbufSta
 }
 
 /// Submits what is pending, waits for it, stops vkbuf's threads and frees all its Vulkan objects.
-/// After success no handle makes a Vulkan call, so an engine may destroy its VkDevice. Handles must
-/// still be released. It may be repeated.
+/// After success no handle makes a Vulkan call, so an engine may destroy its VkDevice. It may be
+/// repeated.
 ///
 /// With a live view, arena or writer it loses the device and gives VKBUF_ERROR_OPERATION: release
 /// what the message names, and call it again.

@@ -60,8 +60,9 @@ impl VkbufPending {
 /// Runs once, with the result. `message` is "" on success; it and `pending` last until it returns.
 ///
 /// Its thread is vkbuf's completion thread, or else that of the vkbuf call which first sees the
-/// result, vkbuf_pending_on_ready and a release included. It may call vkbuf, but it should not
-/// block, nor take a lock that the program holds across vkbuf calls.
+/// result, vkbuf_pending_on_ready and a release included. It may call vkbuf. While it blocks, later
+/// callbacks wait. It can run under any lock that the program holds across a vkbuf call, and taking
+/// that lock again would deadlock.
 pub type VkbufReadyCallback = Option<
     unsafe extern "C" fn(
         user_data: *mut c_void,

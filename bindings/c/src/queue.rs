@@ -147,7 +147,7 @@ pub unsafe extern "C" fn vkbuf_queue_read_buffer_into(
 }
 
 /// Submits the pending writes, and then the command buffers in order. If it fails, none runs. Unless
-/// an argument is invalid they are all used up, and must still be released. `pending` may be null.
+/// an argument is invalid they are all used up. `pending` may be null.
 #[unsafe(no_mangle)]
 #[must_use]
 pub unsafe extern "C" fn vkbuf_queue_submit(

@@ -36,7 +36,8 @@ pub struct VkbufSubmitOptions {
 unsafe impl SizedStruct for VkbufSubmitOptions {}
 
 /// As vkbuf_queue_submit, with semaphores and a fence. They must be valid for a vkQueueSubmit, and
-/// live until it has finished. Each wait must get signalled with no further vkbuf call.
+/// live until it has finished. The signal for each wait must be already submitted, or come from the
+/// host. Wait on the fence itself before you reset or destroy it.
 #[unsafe(no_mangle)]
 #[must_use]
 pub unsafe extern "C" fn vkbuf_queue_submit_with(
@@ -64,11 +65,12 @@ pub unsafe extern "C" fn vkbuf_queue_submit_with(
 
 /// Submits the pending writes and then the engine's `batches`, unchanged, in one vkQueueSubmit under
 /// the queue's lock. No flush is needed, and with nothing pending vkbuf adds no command buffer.
-/// `pending` and `fence`, either of which may be null, complete when the batches have.
+/// `pending` and `fence`, either of which may be null, complete when the batches have. Wait on the
+/// fence itself before you reset or destroy it: `pending` can complete a moment before it.
 ///
-/// The batches must be valid for this queue, and each semaphore that they wait on must get signalled
-/// with no further vkbuf call. They use vkbuf's memory only while it is shared, or in an arena's
-/// frame that has not been recycled.
+/// The batches must be valid for this queue, and the signal for each of their waits must be already
+/// submitted, or come from the host. They use vkbuf's memory only while it is shared, or in an
+/// arena's frame that has not been recycled.
 #[unsafe(no_mangle)]
 #[must_use]
 pub unsafe extern "C" fn vkbuf_queue_submit_raw(
@@ -107,8 +109,9 @@ pub unsafe extern "C" fn vkbuf_queue_submit_raw2(
 }
 
 /// Orders all of vkbuf's later work, maps and frees after `semaphore` reaches `value`: the way to take
-/// buffers back from another queue. It submits, and does not block. The semaphore must get signalled
-/// with no further vkbuf call, and live until `pending`, which may be null, has completed.
+/// buffers back from another queue. It submits, and does not block. The signal must be already
+/// submitted, or come from the host. The semaphore must live until `pending`, which may be null, has
+/// completed.
 #[unsafe(no_mangle)]
 #[must_use]
 pub unsafe extern "C" fn vkbuf_queue_wait_for(

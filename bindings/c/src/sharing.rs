@@ -208,10 +208,10 @@ pub unsafe extern "C" fn vkbuf_shared_buffer_release(shared: *mut VkbufSharedBuf
 /// submit. The buffer's maps and its free then wait for that value, and for no later work. If the
 /// call fails, as it does while there are other references, the caller keeps its own.
 ///
-/// The value must be reached with no further vkbuf call, after all the engine's work on the buffer.
-/// If that work writes, it must end with a barrier to HOST_READ | HOST_WRITE. A semaphore of the
-/// engine's must live until the device is destroyed, or until it has reached `value` and a later
-/// flush has finished.
+/// The signal must be already submitted, or come from the host, and follow all the engine's work on
+/// the buffer. If that work writes, it must end with a barrier to HOST_READ | HOST_WRITE. A semaphore
+/// of the engine's must live until the device is destroyed, or until it has reached `value` and a
+/// later flush has finished.
 #[unsafe(no_mangle)]
 #[must_use]
 pub unsafe extern "C" fn vkbuf_shared_buffer_release_after(

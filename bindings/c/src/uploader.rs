@@ -176,7 +176,7 @@ pub unsafe extern "C" fn vkbuf_uploader_flush(
     }
 }
 
-/// Uses the uploader up, and drops what it has not sent. It must still be released.
+/// Uses the uploader up, and drops what it has not sent.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn vkbuf_uploader_discard(uploader: *mut VkbufUploader) -> VkbufStatus {
     // SAFETY: the pointer rule.

@@ -79,7 +79,7 @@ pub unsafe extern "C" fn vkbuf_queue_write_buffer_with(
 }
 
 /// Makes the write, after all earlier submits and before all later ones, or adds it to its uploader's
-/// batch. Even if it fails the view is used up, and must still be released.
+/// batch. Even if it fails the view is used up.
 #[unsafe(no_mangle)]
 #[must_use]
 pub unsafe extern "C" fn vkbuf_write_view_finish(view: *mut VkbufWriteView) -> VkbufStatus {
@@ -87,7 +87,7 @@ pub unsafe extern "C" fn vkbuf_write_view_finish(view: *mut VkbufWriteView) -> V
     call("finish", || Ok(unsafe { borrow(view, "view") }?.inner.take()?.finish()?))
 }
 
-/// Uses the view up, and writes nothing. It must still be released.
+/// Uses the view up. It writes nothing, and logs no warning.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn vkbuf_write_view_discard(view: *mut VkbufWriteView) -> VkbufStatus {
     // SAFETY: the pointer rule.
@@ -137,7 +137,7 @@ pub unsafe extern "C" fn vkbuf_buffer_writer_write(
 }
 
 /// Makes the writes, after all earlier submits and before all later ones. Even if it fails the writer
-/// is used up, and must still be released.
+/// is used up.
 #[unsafe(no_mangle)]
 #[must_use]
 pub unsafe extern "C" fn vkbuf_buffer_writer_finish(writer: *mut VkbufBufferWriter) -> VkbufStatus {
@@ -145,7 +145,7 @@ pub unsafe extern "C" fn vkbuf_buffer_writer_finish(writer: *mut VkbufBufferWrit
     call("finish", || Ok(unsafe { borrow(writer, "writer") }?.inner.take()?.finish()?))
 }
 
-/// Uses the writer up, and writes nothing. It must still be released.
+/// Uses the writer up. It writes nothing, and logs no warning.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn vkbuf_buffer_writer_discard(
     writer: *mut VkbufBufferWriter,

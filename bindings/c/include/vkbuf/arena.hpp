@@ -7,7 +7,7 @@
 
 namespace vkbuf {
 
-// Bytes to write before the frame ends. Never read them: they may be write-combined.
+// Bytes to write before the frame ends. They may be write-combined, and so slow to read.
 class ArenaSlice {
 public:
   ArenaSlice() = default;

@@ -42,7 +42,7 @@ public:
   bool has_value() const noexcept { return !error_; }
   explicit operator bool() const noexcept { return has_value(); }
   VkbufStatus status() const noexcept { return error_ ? error_->status() : VKBUF_SUCCESS; }
-  // There must be one.
+  // It throws std::bad_optional_access if the call succeeded.
   const Error &error() const { return error_.value(); }
 
   // Throws the error if there is one. With exceptions off, it prints it and aborts.
