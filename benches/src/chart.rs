@@ -47,7 +47,8 @@ pub(crate) fn render(report: &Report) -> Result<String> {
         }
         let (class, label) = match side {
             Side::Staged => ("name", name(row.workload)),
-            _ => ("note", "with BufferWriter".into()),
+            Side::Writer => ("note", "with BufferWriter".into()),
+            _ => ("note", "with an encoder".into()),
         };
         svg.push(text(class, "end", LEFT - 10.0, y + 15.5, &label));
     }

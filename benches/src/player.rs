@@ -106,7 +106,7 @@ pub(crate) fn compare(found: &[u8], expected: &[u8], offset: usize) -> Result<()
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::sides::{Side, Vkbuf};
+    use crate::sides::{Vkbuf, Way};
     use crate::workloads::Workload;
 
     /// Plays a sound round and then one that `spoil` has changed, and verifies as if it had not.
@@ -116,7 +116,7 @@ mod tests {
         spoil(&mut spoiled);
         let pool = Pool::new(&script);
         let device = vkbuf::Device::new(vkbuf::DeviceOptions::new()).unwrap();
-        let backend = Vkbuf::new(device, &script, Side::Default).unwrap();
+        let backend = Vkbuf::new(device, &script, Way::Queue).unwrap();
         let mut player = Player::new(backend, &script, &pool).unwrap();
         player.round().unwrap();
         player.script = &spoiled;

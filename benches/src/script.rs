@@ -7,6 +7,8 @@
 use std::ops::Range;
 use std::sync::LazyLock;
 
+/// The length of a small write. Sides that can, copy it with that length known to the compiler.
+pub(crate) const RECORD: usize = 64;
 /// The size of each buffer of [`Step::CreateAndDrop`].
 pub(crate) const TRANSIENT_SIZE: u32 = 4096;
 /// The number of threads in [`Step::WriteOnThreads`].

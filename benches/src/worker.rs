@@ -52,13 +52,13 @@ pub(crate) fn run(Job { workload, entrant, adapter, counts, frugal }: Job) -> Re
     let script = &workload.script();
     let pool = &Pool::new(script);
     let (memory, counters) = match side {
-        Side::Default | Side::Staged | Side::Writer => {
+        Side::Default | Side::Staged | Side::Writer | Side::Encoder => {
             let mut options = DeviceOptions::new().adapter(adapter.index.to_string());
             if side != Side::Default {
                 options = options.direct_writes(false);
             }
             let device = Device::new(options.clone())?;
-            let memory = serve(Vkbuf::new(device.clone(), script, side)?, script, pool)?;
+            let memory = serve(Vkbuf::new(device.clone(), script, side.way())?, script, pool)?;
             (memory, counts.then(|| count(&device, options, side, script, pool)).transpose()?)
         }
         Side::WgpuQueue | Side::WgpuBelt => {
@@ -127,7 +127,7 @@ fn count(
     host.trim();
     // SAFETY: `host` outlives this device, whose handles all drop here, and they share a queue lock.
     let device = unsafe { Device::from_raw(host.raw(), options.deterministic(true)) }?;
-    let mut backend = Vkbuf::new(device.clone(), script, side)?;
+    let mut backend = Vkbuf::new(device.clone(), script, side.way())?;
     backend.threaded = false;
     let mut player = Player::new(backend, script, pool)?;
     for _ in 0..WARM_UP_ROUNDS {

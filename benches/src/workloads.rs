@@ -3,12 +3,12 @@
 use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
 
-use crate::script::{Script, Span, Step, THREADS, Transfer};
+use crate::script::{RECORD, Script, Span, Step, THREADS, Transfer};
 
 const KIB: u32 = 1 << 10;
 const MIB: u32 = 1 << 20;
 /// A small write, and the distance between two that are scattered.
-const SMALL: u32 = 64;
+const SMALL: u32 = RECORD as u32;
 const STRIDE: u32 = 256;
 const WRITES: u32 = 10_000;
 

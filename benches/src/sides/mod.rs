@@ -19,7 +19,7 @@ use rayon::{ThreadPool, ThreadPoolBuilder};
 use serde::{Deserialize, Serialize};
 
 pub(crate) use batched::{Batched, Variant};
-pub(crate) use ours::{Vkbuf, create_buffer};
+pub(crate) use ours::{Vkbuf, Way, create_buffer};
 pub(crate) use peer::Wgpu;
 pub(crate) use plain::Plain;
 pub(crate) use wgpu_device::WgpuDevice;
@@ -36,6 +36,8 @@ pub(crate) enum Side {
     Staged,
     /// vkbuf with direct writes off, and a BufferWriter for each long run of writes to one buffer
     Writer,
+    /// vkbuf with direct writes off, and CommandEncoder::write_buffer for each write
+    Encoder,
     /// wgpu, writing with Queue::write_buffer
     WgpuQueue,
     /// wgpu, writing with a StagingBelt
@@ -50,10 +52,19 @@ pub(crate) enum Side {
 
 impl Side {
     /// vkbuf's sides, which have counters and speed-ups. The first is the headline.
-    pub(crate) const VKBUF: &[Self] = &[Self::Staged, Self::Writer, Self::Default];
+    pub(crate) const VKBUF: &[Self] = &[Self::Staged, Self::Writer, Self::Encoder, Self::Default];
 
     pub(crate) fn is_wgpu(self) -> bool {
         matches!(self, Self::WgpuQueue | Self::WgpuBelt | Self::Batched)
+    }
+
+    /// What takes its writes, if it is one of vkbuf's.
+    pub(crate) fn way(self) -> Way {
+        match self {
+            Self::Writer => Way::Writer,
+            Self::Encoder => Way::Encoder,
+            _ => Way::Queue,
+        }
     }
 
     /// Whether it has anything to show on this script, in a run of `sides`.
@@ -61,8 +72,8 @@ impl Side {
         match self {
             // With nothing to write, it is the same code as the queue's side.
             Self::WgpuBelt => script.bytes_per_submit() > 0 || !sides.contains(&Self::WgpuQueue),
-            // With no long run, it is the same code as the staged side.
-            Self::Writer => ours::has_long_run(script),
+            // They are for many small writes. With no long run, the writer's is the staged side's code.
+            Self::Writer | Self::Encoder => ours::has_long_run(script),
             _ => true,
         }
     }
@@ -160,4 +171,21 @@ fn on_threads<T: Send>(job: impl Fn(usize) -> T + Sync) -> Vec<T> {
         ThreadPoolBuilder::new().num_threads(THREADS).build().expect("threads can be started")
     });
     POOL.broadcast(|thread| job(thread.index()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::workloads::Workload::{self, *};
+
+    fn played_by(side: Side) -> Vec<Workload> {
+        let all = Workload::value_variants().iter().copied();
+        all.filter(|workload| side.plays(&workload.script(), &[])).collect()
+    }
+
+    #[test]
+    fn the_sides_for_small_writes_play_where_one_buffer_gets_many_in_a_row() {
+        let tuned = [WriteSequential, WriteScattered, WriteFresh, WriteThreads, Frame];
+        assert_eq!([Side::Writer, Side::Encoder].map(played_by), [tuned; 2]);
+    }
 }

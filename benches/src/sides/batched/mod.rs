@@ -24,12 +24,11 @@ use wgpu::{Buffer, BufferSize, BufferViewMut, WriteOnly};
 
 use super::wgpu_device::{STORAGE, WgpuDevice};
 use super::{Backend, read_in_chunks};
-use crate::script::{Script, Span, THREADS, Transfer};
+use crate::script::{RECORD, Script, Span, THREADS, Transfer};
 use layout::{Layout, Place, Run};
 use mirror::Mirror;
 use scatter::Scatter;
 
-const RECORD: usize = 64;
 /// Fewer records than this take a copy command each.
 const MIN_BATCH: usize = 8;
 /// The table of the largest batch is within this.

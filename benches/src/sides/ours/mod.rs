@@ -1,0 +1,191 @@
+//! vkbuf, through its safe API.
+
+mod writes;
+
+use std::collections::VecDeque;
+
+use anyhow::{Context, Result};
+use vkbuf::{
+    Buffer, BufferDescriptor, BufferUsages, CommandBuffer, CommandEncoder, Device, Pending, Queue,
+    ReadBytes, SharedBuffer, Submission,
+};
+
+use super::{Backend, on_threads};
+use crate::script::{Script, Span, THREADS, TRANSIENT_SIZE, Transfer};
+pub(super) use writes::has_long_run;
+
+/// What takes a side's writes.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Way {
+    Queue,
+    Writer,
+    Encoder,
+}
+
+pub(crate) struct Vkbuf {
+    pub(crate) device: Device,
+    /// Off, one thread does all the threads' writes, so that their order is the same in every run.
+    pub(crate) threaded: bool,
+    way: Way,
+    queue: Queue,
+    buffers: Vec<Buffer>,
+    guards: Vec<SharedBuffer>,
+    transient: Vec<Buffer>,
+    /// The next submit's commands: what the threads have recorded, and then this thread's.
+    recorded: Vec<CommandBuffer>,
+    encoder: Option<CommandEncoder>,
+    submission: Option<Submission>,
+    reads: VecDeque<Pending<ReadBytes>>,
+}
+
+impl Vkbuf {
+    pub(crate) fn new(device: Device, script: &Script, way: Way) -> Result<Self> {
+        let buffers = script.sizes.iter().map(|&size| create_buffer(&device, size.into()));
+        let buffers = buffers.collect::<Result<Vec<_>, _>>()?;
+        let guards = buffers.iter().filter(|_| script.shared).map(Buffer::share);
+        Ok(Self {
+            threaded: true,
+            way,
+            queue: device.queue(),
+            guards: guards.collect::<Result<_, _>>()?,
+            buffers,
+            transient: Vec::new(),
+            recorded: Vec::new(),
+            encoder: None,
+            submission: None,
+            reads: VecDeque::new(),
+            device,
+        })
+    }
+
+    /// The encoder of the next submit, and the buffers for its commands.
+    fn encoder(&mut self) -> (&mut CommandEncoder, &[Buffer]) {
+        let encoder = self.encoder.get_or_insert_with(|| self.device.create_command_encoder(None));
+        (encoder, &self.buffers)
+    }
+
+    /// One thread's part of `write_on_threads`, and the commands that it has recorded, if any.
+    fn write_on_thread(&self, list: &[Transfer], data: &[u8]) -> Result<Option<CommandBuffer>> {
+        match self.way {
+            Way::Queue => writes::to_queue(&self.queue, &self.buffers, list, data)?,
+            Way::Writer => writes::to_writers(&self.queue, &self.buffers, list, data)?,
+            Way::Encoder => {
+                let mut encoder = self.device.create_command_encoder(None);
+                writes::to_encoder(&mut encoder, &self.buffers, list, data)?;
+                return Ok(Some(encoder.finish()?));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Makes one submit of the pending writes and all that has been recorded.
+    fn submit_commands(&mut self) -> Result<()> {
+        let last = self.encoder.take().map(CommandEncoder::finish).transpose()?;
+        self.submission = Some(self.queue.submit(self.recorded.drain(..).chain(last))?);
+        Ok(())
+    }
+}
+
+/// A storage buffer that can be written and read.
+pub(crate) fn create_buffer(device: &Device, size: u64) -> vkbuf::Result<Buffer> {
+    let usage = BufferUsages::STORAGE | BufferUsages::COPY_SRC | BufferUsages::COPY_DST;
+    device.create_buffer(&BufferDescriptor { label: None, size, usage, mapped_at_creation: false })
+}
+
+impl Backend for Vkbuf {
+    fn write(&mut self, list: &[Transfer], data: &[u8]) -> Result<()> {
+        match self.way {
+            Way::Queue => writes::to_queue(&self.queue, &self.buffers, list, data),
+            Way::Writer => writes::to_writers(&self.queue, &self.buffers, list, data),
+            Way::Encoder => {
+                let (encoder, buffers) = self.encoder();
+                writes::to_encoder(encoder, buffers, list, data)
+            }
+        }
+    }
+
+    fn write_on_threads(&mut self, lists: &[Vec<Transfer>; THREADS], data: &[u8]) -> Result<()> {
+        let job = |thread: usize| self.write_on_thread(&lists[thread], data);
+        let results = if self.threaded { on_threads(job) } else { (0..THREADS).map(job).collect() };
+        for commands in results {
+            self.recorded.extend(commands?);
+        }
+        Ok(())
+    }
+
+    fn copy(&mut self, source: usize, copies: &[Transfer]) -> Result<()> {
+        let (encoder, buffers) = self.encoder();
+        for &Transfer { from, to } in copies {
+            encoder.copy_buffer_to_buffer(
+                &buffers[source],
+                from.into(),
+                &buffers[to.buffer],
+                to.offset.into(),
+                Some(to.len.into()),
+            )?;
+        }
+        Ok(())
+    }
+
+    fn clear(&mut self, spans: &[Span]) -> Result<()> {
+        let (encoder, buffers) = self.encoder();
+        for &Span { buffer, offset, len } in spans {
+            encoder.clear_buffer(&buffers[buffer], offset.into(), Some(len.into()))?;
+        }
+        Ok(())
+    }
+
+    fn renew(&mut self, buffer: usize) -> Result<()> {
+        let size = self.buffers.remove(buffer).size();
+        self.buffers.insert(buffer, create_buffer(&self.device, size)?);
+        Ok(())
+    }
+
+    fn create_and_drop(&mut self, count: usize) -> Result<()> {
+        for _ in 0..count {
+            self.transient.push(create_buffer(&self.device, TRANSIENT_SIZE.into())?);
+        }
+        self.transient.clear();
+        Ok(())
+    }
+
+    fn submit(&mut self) -> Result<()> {
+        self.submit_commands()?;
+        if !self.guards.is_empty() {
+            // An engine's own submit would follow this.
+            self.submission = Some(self.queue.flush()?);
+        }
+        Ok(())
+    }
+
+    fn wait(&mut self) -> Result<()> {
+        Ok(self.submission.take().context("nothing was submitted")?.wait()?)
+    }
+
+    fn read(&mut self, span: Span, output: &mut [u8]) -> Result<()> {
+        Ok(self.queue.read_buffer_into(&self.buffers[span.buffer], span.offset.into(), output)?)
+    }
+
+    fn submit_and_read(&mut self, span: Span) -> Result<()> {
+        let range = u64::from(span.offset)..u64::from(span.offset + span.len);
+        if self.way == Way::Encoder {
+            let (encoder, buffers) = self.encoder();
+            let read = encoder.read_buffer(&buffers[span.buffer], range)?;
+            self.reads.push_back(read);
+            // An engine's batch would ride in this submit, so there is no flush for it.
+            return self.submit_commands();
+        }
+        self.submit()?;
+        self.reads.push_back(self.queue.read_buffer(&self.buffers[span.buffer], range)?);
+        Ok(())
+    }
+
+    fn collect(&mut self, output: &mut [u8]) -> Result<()> {
+        output.copy_from_slice(&self.reads.pop_front().context("no read is pending")?.wait()?);
+        Ok(())
+    }
+
+    fn device_bytes(&self) -> u64 {
+        self.device.memory_report().peak_allocated_bytes
+    }
+}
