@@ -45,7 +45,8 @@ pub use api::{
     Arena, ArenaFrame, ArenaOptions, ArenaSlice, Buffer, BufferDescriptor, BufferOptions,
     BufferUse, BufferView, BufferViewMut, BufferWriter, CommandBuffer, CommandEncoder, Device,
     DeviceOptions, ImportOptions, Limits, Pending, Queue, RawBuffer, RawRecorder, ReadBytes,
-    ShareOptions, SharedBuffer, Submission, SubmitOptions, Uploader, UploaderOptions, WriteView,
+    ShareOptions, SharedBuffer, Step, Submission, SubmitOptions, Uploader, UploaderOptions,
+    WriteView,
 };
 pub use error::{Error, ErrorKind, LostReason, Reason, Result};
 pub use flags::{BufferUsages, Location, MapMode, MapState};

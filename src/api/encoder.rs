@@ -6,8 +6,9 @@ use std::sync::Arc;
 
 use bytemuck::NoUninit;
 
+use super::queue::scattered;
 use super::{Buffer, BufferUse, Pending, RawRecorder, ReadBytes};
-use crate::engine::{Commands, Core, Read};
+use crate::engine::{Commands, Core, Read, Scattered};
 use crate::error::{Error, Refusal, Result};
 use crate::util::out_of_line;
 use crate::validate::{self, Request, Unit};
@@ -35,7 +36,8 @@ pub struct CommandEncoder {
     error: Option<Error>,
 }
 
-/// Finished commands, for one [`Queue::submit`](crate::Queue::submit). It keeps its buffers alive.
+/// Finished commands, for one [`Queue::submit`](crate::Queue::submit) or
+/// [`Queue::submit_frame`](crate::Queue::submit_frame). It keeps its buffers alive.
 #[must_use = "commands run only when they are submitted"]
 pub struct CommandBuffer {
     pub(super) commands: Box<Commands>,
@@ -138,6 +140,27 @@ impl CommandEncoder {
     /// As for `write_buffer`, without the rules on alignment.
     pub fn write_bytes(&mut self, buffer: &Buffer, offset: u64, data: &[u8]) -> Result<()> {
         self.write("write_bytes", buffer, offset, data, Unit::Byte)
+    }
+
+    /// As [`Queue::write_scattered`](crate::Queue::write_scattered), in order among this encoder's commands.
+    ///
+    /// # Errors
+    ///
+    /// As for that call, but the buffer's state is checked at the submit.
+    pub fn write_scattered<T: NoUninit>(
+        &mut self,
+        buffer: &Buffer,
+        indices: &[u32],
+        records: &[T],
+    ) -> Result<()> {
+        self.scatter(buffer, scattered(indices, records))
+    }
+
+    fn scatter(&mut self, Buffer(buffer): &Buffer, records: Scattered<'_>) -> Result<()> {
+        self.record("write_scattered", |encoder| {
+            let written = encoder.commands.write_scattered(buffer, records);
+            written.map_err(|reason| Refusal::of(buffer.label(), reason))
+        })
     }
 
     #[inline(always)]

@@ -11,7 +11,7 @@ use ash::vk;
 
 use super::ReadBytes;
 use crate::engine::{Core, Notice, Read};
-use crate::error::{Outcome, Result};
+use crate::error::{Outcome, Reason, Result};
 
 /// A map or a read that has been requested. `.await` it on any executor, [`wait`](Self::wait) for
 /// it, or check [`is_ready`](Self::is_ready) once a frame.
@@ -86,6 +86,32 @@ impl<T> Pending<T> {
 }
 
 impl Pending<ReadBytes> {
+    /// As [`wait`](Self::wait), but it copies the result straight into `bytes`. After
+    /// [`is_ready`](Self::is_ready) it does not block.
+    ///
+    /// ```
+    /// # use vkbuf::*;
+    /// # let device = Device::new(DeviceOptions::default())?;
+    /// let sums = device.create_buffer_init(None, BufferUsages::COPY_SRC, &[3u32, 5])?;
+    /// let (read, mut values) = (device.queue().read_buffer(&sums, ..)?, [0u32; 2]);
+    /// read.wait_into(bytemuck::cast_slice_mut(&mut values))?;
+    /// assert_eq!(values, [3, 5]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// As for `wait`, and `Operation` if `bytes` is not as long as the read, which can still be collected.
+    pub fn wait_into(&self, bytes: &mut [u8]) -> Result<()> {
+        let (read, core) = (self.read.as_ref().expect("it is a read"), self.notice.core());
+        let (size, given) = (read.len() as u64, bytes.len() as u64);
+        let copied = match size == given {
+            true => self.notice.outwait().and_then(|()| read.copy_to(bytes, core)),
+            false => Err(Reason::WrongLength { size, given }),
+        };
+        copied.map_err(|reason| core.fail("wait_into", self.label.as_ref(), reason))
+    }
+
     pub(super) fn of_read((notice, read): (Notice, Read), label: Option<&Arc<str>>) -> Self {
         let value = |read: Option<&Read>, core: &Core| {
             read.expect("it is a read").bytes(core).map(|(block, range)| ReadBytes { block, range })

@@ -31,8 +31,8 @@ impl ShareOptions {
 /// [`Buffer::destroy`].
 ///
 /// Hold it until the last `vkQueueSubmit` that uses the buffer has returned. It need not outlive
-/// that work: the memory is freed only after a later [`flush`](crate::Queue::flush) or
-/// [`submit_raw`](crate::Queue::submit_raw) has finished.
+/// that work: the memory is freed only after a later [`submit_frame`](crate::Queue::submit_frame) or
+/// [`flush`](crate::Queue::flush) has finished. A guard that is dropped with neither in its life logs a warning.
 #[derive(Debug)]
 #[must_use = "the engine may use the buffer only while this guard lives"]
 pub struct SharedBuffer {
@@ -60,6 +60,18 @@ impl SharedBuffer {
     /// size until this guard is dropped or the device is destroyed. Keeping the host's accesses apart from the GPU's, vkbuf's writes and copies included, is up to the engine.
     pub fn host_pointer(&self) -> Option<NonNull<u8>> {
         Share::host_pointer(&self.buffer.0)
+    }
+
+    /// Says that the engine uses the buffer, usually on another queue, until `semaphore` reaches `value`. vkbuf's
+    /// later use of this buffer waits for that value, as do its maps and its free. Nothing else does, and the call
+    /// makes no submit. The manual's page on embedding has a frame with async compute.
+    ///
+    /// # Safety
+    ///
+    /// That of [`release_after`](Self::release_after), for the work so far.
+    pub unsafe fn used_until(&self, semaphore: vk::Semaphore, value: u64) {
+        // SAFETY: the caller's contract.
+        unsafe { Share::claim(&self.buffer.0, (semaphore, value)) };
     }
 
     /// Ends the share when `semaphore` reaches `value`, with no submit. The buffer's maps and its free

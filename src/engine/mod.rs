@@ -12,6 +12,7 @@ mod arena;
 mod backlog;
 mod buffer;
 mod commands;
+mod drop_later;
 mod lanes;
 mod queue;
 mod read;
@@ -38,7 +39,7 @@ pub(crate) use read::Read;
 pub(crate) use settings::Settings;
 pub(crate) use submit::{Notice, Work};
 pub(crate) use upload::{Uploader, UploaderSettings};
-pub(crate) use write::{StagedBytes, Write, Writer};
+pub(crate) use write::{Scattered, StagedBytes, Write, Writer};
 
 use crate::error::{Error, Outcome, Reason, Refusal};
 use crate::flags::Location;
@@ -74,6 +75,7 @@ pub(crate) struct Core {
     /// The submit at which those last gave back what they had not used for a while.
     aged: Mark,
     stranded: Mutex<Vec<upload::Stranded>>,
+    values: drop_later::Values,
     spare_lists: QuickLock<Vec<commands::Lists>>,
     pace: QuickLock<submit::Pace>,
     messages: Arc<Messages>,
@@ -136,6 +138,7 @@ impl Core {
             uploads: Registry::default(),
             aged: Mark::default(),
             stranded: Mutex::default(),
+            values: Default::default(),
             spare_lists: QuickLock::default(),
             pace: QuickLock::default(),
             is_dropping: false,
@@ -246,7 +249,7 @@ impl Core {
     fn reclaim(&self) {
         self.transfer.iter().for_each(|transfer| _ = transfer.reclaim());
         let reached = self.queue.reclaim();
-        self.store.reclaim(reached);
+        self.sweep_if(self.store.reclaim(reached));
         if self.aged.get() < reached.before(KEPT_SUBMITS / 4) {
             self.aged.raise(reached);
             self.shed(false);
@@ -263,6 +266,7 @@ impl Core {
     pub(crate) fn trim(&self) {
         self.shed(true);
         self.store.trim();
+        self.sweep();
         if let Ok(pin) = self.gpu.pin() {
             self.queues().for_each(|queue| queue.trim(pin.live()));
         }

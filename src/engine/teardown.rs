@@ -32,7 +32,7 @@ impl Core {
 
     /// After this flush, the timeline covers the engine's work on shared buffers and arenas too.
     fn flush_for_teardown(&self) -> Outcome {
-        if !self.arenas.alive().is_empty() {
+        if !self.arenas.alive().is_empty() || self.values.has_unsent() {
             self.after_the_engines_work();
         }
         Ok(super::upload::with_stranded(self, || Work::flush().submit(self)).map(drop)?)
@@ -54,7 +54,8 @@ impl Core {
             // Closing the store frees the buffers' regions all at once.
             released.into_iter().for_each(|released| super::buffer::end_mapping(self, released));
         }
-        engine_may_be_busy |= !flushed && !self.arenas.alive().is_empty();
+        engine_may_be_busy |=
+            !flushed && (!self.arenas.alive().is_empty() || self.values.has_unsent());
         self.notify();
 
         self.queue.finish(&self.gpu, engine_may_be_busy)?;
@@ -72,7 +73,7 @@ impl Core {
         // SAFETY: the device is closed, and the GPU has finished.
         let values = unsafe {
             self.queues().for_each(|queue| queue.close(&self.gpu));
-            self.store.close()
+            (self.store.close(), self.values.close())
         };
         let taken = owner.take();
         drop(owner);
@@ -106,6 +107,7 @@ impl Drop for Core {
             tracing::error!("could not wait for the queue; the device's objects are leaked");
             self.stop_threads();
             std::mem::forget(self.owner.lock().take());
+            std::mem::forget(self.values.close());
             self.store.leak();
         }
     }

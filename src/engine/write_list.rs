@@ -31,6 +31,7 @@ impl WriteList {
             list.count_writes(1);
         } else {
             list.records.begin_stretch(Transfer { source: lease.extent().start, destination });
+            list.records.close();
             list.belt.add_full(lease);
         }
         list
@@ -115,6 +116,19 @@ impl WriteList {
                 }
             };
         self.belt.append(source, data, copier, live);
+    }
+
+    /// Adds bytes with no record, where [`push`](Self::push) would put them, and returns their address.
+    pub(crate) fn append(
+        &mut self,
+        destination: Extent,
+        data: &[u8],
+        copier: &Copier,
+        live: Live<'_>,
+    ) -> u64 {
+        let source = self.place(destination).expect("the list has room");
+        self.belt.append(source, data, copier, live);
+        source
     }
 
     /// Counts writes that have no record, or with a negative number, takes back records that are only part

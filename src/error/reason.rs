@@ -76,6 +76,45 @@ pub enum Reason {
         /// The buffer's size.
         size: u64,
     },
+    /// The records of `write_scattered` are not whole 4-byte words.
+    #[error("each record for the buffer has {size} bytes, not a multiple of 4")]
+    #[non_exhaustive]
+    BadRecordSize {
+        /// The size of one record.
+        size: u64,
+    },
+    /// `write_scattered` was not given one index for each record.
+    #[error("there are {indices} indices for {records} records of the buffer")]
+    #[non_exhaustive]
+    UnequalLengths {
+        /// How many indices there are.
+        indices: usize,
+        /// How many records there are.
+        records: usize,
+    },
+    /// An index of `write_scattered` is past the end of the buffer.
+    #[error("indices[{position}] is {index}, and the buffer has room for {places} records")]
+    #[non_exhaustive]
+    IndexOutOfRange {
+        /// Where the first such index is in its slice.
+        position: usize,
+        /// Its value.
+        index: u32,
+        /// How many whole records the buffer holds.
+        places: u64,
+    },
+    /// A frame has both a `Raw` and a `Raw2` step, which no one Vulkan call takes.
+    #[error("one frame cannot have both Raw and Raw2 steps")]
+    MixedSteps,
+    /// The memory given to `wait_into` is not as long as the read.
+    #[error("the read of the buffer has {size} bytes, and the memory for it has {given}")]
+    #[non_exhaustive]
+    WrongLength {
+        /// The length of the read.
+        size: u64,
+        /// The length of the memory.
+        given: u64,
+    },
     /// A range ends before it starts.
     #[error("bytes {start}..{end} of the buffer end before they start")]
     #[non_exhaustive]
@@ -318,6 +357,8 @@ impl Reason {
         match self {
             Self::BadMappedSize { .. } => ErrorKind::Range,
             Self::DataMisaligned { .. }
+            | Self::BadRecordSize { .. }
+            | Self::WrongLength { .. }
             | Self::MapPending
             | Self::BadView { .. }
             | Self::NotMapped
@@ -350,6 +391,9 @@ impl Reason {
             | Self::Misaligned { .. }
             | Self::OutOfRange { .. }
             | Self::Reversed { .. }
+            | Self::UnequalLengths { .. }
+            | Self::IndexOutOfRange { .. }
+            | Self::MixedSteps
             | Self::SameBuffer
             | Self::CopyOverlaps { .. }
             | Self::WrongDevice { .. }

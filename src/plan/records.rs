@@ -151,21 +151,30 @@ impl Records {
         self.places.push((destination.start >> 2) as u32);
     }
 
+    /// Makes sure that [`scatter`](Self::scatter) takes no heap memory.
+    pub(crate) fn reserve_scattered(
+        &mut self,
+        buffer: Extent,
+        count: usize,
+    ) -> Result<(), TryReserveError> {
+        self.reserve(count, if base_of(buffer).is_some() { 1 } else { count })
+    }
+
     /// Adds records of `len` bytes, a multiple of 4, which lie packed from `source` on. Each goes to its
     /// index times `len` in `buffer`.
     pub(crate) fn scatter(&mut self, source: u64, buffer: Extent, len: u64, indices: &[u32]) {
-        let base = buffer.start & !PLACE_BITS;
-        if base != (buffer.end - 1) & !PLACE_BITS {
+        self.close();
+        if let Some(base) = base_of(buffer) {
+            self.open = Head { source, base, len, end: self.places.len() };
+            let (first, words) = ((buffer.start >> 2) as u32, (len / 4) as u32);
+            self.places.extend(indices.iter().map(|&index| first + index * words));
+        } else {
             for (source, &index) in (source..).step_by(len as usize).zip(indices) {
                 let destination = Extent::new(buffer.start + u64::from(index) * len, len);
                 self.begin_stretch(Transfer { source, destination });
             }
-            return;
         }
         self.close();
-        self.open = Head { source, base, len, end: self.places.len() };
-        let (first, words) = ((buffer.start >> 2) as u32, (len / 4) as u32);
-        self.places.extend(indices.iter().map(|&index| first + index * words));
     }
 
     /// Ends the open stretch. If it is one run of bytes it becomes one record, or part of the one before.
@@ -247,6 +256,11 @@ impl Records {
         self.closed.shrink_to(KEPT_RECORDS);
         (self.open, self.fence, self.totals) = Default::default();
     }
+}
+
+/// The base of one stretch that could reach all of `buffer`. Places span 16 GiB.
+fn base_of(buffer: Extent) -> Option<u64> {
+    Some(buffer.start & !PLACE_BITS).filter(|&base| base | PLACE_BITS >= (buffer.end - 1) & !3)
 }
 
 impl Head {

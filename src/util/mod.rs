@@ -20,7 +20,7 @@ pub(crate) use mutex::{Mutex, sleep_while};
 pub(crate) use prefetch::prefetch;
 pub(crate) use quick_lock::{QuickGuard, QuickLock};
 pub(crate) use short_copy::short_copy;
-pub(crate) use this_thread::{Priority, ThreadKey};
+pub(crate) use this_thread::{Priority, Quiet, ThreadKey};
 
 /// Keeps a rare path's registers and stack out of a hot one.
 #[inline(never)]

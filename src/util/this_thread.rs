@@ -1,5 +1,8 @@
 //! Who the calling thread is, and how it is scheduled.
 
+use std::cell::Cell;
+use std::marker::PhantomData;
+
 /// Tells apart the threads that are alive.
 ///
 /// `std::thread::current` would do, but it gives a foreign thread a destructor in this library, which
@@ -12,6 +15,28 @@ impl ThreadKey {
     pub(crate) fn current() -> Self {
         thread_local!(static PLACE: u8 = const { 0 });
         PLACE.with(|place| Self(std::ptr::from_ref(place).addr()))
+    }
+}
+
+/// While one lives, its thread has something that other calls wait for, and so drops none of the user's values.
+pub(crate) struct Quiet(PhantomData<*const ()>);
+
+thread_local!(static QUIET: Cell<u32> = const { Cell::new(0) });
+
+impl Quiet {
+    pub(crate) fn begin() -> Self {
+        QUIET.with(|depth| depth.set(depth.get() + 1));
+        Self(PhantomData)
+    }
+
+    pub(crate) fn is_on() -> bool {
+        QUIET.with(Cell::get) > 0
+    }
+}
+
+impl Drop for Quiet {
+    fn drop(&mut self) {
+        QUIET.with(|depth| depth.set(depth.get() - 1));
     }
 }
 

@@ -139,6 +139,31 @@ pub(crate) fn write(buffer: Argument, offset: u64, size: u64, unit: Unit) -> Out
     destination(buffer, Request::new(offset, Some(size)), unit)
 }
 
+/// `count` records of `size` bytes, each to its index. The span runs from the buffer's start to the end of the
+/// last.
+pub(crate) fn scattered(
+    buffer: Argument,
+    indices: &[u32],
+    count: usize,
+    size: u64,
+) -> Outcome<Span> {
+    write(buffer, 0, 0, Unit::Word)?;
+    if !size.is_multiple_of(4) {
+        return Err(Reason::BadRecordSize { size });
+    }
+    if indices.len() != count {
+        return Err(Reason::UnequalLengths { indices: indices.len(), records: count });
+    }
+    // SSE2 compares only signed numbers.
+    let last = indices.iter().map(|&index| (index ^ 1 << 31) as i32).max();
+    let used = last.map_or(0, |last| u64::from(last as u32 ^ 1 << 31) + 1);
+    write(buffer, 0, used.saturating_mul(size), Unit::Word).map_err(|_| {
+        let places = buffer.shape.size / size.max(4);
+        let position = indices.iter().position(|&index| u64::from(index) >= places).unwrap_or(0);
+        Reason::IndexOutOfRange { position, index: indices[position], places }
+    })
+}
+
 /// A write by an uploader. It is sent later, and by then nothing may have mapped the buffer.
 #[inline]
 pub(crate) fn upload(buffer: Argument, offset: u64, size: u64, unit: Unit) -> Outcome<Span> {

@@ -6,7 +6,7 @@ mod share;
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicU32;
-use std::{fmt, iter};
+use std::{fmt, iter, mem};
 
 pub(crate) use create::{BufferSettings, Description};
 pub(crate) use map::View;
@@ -16,7 +16,7 @@ use super::lanes::{BufferEntry, Job, LaneGuard, LiveLane, Released, Task};
 use super::{BRIEF, Core};
 use crate::error::{Error, Outcome, Reason};
 use crate::plan::{Extent, Footprint, Records};
-use crate::util::{Counted, Recycle, Spare};
+use crate::util::{Counted, Quiet, Recycle, Spare};
 use crate::validate::{self, Argument, MapState, Shape, Span, Status};
 use crate::vulkan::{HostBytes, Live, Region};
 
@@ -30,7 +30,7 @@ pub(crate) type Buffer = Counted<BufferInner>;
 pub(crate) struct Spares {
     handles: Vec<Spare<BufferInner>>,
     /// An empty list for the next writer. Growing one afresh costs page faults.
-    pub(super) records: Records,
+    records: Records,
 }
 
 pub(crate) struct BufferInner {
@@ -107,6 +107,17 @@ impl BufferInner {
         validate::available(self.lock_live()?.entry(self.slot).status())
     }
 
+    /// As [`check_available`](Self::check_available), and it gives an empty list with heap memory at hand.
+    pub(super) fn take_spare_records(&self) -> Outcome<Records> {
+        let mut lane = self.lock_live()?;
+        validate::available(lane.entry(self.slot).status())?;
+        Ok(mem::take(&mut lane.extra().records))
+    }
+
+    pub(super) fn keep_spare_records(&self, empty: &mut Records) {
+        mem::swap(&mut self.lock().extra().records, empty);
+    }
+
     /// Locks the lane once no other thread has a job on any of `extent`.
     pub(super) fn lock_for(&self, extent: Extent) -> Outcome<LiveLane<'_, Spares>> {
         Ok(self.lock_unless(iter::once(extent), |_| false)?.0)
@@ -141,7 +152,11 @@ impl BufferInner {
         bytes: Footprint,
         task: Task,
     ) -> Working<'_> {
-        Working { job: lane.entry(self.slot).begin_job(bytes, task), buffer: self }
+        Working {
+            job: lane.entry(self.slot).begin_job(bytes, task),
+            buffer: self,
+            _quiet: Quiet::begin(),
+        }
     }
 
     /// Makes a change that may release the mapping or the memory.
@@ -160,7 +175,7 @@ impl BufferInner {
             end_mapping(&self.core, released);
         }
         if last_use.is_some_and(|last_use| self.core.store.retire(&self.region, last_use)) {
-            self.core.store.sweep();
+            self.core.sweep();
         }
     }
 
@@ -201,6 +216,7 @@ impl BufferInner {
 pub(super) struct Working<'a> {
     buffer: &'a BufferInner,
     job: Job,
+    _quiet: Quiet,
 }
 
 impl Drop for Working<'_> {

@@ -3,13 +3,14 @@
 
 use std::iter;
 use std::ptr::NonNull;
+use std::thread::panicking;
 
 use ash::vk;
 
 use super::Buffer;
 use crate::engine::lanes::Access;
 use crate::error::Outcome;
-use crate::plan::{Neighbours, Stages};
+use crate::plan::{Neighbours, Serial, Stages};
 use crate::validate::{self, Request};
 use crate::vulkan::LastUse;
 
@@ -25,6 +26,8 @@ pub(crate) struct EngineUse {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Share {
     engine: Neighbours,
+    /// The last submit before it began.
+    since: Serial,
 }
 
 impl Share {
@@ -48,7 +51,7 @@ impl Share {
         }
         entry.zero_for(Access::Read, region, drop);
         entry.begin_share(engine, region, core.queue.progress().reusable());
-        Ok(Self { engine })
+        Ok(Self { engine, since: core.queue.progress().submitted() })
     }
 
     /// The buffer's first byte, if its location promises a pointer and the device has not been lost.
@@ -77,5 +80,16 @@ impl Share {
     /// The engine's work is over at `until`, or else with the next submit.
     pub(crate) fn end(self, buffer: &Buffer, until: Option<&LastUse>) {
         buffer.change(|entry| entry.end_share(self.engine, until));
+        let (core, is_excused) =
+            (&buffer.core, until.is_some() || buffer.has_host_pointer || panicking());
+        if !is_excused
+            && core.queue.progress().submitted() == self.since
+            && core.gpu.lost().is_none()
+        {
+            tracing::warn!(
+                "a guard on {buffer:?} was dropped with no submit in its life; \
+                 hold it until the engine's work on the buffer has been submitted"
+            );
+        }
     }
 }

@@ -13,14 +13,14 @@ pub(super) use uses::{Bytes, Uses};
 
 use super::lanes::{Access, Use};
 use super::read::Reads;
-use super::write::Supply;
+use super::write::{Scattered, Supply};
 use super::write_list::WriteList;
 use super::{Buffer, Core, May, Route};
 use crate::error::{Outcome, Reason, Refusal, shorten};
 use crate::plan::{Command, CommandsOf, Extent, KEPT_RECORDS, Marker, Serial, Transfer};
 use crate::stats::Stats;
 use crate::validate::{self, Argument, Request, Unit};
-use crate::vulkan::{CommandList, LastUse, Lease};
+use crate::vulkan::{CommandList, LastUse};
 
 /// Each command buffer repeats the debug groups that it lies in, so deeper ones are not shown.
 const SHOWN_GROUPS: usize = 32;
@@ -40,8 +40,6 @@ pub(crate) struct Commands {
     groups: Vec<Arc<str>>,
     /// What `record_raw` closures have recorded into.
     pub(super) raw_lists: Vec<CommandList>,
-    /// Sources of writes that are not on the belt.
-    pub(super) leases: Vec<Lease>,
     pub(super) reads: Reads,
     pub(super) route: Route,
     pub(super) standing: Standing,
@@ -89,7 +87,6 @@ impl Commands {
             uses,
             groups: Vec::new(),
             raw_lists: Vec::new(),
-            leases: Vec::new(),
             reads: Reads::default(),
             route: Route::Main,
             standing: Standing::Unchecked,
@@ -187,9 +184,7 @@ impl Commands {
     ) -> Outcome {
         let span = validate::write(buffer.argument(&self.core), offset, data.len() as u64, unit)?;
         // `Device::destroy` may run while an encoder is open, and a check for that costs more than the relay.
-        if self.writes.belt.last_lease().is_none() {
-            self.writes.belt.use_relay();
-        }
+        self.writes.belt.use_relay();
         self.write_to(buffer);
         // SAFETY: the belt has a relay.
         match unsafe { self.writes.push_short(buffer.at(span), data) } {
@@ -198,6 +193,14 @@ impl Commands {
                 Supply { buffer, may: May::Wait }.push(&mut self.writes, buffer.at(span), data)
             }
         }
+    }
+
+    /// As [`write`](Self::write), for many records.
+    pub(crate) fn write_scattered(&mut self, buffer: &Buffer, records: Scattered<'_>) -> Outcome {
+        records.check(buffer.argument(&self.core))?;
+        self.writes.belt.use_relay();
+        self.write_to(buffer);
+        Supply { buffer, may: May::Wait }.push_scattered(&mut self.writes, records)
     }
 
     /// The next records go to `buffer`.
@@ -288,14 +291,9 @@ impl Commands {
     /// Keeps all that the commands own from being reused before their submit has finished. That is `serial`
     /// of their own queue, and `until` in the main queue's terms.
     pub(super) fn use_until(&mut self, serial: Serial, until: &LastUse) {
-        self.keep_sources_until(until);
+        self.writes.belt.keep_until(until);
         self.raw_lists.iter_mut().for_each(|list| list.use_until(serial));
         self.reads.use_until(serial);
-    }
-
-    pub(super) fn keep_sources_until(&mut self, until: &LastUse) {
-        self.writes.belt.keep_until(until);
-        self.leases.iter_mut().for_each(|lease| lease.keep_until(until));
     }
 }
 

@@ -4,13 +4,14 @@
 use std::collections::VecDeque;
 use std::slice;
 
-use super::{Read, collect};
+use super::Read;
 use crate::engine::commands::Standing;
 use crate::engine::lanes::Task;
-use crate::engine::{Buffer, Commands, May, Notice, Work};
+use crate::engine::{Buffer, Commands, May, Work};
 use crate::error::Outcome;
-use crate::plan::Footprint;
+use crate::plan::{Footprint, Serial};
 use crate::validate::{self, Span};
+use crate::vulkan::LastUse;
 
 /// One being copied out, one arriving, and one queued behind it.
 const PIECES_IN_FLIGHT: usize = 3;
@@ -29,10 +30,15 @@ pub(super) fn read_in_pieces(buffer: &Buffer, mut rest: Span, bytes: &mut [u8]) 
         return Ok(false);
     }
     let job = buffer.begin_job(lane, Footprint::new([buffer.at(rest)]), Task::Submit);
+    // Unlike a notice, this wakes no future, which could make a call that waits for the job.
+    let collect = |((serial, read), part): ((Serial, Read), &mut [u8])| {
+        core.backlog(May::Wait).wait(&LastUse::at(serial))?;
+        read.copy_to(part, core)
+    };
     let mut in_flight = VecDeque::new();
     for part in bytes.chunks_mut(size as usize) {
         if in_flight.len() == PIECES_IN_FLIGHT {
-            in_flight.pop_front().map_or(Ok(()), |(read, part)| collect(read, part))?;
+            in_flight.pop_front().map_or(Ok(()), collect)?;
         }
         let span;
         (span, rest) = rest.split(size);
@@ -40,7 +46,7 @@ pub(super) fn read_in_pieces(buffer: &Buffer, mut rest: Span, bytes: &mut [u8]) 
             match submit_piece(buffer, span, rest.is_empty()) {
                 // With little memory, fewer pieces are in flight.
                 Err(reason) if reason.is_out_of_memory() => {
-                    in_flight.pop_front().map_or(Err(reason), |(read, part)| collect(read, part))?
+                    in_flight.pop_front().map_or(Err(reason), collect)?
                 }
                 read => break read?,
             }
@@ -48,15 +54,14 @@ pub(super) fn read_in_pieces(buffer: &Buffer, mut rest: Span, bytes: &mut [u8]) 
         in_flight.push_back((read, part));
     }
     drop(job);
-    in_flight.into_iter().try_for_each(|(read, part)| collect(read, part))?;
+    in_flight.into_iter().try_for_each(collect)?;
     core.notify();
     Ok(true)
 }
 
-fn submit_piece(buffer: &Buffer, span: Span, is_last: bool) -> Outcome<(Notice, Read)> {
+fn submit_piece(buffer: &Buffer, span: Span, is_last: bool) -> Outcome<(Serial, Read)> {
     let mut commands = Commands::new(&buffer.core);
     (commands.standing, commands.stats.reads) = (Standing::InJob, is_last.into());
-    let read = Read::add(&mut commands, buffer, span, May::Submit)?;
-    Work::of(slice::from_mut(&mut commands)).submit(&buffer.core)?;
-    Ok(read)
+    let (_, read) = Read::add(&mut commands, buffer, span, May::Submit)?;
+    Ok((Work::of(slice::from_mut(&mut commands)).submit(&buffer.core)?, read))
 }

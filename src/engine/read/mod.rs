@@ -11,12 +11,14 @@ use std::sync::Arc;
 use readback::Readback;
 pub(super) use readback::Reads;
 
-use super::lanes::{Access, Use};
+use super::buffer::Spares;
+use super::lanes::{Access, LiveLane, Use};
 use super::{Buffer, Commands, Core, May, Notice, Work};
 use crate::error::Outcome;
 use crate::plan::{Command, Extent, Transfer};
 use crate::util::HeapBytes;
 use crate::validate::{self, Request, Span, Unit};
+use crate::vulkan::{HostBytes, Live};
 
 /// Where the bytes of one read are, once its notice has succeeded.
 pub(crate) struct Read {
@@ -55,13 +57,20 @@ impl Read {
         Ok((commands.reads.notice(&commands.core), read))
     }
 
-    /// Submits a read of its own.
+    /// Submits a read of its own, unless the bytes can be had at once.
     pub(crate) fn submit(
         core: &Arc<Core>,
         buffer: &Buffer,
         request: Request,
     ) -> Outcome<(Notice, Self)> {
         let span = check(core, buffer, request)?;
+        if is_readable_now(buffer, &mut buffer.lock_live()?) {
+            let mut heap = HeapBytes::new(&core.held, span.len())?;
+            if read_now(buffer, span, heap.bytes_mut())? {
+                let block = Arc::new(Readback::of_heap(heap));
+                return Ok((Notice::ready(core), Self { block, range: 0..span.len() as usize }));
+            }
+        }
         Self::submit_span(buffer, span)
     }
 
@@ -83,7 +92,7 @@ impl Read {
         let span = check(core, buffer, Request::new(offset, Some(bytes.len() as u64)))?;
         if bytes.is_empty() {
             core.stats.lock().reads += 1;
-        } else if !long::read_in_pieces(buffer, span, bytes)? {
+        } else if !read_now(buffer, span, bytes)? && !long::read_in_pieces(buffer, span, bytes)? {
             collect(Self::submit_span(buffer, span)?, bytes)?;
         }
         Ok(())
@@ -92,6 +101,10 @@ impl Read {
     /// The bytes on the heap, where they need no device.
     pub(crate) fn bytes(&self, core: &Core) -> Outcome<(Arc<HeapBytes>, Range<usize>)> {
         Ok((self.block.on_the_heap(core)?, self.range.clone()))
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.range.len()
     }
 
     /// `bytes` is as long as the read.
@@ -105,6 +118,34 @@ fn check(core: &Arc<Core>, buffer: &Buffer, request: Request) -> Outcome<Span> {
     core.gpu.check()?;
     let span = validate::source(buffer.argument(core), request, Unit::Byte)?;
     buffer.check_available().map(|()| span)
+}
+
+/// Whether the host may read the buffer's own memory: it is cached, and every submit that has used it has left a
+/// receipt.
+fn is_readable_now(buffer: &Buffer, lane: &mut LiveLane<'_, Spares>) -> bool {
+    let (entry, progress) = (lane.entry(buffer.slot), buffer.core.queue.progress());
+    buffer.region.host().is_some_and(|block| block.cached && (block.coherent || !entry.has_gaps()))
+        && buffer.core.settings.direct_writes
+        && entry.is_ordinary()
+        && entry.is_idle(progress.reusable().min(progress.proven()))
+        && entry.busy_until().points.is_empty()
+}
+
+/// Fills `bytes` from the buffer's own memory, unless that needs a submit.
+fn read_now(buffer: &Buffer, span: Span, bytes: &mut [u8]) -> Outcome<bool> {
+    let (mut lane, extent) = (buffer.lock_live()?, buffer.at(span));
+    if !is_readable_now(buffer, &mut lane) {
+        return Ok(false);
+    }
+    let mut entry = lane.entry(buffer.slot);
+    let gaps = entry.take_gaps(Access::Read, extent, drop);
+    let read = |mut own: HostBytes<'_>, _: Live<'_>| own.read(bytes, &buffer.core.copier);
+    // SAFETY: the buffer is idle, unmapped and alive, and has no job.
+    unsafe { buffer.work_on_host(lane, &gaps, (extent, span.len()), read) }??;
+    let stats = &mut buffer.core.stats.lock();
+    stats.reads += 1;
+    stats.bytes_read += span.len();
+    Ok(true)
 }
 
 fn collect((notice, read): (Notice, Read), bytes: &mut [u8]) -> Outcome {

@@ -28,6 +28,10 @@ pub(super) struct Readback {
 }
 
 impl Readback {
+    pub(super) fn of_heap(bytes: HeapBytes) -> Self {
+        Self { lease: Mutex::default(), heap: Arc::new(bytes).into() }
+    }
+
     /// The reads' notice must have succeeded.
     pub(super) fn on_the_heap(&self, core: &Core) -> Outcome<Arc<HeapBytes>> {
         if self.heap.get().is_none() {

@@ -91,7 +91,8 @@ impl<'a> Work<'a> {
 
     /// Submits for a user, and completes the pending results whose time has come.
     pub(crate) fn submit_for_user(self, core: &Arc<Core>) -> Result<Notice, Refusal> {
-        let serial = super::upload::with_stranded(core, || self.submit(core))?;
+        let serial =
+            core.with_values(|| super::upload::with_stranded(core, || self.submit(core)))?;
         core.pace.lock().note_submitter(serial);
         core.notify();
         Ok(Notice::of_submit(core, Route::Main, serial))

@@ -43,6 +43,14 @@ impl Notice {
         notice
     }
 
+    /// It has completed already.
+    pub(in crate::engine) fn ready(core: &Arc<Core>) -> Self {
+        let ticket = Ticket::new(Awaited::Work, LastUse::default());
+        ticket.settle(Ok(()));
+        ticket.set_told();
+        Self::of_queued(core, ticket)
+    }
+
     /// Completes when the device is lost or destroyed.
     pub(crate) fn of_loss(core: &Arc<Core>) -> Self {
         Self::new(core, Ticket::unsubmitted(Awaited::Loss))

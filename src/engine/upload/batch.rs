@@ -73,14 +73,13 @@ impl Piece {
 
     /// The size of its leases.
     pub(super) fn staged(&self) -> u64 {
-        let adopted = self.commands.leases.iter().map(|lease| lease.extent().len());
-        self.commands.writes.belt.capacity() + adopted.sum::<u64>()
+        self.commands.writes.belt.capacity() + self.commands.writes.belt.full_size().1
     }
 
     fn commands(&self) -> usize {
         self.commands.uses.touches().len()
             + self.commands.raw_lists.len()
-            + self.commands.leases.len()
+            + self.commands.writes.belt.full_size().0
     }
 }
 
@@ -279,7 +278,14 @@ impl Batch {
         }
         if source > lease.extent().start {
             unsent.staged += lease.extent().len();
-            unsent.pieces.back_mut().expect("the write has a piece").commands.leases.push(lease);
+            unsent
+                .pieces
+                .back_mut()
+                .expect("the write has a piece")
+                .commands
+                .writes
+                .belt
+                .add_full(lease);
         }
         Ok(())
     }
@@ -320,7 +326,7 @@ impl Batch {
             let Some(mut piece) = unsent.pieces.pop_front() else { return unsent.is_closed = true };
             drop(unsent);
             // A view's lease may be read by earlier pieces that were sent.
-            piece.commands.keep_sources_until(&self.sent.lock().last_use);
+            piece.commands.writes.belt.keep_until(&self.sent.lock().last_use);
             give_up(piece);
         }
     }

@@ -8,6 +8,7 @@ use crate::engine::backlog::Need;
 use crate::engine::{Commands, Core, May, Route, Work};
 use crate::error::Outcome;
 use crate::plan::Serial;
+use crate::util::Quiet;
 use crate::vulkan::LastUse;
 
 /// The heap memory that a batch may take, if its budget is less.
@@ -41,7 +42,7 @@ impl Drop for Sending<'_> {
             return batch.unsent.lock().pieces.push_front(piece);
         };
         sent.note(&batch.core, piece.commands.route, serial);
-        piece.commands.keep_sources_until(&sent.last_use);
+        piece.commands.writes.belt.keep_until(&sent.last_use);
         sent.in_flight.push_back((piece.staged(), sent.last_use.clone()));
         sent.bytes += piece.staged();
         let mut unsent = batch.unsent.lock();
@@ -73,7 +74,7 @@ impl Sent {
 impl Batch {
     /// Submits each piece in turn. One that is refused stays, with those after it.
     pub(in crate::engine) fn send(&self) -> Outcome {
-        let sent = &mut *self.sent.lock();
+        let (_quiet, sent) = (Quiet::begin(), &mut *self.sent.lock());
         sent.forget_finished(self.core.queue.progress().reusable());
         loop {
             let piece = self.unsent.lock().pieces.pop_front();
@@ -106,7 +107,7 @@ impl Batch {
     /// Sends the batch, and returns one submit that ends after all that it has ever sent.
     pub(super) fn send_and_join(&self) -> Outcome<(Route, Serial)> {
         self.send()?;
-        let sent = &mut *self.sent.lock();
+        let (_quiet, sent) = (Quiet::begin(), &mut *self.sent.lock());
         if self.core.transfer.is_none() || sent.last_transfer.0 == Serial::default() {
             return Ok((Route::Main, sent.last_use.serial));
         }

@@ -10,12 +10,12 @@ use crate::engine::write_list::WriteList;
 use crate::engine::{Core, Route, Work};
 use crate::error::Refusal;
 use crate::plan::Serial;
-use crate::vulkan::{Batches, Belt, CommandList, LastUse, Lease};
+use crate::vulkan::{Batches, Belt, CommandList, LastUse};
 
 /// What is left of one piece. It has no handle of the device, which may therefore be dropped meanwhile.
 pub(in crate::engine) struct Stranded {
     raw: Vec<CommandList>,
-    sources: (Belt, Vec<Lease>),
+    sources: Belt,
 }
 
 pub(super) fn strand(core: &Core, mut piece: Piece) {
@@ -35,7 +35,7 @@ pub(super) fn strand(core: &Core, mut piece: Piece) {
     }
     core.stranded.lock().push(Stranded {
         raw: mem::take(&mut commands.raw_lists),
-        sources: (mem::take(&mut commands.writes.belt), mem::take(&mut commands.leases)),
+        sources: mem::take(&mut commands.writes.belt),
     });
 }
 
@@ -62,7 +62,7 @@ pub(in crate::engine) fn with_stranded(
         stranded.send_raw(core)?;
     }
     let serial = flush()?;
-    taken.1.drain(..).for_each(|mut stranded| stranded.keep_until(&LastUse::at(serial)));
+    taken.1.drain(..).for_each(|mut stranded| stranded.sources.keep_until(&LastUse::at(serial)));
     Ok(serial)
 }
 
@@ -81,12 +81,7 @@ impl Stranded {
         self.raw = mem::take(&mut lists);
         let serial = sent?;
         self.raw.drain(..).for_each(|mut list| list.use_until(serial));
-        self.keep_until(&LastUse::after(core.queue_of(Route::Transfer).point(serial)));
+        self.sources.keep_until(&LastUse::after(core.queue_of(Route::Transfer).point(serial)));
         Ok(())
-    }
-
-    fn keep_until(&mut self, until: &LastUse) {
-        self.sources.0.keep_until(until);
-        self.sources.1.iter_mut().for_each(|lease| lease.keep_until(until));
     }
 }

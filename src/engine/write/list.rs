@@ -13,7 +13,7 @@ use crate::engine::write_list::WriteList;
 use crate::error::Outcome;
 use crate::plan::Extent;
 use crate::validate;
-use crate::vulkan::{HostBytes, Live, Purpose, Wish};
+use crate::vulkan::{HostBytes, Lease, Live, Purpose, Wish};
 
 /// The least lease of a list. Each later one is three times all before it, up to [`PIECE`].
 const MIN_LEASE: u64 = 4 << 10;
@@ -42,17 +42,27 @@ impl Supply<'_> {
         }
         let core = &self.buffer.core;
         list.reserve(1)?;
-        let lease = (!list.has_room(destination)).then(|| {
-            let usual = u64::from(self.buffer.last_list_bytes.load(Relaxed));
-            let size = (3 * list.belt.capacity()).max(usual + usual / 8).clamp(MIN_LEASE, PIECE);
-            let size =
-                size.min(core.settings.memory_budget / 16).max(WriteList::lease_for(destination));
-            core.backlog(self.may).lease(&Wish::new(Purpose::Writes, size))
-        });
-        let (lease, pin) = (lease.transpose()?, core.gpu.pin()?);
+        let (lease, pin) = (self.lease_unless_room(list, destination)?, core.gpu.pin()?);
         lease.into_iter().for_each(|lease| list.add_lease(lease, pin.live()));
         list.push(destination, data, &core.copier, pin.live());
         Ok(())
+    }
+
+    /// The next lease of `list`, if it needs one for a write to `destination`.
+    pub(super) fn lease_unless_room(
+        self,
+        list: &WriteList,
+        destination: Extent,
+    ) -> Outcome<Option<Lease>> {
+        if list.has_room(destination) {
+            return Ok(None);
+        }
+        let (core, usual) =
+            (&self.buffer.core, u64::from(self.buffer.last_list_bytes.load(Relaxed)));
+        let size = (3 * list.belt.capacity()).max(usual + usual / 8).clamp(MIN_LEASE, PIECE);
+        let size =
+            size.min(core.settings.memory_budget / 16).max(WriteList::lease_for(destination));
+        core.backlog(self.may).lease(&Wish::new(Purpose::Writes, size)).map(Some)
     }
 
     /// Notes that a list has had `bytes` for the buffer, so that the next one can take them in one lease.

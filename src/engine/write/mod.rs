@@ -6,12 +6,14 @@
 
 mod list;
 mod long;
+mod scattered;
 mod view;
 mod writer;
 
 use std::iter;
 
 pub(super) use list::{Supply, commit};
+pub(crate) use scattered::Scattered;
 pub(crate) use view::StagedBytes;
 pub(crate) use writer::Writer;
 

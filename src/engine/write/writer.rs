@@ -1,6 +1,6 @@
 //! Many writes to one buffer, collected under no lock and given their place in order all at once.
 
-use std::{fmt, mem};
+use std::fmt;
 
 use super::Supply;
 use crate::engine::write_list::WriteList;
@@ -23,10 +23,8 @@ impl Writer {
     /// `argument` describes `buffer`. The commit checks the buffer's state again.
     pub(crate) fn new(buffer: &Buffer, argument: Argument) -> Outcome<Self> {
         validate::write(argument, 0, 0, Unit::Word)?;
-        let (mut lane, mut list) = (buffer.lock_live()?, WriteList::default());
-        validate::available(lane.entry(buffer.slot).status())?;
-        list.records = mem::take(&mut lane.extra().records);
-        drop(lane);
+        let mut list = WriteList::default();
+        list.records = buffer.take_spare_records()?;
         let hold = buffer.core.gpu.hold("a BufferWriter", buffer.label())?;
         Ok(Self { list, argument, extent: buffer.region.extent, hold, buffer: buffer.clone() })
     }
@@ -60,7 +58,7 @@ impl Writer {
         self.list.belt.flush(self.hold.live())?;
         Supply::remember(&self.buffer, self.list.records.totals().1);
         super::commit(&self.buffer, &mut self.list)?;
-        self.buffer.lock().extra().records = mem::take(&mut self.list.records);
+        self.buffer.keep_spare_records(&mut self.list.records);
         Ok(())
     }
 }

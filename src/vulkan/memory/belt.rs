@@ -23,6 +23,9 @@ pub(crate) struct Belt {
     /// The address that `end` stands for.
     end_address: u64,
     leases: SmallVec<[Lease; 1]>,
+    /// Leases that came with their bytes, flushed.
+    full: Vec<Lease>,
+    full_bytes: u64,
     /// Where short writes gather, if the owner cannot keep the device open for each. Otherwise it is empty.
     relay: Vec<u8>,
     is_flushed: bool,
@@ -36,16 +39,28 @@ unsafe impl Sync for Belt {}
 impl Default for Belt {
     fn default() -> Self {
         let (next, end, leases) = (ptr::null_mut(), ptr::null_mut(), SmallVec::new());
-        Self { next, end, end_address: 0, leases, relay: Vec::new(), is_flushed: true }
+        Self {
+            next,
+            end,
+            end_address: 0,
+            leases,
+            full: Vec::new(),
+            full_bytes: 0,
+            relay: Vec::new(),
+            is_flushed: true,
+        }
     }
 }
 
 impl Belt {
-    /// Has short writes gather on the heap, and reach the leases a few thousand bytes at a time. The belt
-    /// must be empty.
+    /// Has short writes gather on the heap, and reach the leases a few thousand bytes at a time. It comes
+    /// before the first lease.
+    #[inline]
     pub(crate) fn use_relay(&mut self) {
-        assert!(self.leases.is_empty());
-        self.relay.resize(RELAY, 0);
+        if self.relay.is_empty() {
+            assert!(self.leases.is_empty());
+            self.relay = vec![0; RELAY];
+        }
     }
 
     /// The address that the next byte will have.
@@ -65,9 +80,14 @@ impl Belt {
         Extent { start: self.position(), end: self.leases.last().map_or(0, |it| it.extent().end) }
     }
 
-    /// The bytes of all its leases.
+    /// The bytes of the leases that it has filled itself.
     pub(crate) fn capacity(&self) -> u64 {
         self.leases.iter().map(|lease| lease.extent().len()).sum()
+    }
+
+    /// How many leases came full, and their bytes.
+    pub(crate) fn full_size(&self) -> (usize, u64) {
+        (self.full.len(), self.full_bytes)
     }
 
     pub(crate) fn last_lease(&self) -> Option<&Lease> {
@@ -78,7 +98,7 @@ impl Belt {
     ///
     /// The bytes at `extent` have been added to this belt, and flushed. `live` is of its device.
     pub(crate) unsafe fn written<'a>(&'a self, extent: Extent, _: Live<'a>) -> &'a [u8] {
-        let first = self.leases.iter().find(|lease| lease.extent().overlaps(extent));
+        let first = self.leases.iter().chain(&self.full).find(|it| it.extent().overlaps(extent));
         let block =
             first.and_then(|lease| lease.region().host()).expect("the bytes are the belt's");
         // SAFETY: by the contract above. Bytes that pass from one lease to the next lie in one block.
@@ -129,13 +149,10 @@ impl Belt {
         self.go_to(start);
     }
 
-    /// As [`add`](Self::add), for a lease that has been filled and flushed.
+    /// Keeps a lease that has been filled and flushed. The room stays where it is.
     pub(crate) fn add_full(&mut self, lease: Lease) {
-        assert!(self.is_flushed && self.relay.is_empty());
-        let end = lease.extent().end;
-        self.leases.push(lease);
-        self.go_to(end);
-        self.is_flushed = true;
+        self.full_bytes += lease.extent().len();
+        self.full.push(lease);
     }
 
     fn empty_relay(&mut self, live: Live<'_>) {
@@ -177,14 +194,14 @@ impl Belt {
 
     /// Keeps the leases from being reused before `last_use`.
     pub(crate) fn keep_until(&mut self, last_use: &LastUse) {
-        self.leases.iter_mut().for_each(|lease| lease.keep_until(last_use));
+        self.leases.iter_mut().chain(&mut self.full).for_each(|lease| lease.keep_until(last_use));
     }
 
     /// Gives up the leases, whose flush is then the caller's, and starts afresh.
     pub(crate) fn drain(&mut self) -> impl Iterator<Item = Lease> {
         (self.next, self.end) = (ptr::null_mut(), ptr::null_mut());
-        (self.end_address, self.is_flushed) = (0, true);
-        self.leases.drain(..)
+        (self.end_address, self.full_bytes, self.is_flushed) = (0, 0, true);
+        self.leases.drain(..).chain(self.full.drain(..))
     }
 
     /// Gives the leases back, and starts afresh.

@@ -18,6 +18,7 @@ use super::chunk::Growth;
 use super::region::Origin;
 use super::{Owner, Purpose, Region};
 use crate::error::Outcome;
+use crate::flags::Location;
 use crate::plan::{Chunks, Extent, Home, MemoryType, Serial, block_of};
 use crate::stats::{MemoryReport, Stats};
 use crate::util::QuickLock;
@@ -127,6 +128,13 @@ impl Store {
         Ok(Arc::new(Self { gpu, settings, types, state: state.into(), backlog: AtomicU64::new(0) }))
     }
 
+    /// Whether the host can write anywhere in a discrete card's own memory.
+    pub(crate) fn has_whole_bar(&self) -> bool {
+        let through_the_bar = |it: &MemoryType| it.visible && it.coherent && !it.cached;
+        let in_the_main_heap = &self.types[Home::At(Location::Device).index()];
+        !self.gpu.info.is_integrated() && in_the_main_heap.iter().any(through_the_bar)
+    }
+
     /// The region at `extent`, which must lie in a live block.
     pub(in crate::vulkan) fn region(&self, extent: Extent) -> Region {
         self.state.lock().region(extent)
@@ -144,15 +152,12 @@ impl Store {
         state.has_garbage()
     }
 
-    /// The main queue has finished `reached`. Must run under no lock.
-    pub(crate) fn reclaim(&self, reached: Serial) {
+    /// The main queue has finished `reached`. It returns whether there is now anything to sweep.
+    pub(crate) fn reclaim(&self, reached: Serial) -> bool {
         let mut state = self.state.lock();
         state.reclaim(reached);
         self.backlog.store(state.totals.retired, Relaxed);
-        if state.has_garbage() {
-            drop(state);
-            self.sweep();
-        }
+        state.has_garbage()
     }
 
     /// The bytes outside staging that will be free once the GPU has finished with them.
@@ -192,7 +197,6 @@ impl Store {
     /// Gives back all memory that is kept or reserved. Must run under no lock.
     pub(crate) fn trim(&self) {
         self.give_back(|chunks, surplus| chunks.trim(surplus));
-        self.sweep();
         self.state.lock().blocks.shrink_to_fit();
     }
 
@@ -207,13 +211,14 @@ impl Store {
         let _ = garbage.map(|(_pin, garbage)| unsafe { self.destroy(garbage) });
     }
 
-    /// Destroys what has been freed, and drops the owners of imports. Must run under no lock.
+    /// Destroys what has been freed. Must run under no lock.
     pub(crate) fn sweep(&self) {
-        // The pin makes teardown wait for the owners too, which may use the device as they go.
-        let Ok(_pin) = self.gpu.pin() else { return };
         self.give_back(|_, _| {});
-        let owners = mem::take(&mut self.state.lock().owners);
-        drop(owners);
+    }
+
+    /// The owners of the imports that have been swept.
+    pub(crate) fn take_owners(&self) -> Vec<Owner> {
+        mem::take(&mut self.state.lock().owners)
     }
 
     /// # Safety
