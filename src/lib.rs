@@ -27,6 +27,8 @@ mod engine;
 mod error;
 mod flags;
 #[forbid(unsafe_code)]
+mod memory_map;
+#[forbid(unsafe_code)]
 mod plan;
 mod stats;
 mod util;
@@ -44,12 +46,13 @@ pub use bytemuck;
 pub use api::{
     Arena, ArenaFrame, ArenaOptions, ArenaSlice, Buffer, BufferDescriptor, BufferOptions,
     BufferUse, BufferView, BufferViewMut, BufferWriter, CommandBuffer, CommandEncoder, Device,
-    DeviceOptions, ImportOptions, Limits, Pending, Queue, RawBuffer, RawRecorder, ReadBytes,
-    ShareOptions, SharedBuffer, Step, Submission, SubmitOptions, Uploader, UploaderOptions,
-    WriteView,
+    DeviceOptions, ImportOptions, Limits, Movable, Pending, Pool, PoolOptions, Queue, RawBuffer,
+    RawRecorder, ReadBytes, ShareOptions, SharedBuffer, Step, Submission, SubmitOptions, Uploader,
+    UploaderOptions, WriteView,
 };
 pub use error::{Error, ErrorKind, LostReason, Reason, Result};
 pub use flags::{BufferUsages, Location, MapMode, MapState};
+pub use memory_map::{MemoryAllocation, MemoryMap, MemoryPart, MemoryUse};
 pub use stats::{Heap, MemoryReport, Stats};
 pub use vulkan::{AdapterInfo, QueueLock, RawDevice, RawFeatures};
 

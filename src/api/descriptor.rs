@@ -59,8 +59,8 @@ impl BufferOptions {
     }
 
     /// Names the family of every other queue that uses this buffer, even if it is vkbuf's own family.
-    /// The buffer gets a `VkBuffer` of its own, `CONCURRENT` if the families differ, and the device's
-    /// other buffers keep their slabs.
+    /// It shares a `VkBuffer` only with buffers that name the same families, and that is `CONCURRENT` if they
+    /// differ from vkbuf's.
     pub fn other_queue_families(self, families: &[u32]) -> Self {
         let bits = families.iter().filter_map(|&family| 1u64.checked_shl(family));
         let other_families = bits.fold(0, |all, bit| all | bit);

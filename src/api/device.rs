@@ -7,11 +7,12 @@ use bytemuck::NoUninit;
 
 use super::{
     Arena, ArenaOptions, Buffer, BufferDescriptor, BufferOptions, CommandEncoder, DeviceOptions,
-    ImportOptions, Limits, Pending, Queue, Uploader, UploaderOptions,
+    ImportOptions, Limits, Pending, Pool, PoolOptions, Queue, Uploader, UploaderOptions,
 };
 use crate::engine::{self, Core, May, Notice, Settings, Write};
 use crate::error::{Error, LostReason, Outcome, Result};
 use crate::flags::Location;
+use crate::memory_map::MemoryMap;
 use crate::stats::{Heap, MemoryReport, Stats};
 use crate::validate::{BufferUsages, MAX_MAPPED_AT_CREATION};
 use crate::vulkan::{self, AdapterInfo, Messages, RawDevice};
@@ -297,6 +298,19 @@ impl Device {
         arena.map(Arena).map_err(|reason| self.core.fail("create_arena", label.as_ref(), reason))
     }
 
+    /// Creates a [`Pool`], with its first block. It may submit, to get memory back.
+    ///
+    /// # Errors
+    ///
+    /// - `Validation`: the usage is empty, unknown or a map usage; the block size is 0; the budget is under 256 bytes;
+    ///   the device has no such queue family.
+    /// - `OutOfMemory`.
+    pub fn create_pool(&self, options: PoolOptions) -> Result<Pool> {
+        let label = options.0.label.clone();
+        let pool = engine::Pool::new(&self.core, options.0).map(|pool| Pool(Arc::new(pool)));
+        pool.map_err(|reason| self.core.fail("create_pool", label.as_ref(), reason))
+    }
+
     /// Creates an [`Uploader`]. It allocates nothing until its first write.
     ///
     /// # Errors
@@ -361,6 +375,22 @@ impl Device {
         self.core.memory_report()
     }
 
+    /// Each allocation, and what lies where in it. It takes time for each buffer, and holds up no other thread. A part
+    /// that another thread changes meanwhile may be missing.
+    ///
+    /// ```
+    /// # use vkbuf::*;
+    /// # let device = Device::new(DeviceOptions::default())?;
+    /// let _rock = device.create_buffer_init(Some("rock"), BufferUsages::VERTEX, &[0u8; 4096])?;
+    /// let map = device.memory_map();
+    /// assert!(map.to_string().contains(r#"4.0 KiB       1  "rock""#));
+    /// assert!(map.to_svg().starts_with("<svg"));
+    /// # Ok::<(), Error>(())
+    /// ```
+    pub fn memory_map(&self) -> MemoryMap {
+        self.core.memory_map()
+    }
+
     /// The device's memory heaps, with vkbuf's share of each and the driver's budget.
     ///
     /// ```
@@ -375,7 +405,7 @@ impl Device {
         self.core.heaps()
     }
 
-    /// Gives idle memory back: what is kept or reserved, and every idle block of an arena but its first. It never
+    /// Gives idle memory back: what is kept or reserved, and every idle block of an arena or a pool but its first. It never
     /// submits or waits for the GPU, so to get everything, first wait for a [`Queue::flush`] and for the uploads
     /// in flight.
     pub fn trim(&self) {

@@ -33,7 +33,9 @@ use ash::vk;
 
 pub(crate) use arena::{Arena, ArenaSettings, Frame};
 pub(crate) use backlog::May;
-pub(crate) use buffer::{Buffer, BufferSettings, Description, EngineUse, Share, View};
+pub(crate) use buffer::{
+    Buffer, BufferSettings, Description, EngineUse, Pool, PoolSettings, Share, View, defragment,
+};
 pub(crate) use commands::{Commands, DeclaredUse};
 pub(crate) use read::Read;
 pub(crate) use settings::Settings;
@@ -43,6 +45,7 @@ pub(crate) use write::{Scattered, StagedBytes, Write, Writer};
 
 use crate::error::{Error, Outcome, Reason, Refusal};
 use crate::flags::Location;
+use crate::memory_map::{MemoryMap, Totals};
 use crate::plan::{ALIGNMENT, Home, KEPT_SUBMITS, Serial, Tuning};
 use crate::stats::{Heap, MemoryReport, Stats};
 use crate::util::{Copier, Mutex, QuickLock};
@@ -186,6 +189,10 @@ impl Core {
         report
     }
 
+    pub(crate) fn memory_map(&self) -> MemoryMap {
+        self.store.memory_map()
+    }
+
     pub(crate) fn heaps(&self) -> Vec<Heap> {
         let drivers = self.gpu.pin().ok().and_then(|pin| self.gpu.heap_budgets(pin.live()));
         let ours = self.store.heap_bytes();
@@ -212,7 +219,11 @@ impl Core {
         if self.gpu.lost().is_some() {
             self.notify();
         }
-        Error::new(operation, label, reason)
+        let mut totals = Totals::default();
+        if reason.is_out_of_device_memory() {
+            self.store.each_part(|_, part| totals.add(&part));
+        }
+        Error::with_holders(operation, label, reason, totals.largest_holders())
     }
 
     /// As [`fail`](Self::fail).
@@ -256,8 +267,9 @@ impl Core {
         }
     }
 
-    /// Has the arenas and the uploaders give back what has lain idle since the last call, or `all` that is idle.
+    /// Has the pools, the arenas and the uploaders give back what has lain idle since the last call, or `all` that is idle.
     fn shed(&self, all: bool) {
+        self.store.shed_pools(None, all);
         self.arenas.alive().iter().for_each(|arena| arena.shed(all));
         self.uploads.alive().iter().for_each(|batch| batch.shed());
     }

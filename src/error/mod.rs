@@ -38,13 +38,23 @@ struct Details {
     operation: &'static str,
     label: Option<Arc<str>>,
     reason: Reason,
+    /// When device memory has run out: the labels that hold the most.
+    holders: Option<String>,
 }
 
 impl Error {
     #[cold]
     pub(crate) fn new(operation: &'static str, label: Option<&Arc<str>>, reason: Reason) -> Self {
-        let label = label.cloned();
-        let error = Self(Arc::new(Details { operation, label, reason }));
+        Self::with_holders(operation, label, reason, None)
+    }
+
+    pub(crate) fn with_holders(
+        operation: &'static str,
+        label: Option<&Arc<str>>,
+        reason: Reason,
+        holders: Option<String>,
+    ) -> Self {
+        let error = Self(Arc::new(Details { operation, label: label.cloned(), reason, holders }));
         tracing::debug!(%error);
         error
     }
@@ -59,7 +69,7 @@ impl Error {
         self.0.operation
     }
 
-    /// The whole label of the buffer, encoder, arena or uploader at fault. The message shows only its start.
+    /// The whole label of the buffer, encoder, arena, pool or uploader at fault. The message shows only its start.
     pub fn label(&self) -> Option<&str> {
         self.0.label.as_deref()
     }
@@ -89,6 +99,7 @@ pub(crate) fn shorten(label: &str) -> &str {
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.describe(f)?;
+        self.0.holders.iter().try_for_each(|it| write!(f, "; the most memory is in {it}"))?;
         // The alternate form is for users of other interfaces, who have none of these calls.
         self.way_out().filter(|_| !f.alternate()).map_or(Ok(()), |advice| write!(f, "; {advice}"))
     }
@@ -120,7 +131,7 @@ impl Error {
     }
 
     fn describe(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Details { operation, label, reason } = &*self.0;
+        let Details { operation, label, reason, .. } = &*self.0;
         let Some(label) = label.as_deref().filter(|label| !label.is_empty()) else {
             return write!(f, "{operation}: {reason}");
         };

@@ -202,6 +202,15 @@ pub enum Reason {
         /// The rule that it breaks.
         rule: &'static str,
     },
+    /// A pool has reached its budget, and has no hole that is long enough.
+    #[error("no hole has {size} bytes for the buffer, in a pool with a budget of {budget}")]
+    #[non_exhaustive]
+    PoolFull {
+        /// The size asked for.
+        size: u64,
+        /// The pool's budget.
+        budget: u64,
+    },
     /// An arena was asked for in a location that the host may not be able to write.
     #[error("an arena's location must be Host or DeviceMapped")]
     NotHostWritable,
@@ -371,6 +380,7 @@ impl Reason {
             Self::MapAborted | Self::ReadAborted => ErrorKind::Abort,
             Self::StagingFull { .. } | Self::ArenaFull { .. } => ErrorKind::WouldBlock,
             Self::HostExhausted { .. }
+            | Self::PoolFull { .. }
             | Self::OverBudget { .. }
             | Self::TooManyAllocations { .. } => ErrorKind::OutOfMemory,
             Self::DeviceLost { .. } => ErrorKind::DeviceLost,
@@ -413,6 +423,14 @@ impl Reason {
 
     pub(crate) fn is_out_of_memory(&self) -> bool {
         self.kind() == ErrorKind::OutOfMemory
+    }
+
+    /// Whether it is Vulkan's memory that has run out, and not the heap.
+    pub(crate) fn is_out_of_device_memory(&self) -> bool {
+        let host = vk::Result::ERROR_OUT_OF_HOST_MEMORY;
+        self.is_out_of_memory()
+            && !matches!(self, Self::HostExhausted { .. })
+            && !matches!(self, Self::Vulkan { result, .. } if *result == host)
     }
 
     pub(crate) fn unsupported(message: impl Into<String>) -> Self {

@@ -9,33 +9,64 @@ use super::{Extent, KEPT_RECORDS, Neighbours, Records, Stages, Stretch, Transfer
 /// What the queue must do ahead of the next command buffer.
 #[derive(Debug, Default)]
 pub(crate) struct Batch {
+    /// The work that comes before the rest, in order: each is what was pending when some buffers were moved.
+    earlier: Vec<Batch>,
     /// Word-aligned and disjoint. They go before the writes, whenever they were added.
     pub(crate) zeros: Vec<Extent>,
     /// The writes, in call order: those of `long`, and then those of `last`.
     long: Vec<Records>,
     last: Records,
+    /// The copies of those moves, which come after the writes.
+    pub(super) moves: Vec<Command>,
     /// Bytes that go to the engine with the submit, which therefore waits for other queues' use of them.
     pub(crate) handed_over: Vec<Extent>,
     pub(crate) neighbours: Neighbours,
 }
 
 impl Batch {
-    /// How many records its writes have, and their bytes.
-    pub(crate) fn size(&self) -> (usize, u64) {
-        let lists = self.long.iter().chain([&self.last]);
-        lists.fold((0, 0), |(count, bytes), list| (count + list.len(), bytes + list.totals().1))
+    /// Its parts, in order. The last is its own fields.
+    pub(super) fn parts(&self) -> impl Iterator<Item = &Self> + Clone {
+        self.earlier.iter().chain([self])
+    }
+
+    /// How many writes and moves it has, and their bytes.
+    pub(crate) fn size(&self) -> Size {
+        let mut size = Size::default();
+        for part in self.parts() {
+            part.long.iter().chain([&part.last]).for_each(|list| size.add_writes(list));
+            size.copies += part.moves.len();
+            size.bytes += part.moved().map(|copy| copy.destination.len()).sum::<u64>();
+        }
+        size
+    }
+
+    fn moved(&self) -> impl Iterator<Item = Transfer> + Clone {
+        self.moves.iter().filter_map(Command::as_copy)
+    }
+
+    /// Adds `moves` after all that it has. What is added later comes after them.
+    pub(crate) fn add_moves(&mut self, moves: impl Iterator<Item = Transfer>) {
+        let (earlier, neighbours) = (mem::take(&mut self.earlier), self.neighbours);
+        let part = Self { moves: moves.map(Command::Copy).collect(), ..mem::take(self) };
+        (self.earlier, self.neighbours) = (earlier, neighbours);
+        self.earlier.push(part);
     }
 
     #[inline]
     pub(crate) fn is_empty(&self) -> bool {
         self.last.is_empty()
             && self.long.is_empty()
+            && self.earlier.is_empty()
             && self.zeros.is_empty()
             && self.neighbours == Neighbours::default()
     }
 
     /// Moves all of `later` to the end of this batch.
     pub(crate) fn append(&mut self, later: &mut Self) {
+        if !later.earlier.is_empty() {
+            self.add_moves(std::iter::empty());
+            self.earlier.append(&mut later.earlier);
+        }
         self.zeros.append(&mut later.zeros);
         later.long.drain(..).for_each(|records| self.push_whole(records));
         self.take_writes(&mut later.last);
@@ -65,22 +96,53 @@ impl Batch {
         self.long.push(records);
     }
 
-    pub(crate) fn writes(&self) -> impl Iterator<Item = Stretch<'_>> + Clone {
+    pub(super) fn own_writes(&self) -> impl Iterator<Item = Stretch<'_>> + Clone {
         self.long.iter().chain([&self.last]).flat_map(Records::all)
     }
 
-    /// The bytes that it zeroes or hands over.
+    pub(crate) fn writes(&self) -> impl Iterator<Item = Stretch<'_>> + Clone {
+        self.parts().flat_map(Self::own_writes)
+    }
+
+    /// The bytes that it zeroes, moves or hands over.
     pub(crate) fn extents(&self) -> impl Iterator<Item = Extent> + Clone {
-        self.zeros.iter().chain(&self.handed_over).copied()
+        self.parts().flat_map(|part| {
+            let moved = part.moved().flat_map(|copy| [copy.source_extent(), copy.destination]);
+            part.zeros.iter().chain(&part.handed_over).copied().chain(moved)
+        })
     }
 
     pub(crate) fn clear(&mut self) {
         self.zeros.clear();
         self.zeros.shrink_to(KEPT_RECORDS);
+        self.earlier.clear();
         self.long.clear();
         self.last.clear();
         self.handed_over.clear();
         self.neighbours = Neighbours::default();
+    }
+}
+
+/// How much there is to plan.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Size {
+    pub(crate) writes: usize,
+    pub(crate) copies: usize,
+    /// Those of both.
+    pub(crate) bytes: u64,
+}
+
+impl Size {
+    pub(crate) fn add_writes(&mut self, records: &Records) {
+        self.add(Self { writes: records.len(), copies: 0, bytes: records.totals().1 });
+    }
+
+    pub(crate) fn add(&mut self, Self { writes, copies, bytes }: Self) {
+        *self = Self {
+            writes: self.writes + writes,
+            copies: self.copies + copies,
+            bytes: self.bytes + bytes,
+        };
     }
 }
 
@@ -99,6 +161,13 @@ pub(crate) enum Command {
     Writes(Range<usize>),
     Raw(Box<RawCommands>),
     Marker(Marker),
+}
+
+impl Command {
+    #[inline]
+    pub(super) fn as_copy(&self) -> Option<Transfer> {
+        if let Self::Copy(copy) = *self { Some(copy) } else { None }
+    }
 }
 
 /// A command buffer that the caller recorded, with what it declared.

@@ -47,11 +47,11 @@ pub(crate) enum Role {
 }
 
 /// Names a cut. Its holder gives it back once.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Cut {
     shelf: u16,
     class: u8,
-    node: u32,
+    pub(crate) node: u32,
 }
 
 /// Each cut holds a `T`.
@@ -133,7 +133,7 @@ impl<T> Chunks<T> {
         &mut self,
         kind: Kind,
         (size, alignment): (u64, u64),
-        value: impl FnOnce(Extent) -> T,
+        value: impl FnOnce() -> T,
     ) -> Option<(Cut, Extent)> {
         let (mut shelf, mut class) = (self.shelf(kind), kind.class_of(size));
         let mut found = self.shelves[shelf].cutters[class].find(size, alignment);
@@ -141,7 +141,7 @@ impl<T> Chunks<T> {
             (shelf, class, found) = self.look_further((shelf, class, found), size, alignment);
         }
         let found @ (_, bytes) = found?;
-        let node = self.shelves[shelf].cutters[class].cut(found, value(bytes));
+        let node = self.shelves[shelf].cutters[class].cut(found, value());
         Some((Cut { shelf: shelf as u16, class: class as u8, node }, bytes))
     }
 
@@ -178,9 +178,32 @@ impl<T> Chunks<T> {
         (index, class, Some(shelf.cutters[class].add(chunk).front(size)))
     }
 
+    /// The cutter that `cut` is in.
     #[inline]
-    pub(crate) fn value(&mut self, cut: Cut) -> &mut T {
-        self.shelves[usize::from(cut.shelf)].cutters[usize::from(cut.class)].value(cut.node)
+    pub(crate) fn cutter(&mut self, cut: Cut) -> &mut Cutter<T> {
+        &mut self.shelves[usize::from(cut.shelf)].cutters[usize::from(cut.class)]
+    }
+
+    pub(crate) fn kind(&self, cut: Cut) -> Kind {
+        self.shelves[usize::from(cut.shelf)].kind
+    }
+
+    pub(crate) fn cutters(&self) -> impl Iterator<Item = &Cutter<T>> {
+        self.shelves.iter().flat_map(|shelf| &shelf.cutters)
+    }
+
+    /// As [`cut`](Self::cut), from a chunk of any class. It is for when no new chunk can be had.
+    pub(crate) fn cut_anywhere(
+        &mut self,
+        kind: Kind,
+        (size, alignment): (u64, u64),
+        value: T,
+    ) -> Option<(Cut, Extent)> {
+        let shelf = self.shelf(kind);
+        let mut cutters = (0..).zip(&mut self.shelves[shelf].cutters);
+        let (class, found, cutter) =
+            cutters.find_map(|(class, it)| Some((class, it.find(size, alignment)?, it)))?;
+        Some((Cut { shelf: shelf as u16, class, node: cutter.cut(found, value) }, found.1))
     }
 
     /// Takes a cut back. `surplus` gets the chunks that must now go back to the driver.

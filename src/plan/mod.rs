@@ -25,8 +25,9 @@ mod unzeroed;
 mod tests;
 
 pub(crate) use barrier::{Barrier, Neighbours, Stages};
-pub(crate) use batch::{Batch, Command, CommandsOf, Marker, RawCommands};
+pub(crate) use batch::{Batch, Command, CommandsOf, Marker, RawCommands, Size};
 pub(crate) use chunks::{Chunks, Cut, KEPT_SUBMITS, Kind, MAX_IN_SLAB, Role};
+pub(crate) use cutter::{Cutter, EmptySpan};
 pub(crate) use extent::{ALIGNMENT, Extent, MAX_BLOCK_SIZE, Transfer, block_of, offset_of};
 pub(crate) use footprint::Footprint;
 pub(crate) use memory_types::{Home, MemoryType, choose_memory_types};

@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 use super::extent::{shaders_can_bind, window_of};
 use super::ops::binding;
 use super::overlaps::Overlaps;
-use super::{ALIGNMENT, Extent, Op, Plan, Scatter, Stretch, Transfer};
+use super::{ALIGNMENT, Extent, Op, Plan, Scatter, Size, Stretch, Transfer};
 
 /// With 16 invocations an entry, this many fill the 65,535 groups that Vulkan guarantees.
 pub(super) const MAX_ENTRIES: usize = 65_535 * 4;
@@ -31,9 +31,8 @@ pub(crate) struct Tuning {
 }
 
 impl Tuning {
-    /// The most memory that the tables for these transfers should need; 0 if they get no dispatch. `bytes`
-    /// is their total length.
-    pub(crate) fn table_bytes(&self, writes: usize, copies: usize, bytes: u64) -> u64 {
+    /// The most memory that the tables for these transfers should need; 0 if they get no dispatch.
+    pub(crate) fn table_bytes(&self, Size { writes, copies, bytes }: Size) -> u64 {
         if self.scatter_max == 0
             || writes < self.scatter_min_uploads && copies < self.scatter_min_copies
         {

@@ -17,8 +17,8 @@ use super::hazards::Hazards;
 use super::overlaps::Overlaps;
 use super::paths::{MAX_ENTRIES, MayBind, Paths};
 use super::{
-    Barrier, Batch, Command, CommandsOf, Extent, Neighbours, Op, Plan, Scatter, Stages, Stretch,
-    Transfer, Tuning,
+    Barrier, Batch, Command, CommandsOf, Extent, Neighbours, Op, Plan, Records, Scatter, Stages,
+    Stretch, Transfer, Tuning,
 };
 
 /// Checking one copy against the hazards takes about 100 ns, and resolving it among many about 15.
@@ -123,9 +123,11 @@ impl Planner {
         if engine.includes_engine() {
             planning.barrier_after(engine);
         }
-        if let Some(batch) = batch {
-            planning.zeros(batch, lists.clone().flat_map(|(commands, _)| commands));
-            planning.writes(batch.writes());
+        for part in batch.into_iter().flat_map(Batch::parts) {
+            let next = lists.clone().filter(|_| batch.is_some_and(|last| std::ptr::eq(part, last)));
+            planning.zeros(part, next.flat_map(|(commands, _)| commands));
+            planning.writes(part.own_writes());
+            planning.commands((&part.moves, &Records::default()));
         }
         lists.for_each(|list| planning.commands(list));
         planning.close_phase();
@@ -162,7 +164,7 @@ impl Planning<'_> {
             Command::Fill { destination, .. } => Some(destination),
             _ => None,
         });
-        let writes = batch.writes().filter(|stretch| stretch.len >= LONG_ZEROS);
+        let writes = batch.own_writes().filter(|stretch| stretch.len >= LONG_ZEROS);
         let writes = writes.flat_map(Stretch::transfers).map(|write| write.destination);
         for replaced in writes.chain(fills).filter(|extent| extent.len() >= LONG_ZEROS) {
             long.remove(replaced.start.next_multiple_of(4)..replaced.end & !3);
@@ -266,10 +268,7 @@ impl Planning<'_> {
     /// Resolves overlaps among many copies, after which they need no check against each other. It refuses,
     /// and plans nothing, if one reads what any writes.
     fn copy_in_bulk(&mut self, commands: &[Command]) -> bool {
-        let all = commands.iter().filter_map(|command| match *command {
-            Command::Copy(copy) => Some(copy),
-            _ => None,
-        });
+        let all = commands.iter().filter_map(Command::as_copy);
         let Scratch { unresolved, resolved, overlaps, .. } = &mut self.planner.scratch;
         all.clone().for_each(|copy| copy.append_to(unresolved));
         let hull = |side: fn(&Transfer) -> Extent| unresolved.iter().map(side).reduce(Extent::hull);

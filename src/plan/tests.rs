@@ -4,7 +4,6 @@ use std::collections::{BTreeSet, HashMap};
 
 use fastrand::Rng;
 
-use super::cutter::Cutter;
 use super::overlaps::Overlaps;
 use super::range_set::RangeSet;
 use super::*;
@@ -153,9 +152,11 @@ fn cuts_never_overlap_and_holes_join_up_again() {
                 taken[cells(bytes)].fill(true);
                 cuts.push(cutter.cut(found, bytes));
             } else {
-                // A cut's padding counts as taken.
                 let longest = taken.split(|&taken| taken).map(<[_]>::len).max().unwrap() as u64;
-                assert!(longest < (size + 80) * 9 / 8, "{size} bytes would fit {longest}");
+                assert!(
+                    longest < (size + alignment + 8) * 9 / 8,
+                    "{size} bytes would fit {longest}"
+                );
             }
             while !cuts.is_empty() && random.u8(..5) < 2 {
                 let (bytes, emptied) = cutter.give(cuts.swap_remove(random.usize(..cuts.len())));

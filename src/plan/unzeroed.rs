@@ -27,6 +27,13 @@ impl Unzeroed {
         self.gaps.is_empty() && self.fresh.is_empty()
     }
 
+    /// The buffer has moved from the address `from` to `to`.
+    pub(crate) fn follow(&mut self, from: u64, to: u64) {
+        for gap in self.gaps.iter_mut().chain([&mut self.fresh]).filter(|gap| !gap.is_empty()) {
+            *gap = Extent::new(gap.start - from + to, gap.len());
+        }
+    }
+
     /// `extent` is about to be read.
     #[inline]
     pub(crate) fn read(&mut self, extent: Extent, zero: &mut impl FnMut(Extent)) {

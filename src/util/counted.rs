@@ -43,6 +43,12 @@ impl<T: Recycle> Counted<T> {
         self.inner().count.load(Acquire)
     }
 
+    /// The value, if this is the last pointer to it.
+    pub(crate) fn get_mut(&mut self) -> Option<&mut T> {
+        // SAFETY: no other pointer exists, and none can be made while this one is borrowed.
+        (self.count() == 1).then(|| unsafe { &mut self.0.as_mut().value })
+    }
+
     #[inline]
     fn inner(&self) -> &Inner<T> {
         // SAFETY: it is alive, and only shared, for as long as any pointer is.

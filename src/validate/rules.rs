@@ -253,6 +253,14 @@ pub(crate) fn arena_slice(size: u64, alignment: u64, limit: u64) -> Outcome {
     if size > limit { Err(Reason::TooLargeForArena { size, limit }) } else { Ok(()) }
 }
 
+pub(crate) fn pool(usage: Usages, block_size: u64, budget: u64) -> Outcome {
+    if create_buffer(0, usage, false, 0)?.usage.is_mappable() {
+        return Err(Reason::BadUsage { usage, rule: "a pool's buffers cannot be mapped" });
+    }
+    argument("block_size", block_size, block_size > 0, "a block cannot be empty")?;
+    argument("budget", budget, budget >= 256, "the least is 256")
+}
+
 pub(crate) fn uploader(budget: u64) -> Outcome {
     argument("budget", budget, budget >= 1024, "the least is 1024")
 }

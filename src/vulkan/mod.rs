@@ -18,7 +18,8 @@ pub(crate) use device::{Gpu, Hold, Live, Messages, adapters, choose_adapter, ope
 pub(crate) use encode::{CommandBuffers, Encoder};
 pub(crate) use engine_timelines::EngineTimelines;
 pub(crate) use memory::{
-    Belt, HostBlock, HostBytes, Import, Lease, MemorySettings, Owner, Purpose, Region, Store, Wish,
+    Belt, HostBlock, HostBytes, Import, Lease, MemorySettings, Origin, Owner, Purpose, Region,
+    Store, Wish,
 };
 pub(crate) use submit::{Batches, RawQueue, Semaphores, Signals};
 pub(crate) use timeline::{Mark, SyncPoint, Timeline};

@@ -33,15 +33,21 @@ pub(crate) struct BufferSettings {
     pub(crate) highest_family: Option<u32>,
 }
 
+impl BufferSettings {
+    #[inline]
+    pub(super) fn check(&self, core: &Core) -> Outcome {
+        self.highest_family
+            .map_or(Ok(()), |family| validate::queue_family(family, core.gpu.family_count))
+    }
+}
+
 impl Description {
     #[inline]
     pub(crate) fn create(&self, core: &Arc<Core>, settings: BufferSettings) -> Outcome<Buffer> {
         let BufferSettings { location, extra_usage, dedicated, other_families: families, .. } =
             settings;
         let (shape, backlog) = (self.check(core)?, core.backlog(May::Submit));
-        if let Some(family) = settings.highest_family {
-            validate::queue_family(family, core.gpu.family_count)?;
-        }
+        settings.check(core)?;
         let (size, located) = (shape.size(), Home::At(location));
         let is_mappable = shape.usage().is_mappable() && !located.is_coherent();
         let home = if is_mappable { Home::Mappable } else { located };

@@ -1,7 +1,9 @@
 //! A buffer: what never changes about it, the way to the rest, and its end.
 
 mod create;
+mod defragment;
 mod map;
+mod pool;
 mod share;
 
 use std::sync::Arc;
@@ -9,7 +11,9 @@ use std::sync::atomic::AtomicU32;
 use std::{fmt, iter, mem};
 
 pub(crate) use create::{BufferSettings, Description};
+pub(crate) use defragment::defragment;
 pub(crate) use map::View;
+pub(crate) use pool::{Pool, PoolSettings};
 pub(crate) use share::{EngineUse, Share};
 
 use super::lanes::{BufferEntry, Job, LaneGuard, LiveLane, Released, Task};
@@ -39,7 +43,7 @@ pub(crate) struct BufferInner {
     pub(super) lane: usize,
     pub(super) slot: usize,
     pub(super) shape: Shape,
-    /// Alive until its entry has released it.
+    /// Alive until its entry has released it. Only the last handle can change it, by a move.
     pub(super) region: Region,
     label: Option<Arc<str>>,
     pub(super) has_extra_usage: bool,

@@ -166,6 +166,7 @@ impl<'a> BufferEntry<'a> {
         let (ledger, last) = (&*self.ledger, self.state.last_use.serial);
         let spared = self.is_shared()
             && last > ledger.highest_sealed
+            && ledger.handed_on <= ledger.highest_sealed
             && !ledger.may_change(|pending| bytes.overlaps(pending), patience);
         if spared { ledger.highest_sealed } else { last }.max(ledger.last_wait)
     }
@@ -349,6 +350,13 @@ impl<'a> BufferEntry<'a> {
             }
         }
         self.release()
+    }
+
+    /// The next submit copies the buffer from the address `from` to `to`. It returns when the old bytes are free.
+    pub(crate) fn note_move(&mut self, from: u64, to: u64) -> LastUse {
+        self.state.unzeroed.follow(from, to);
+        self.note_use(Use::Ordinary);
+        self.busy_until()
     }
 
     /// Keeps the memory and the Vulkan handle valid until [`let_go`](Self::let_go).

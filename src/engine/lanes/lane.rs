@@ -11,7 +11,7 @@ use super::Job;
 use super::entry::{BufferEntry, BufferState};
 use super::ledger::Ledger;
 use crate::error::Outcome;
-use crate::plan::{Batch, Extent, Neighbours, Serial};
+use crate::plan::{Batch, Extent, Neighbours, Serial, Size, Transfer};
 use crate::stats::{MemoryReport, Stats};
 use crate::util::{QuickGuard, QuickLock};
 use crate::vulkan::{Gpu, Lease, Live};
@@ -140,10 +140,22 @@ impl<X> Lane<X> {
         self.ledger.has_work() || self.ledger.owed > self.ledger.sealed
     }
 
-    /// How many records it has pending, and their bytes.
-    pub(crate) fn pending_size(&self) -> (usize, u64) {
-        let ((count, bytes), own) = (self.ledger.batch.size(), &self.ledger.list.records);
-        (count + own.len(), bytes + own.totals().1)
+    pub(crate) fn pending_size(&self) -> Size {
+        let mut size = self.ledger.batch.size();
+        size.add_writes(&self.ledger.list.records);
+        size
+    }
+
+    /// Puts `moves` after the pending work of all `lanes`, which the first of them takes over.
+    pub(crate) fn add_moves(lanes: &mut [LaneGuard<'_, X>], moves: impl Iterator<Item = Transfer>) {
+        let mut all = Batch::default();
+        for ledger in lanes.iter_mut().map(|lane| &mut lane.ledger) {
+            ledger.close_list();
+            ledger.handed_on = ledger.sealed.next();
+            all.append(&mut ledger.batch);
+        }
+        all.add_moves(moves);
+        lanes[0].ledger.batch = all;
     }
 
     /// A job that must end before a flush, since a write or a share has lined up behind it.

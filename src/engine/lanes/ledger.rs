@@ -26,6 +26,8 @@ pub(super) struct Ledger {
     /// This serial must be submitted, even if there is nothing else to send.
     pub(super) owed: Serial,
     pub(super) batch: Batch,
+    /// Until this serial is sealed, some of the lane's pending work is in the first lane's batch.
+    pub(super) handed_on: Serial,
     /// The jobs that a write or a share has lined up behind.
     pub(super) overtaken: Vec<Job>,
     /// The staging that `list` has taken since the last submit, and used before the last that found any.

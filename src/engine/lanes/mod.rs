@@ -9,5 +9,5 @@ mod shares;
 
 pub(super) use entry::{Access, BufferEntry, Released, Use};
 pub(super) use jobs::{Job, Task};
-pub(super) use lane::{LANES, LaneGuard, Lanes, LiveLane};
+pub(super) use lane::{LANES, Lane, LaneGuard, Lanes, LiveLane};
 pub(super) use mapping::{MapRequest, MappedBytes, Mapping};

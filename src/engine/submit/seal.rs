@@ -10,7 +10,7 @@ use crate::engine::lanes::{Job, LANES, LaneGuard};
 use crate::engine::queue::{Sealed, Turn};
 use crate::engine::{Commands, Core};
 use crate::error::Refusal;
-use crate::plan::Neighbours;
+use crate::plan::{Neighbours, Size};
 use crate::validate;
 use crate::vulkan::{Purpose, Semaphores, Wish};
 
@@ -100,18 +100,16 @@ fn check_buffers(commands: &Commands, lanes: &mut Lanes<'_>) -> Result<Option<Jo
 
 /// How many records and commands the submit has, and how large a table they may need.
 fn measure(core: &Core, work: &Work<'_>, turn: &Turn<'_>, lanes: &Lanes<'_>) -> (usize, u64) {
-    let (mut writes, mut bytes) = turn.unsent().size();
-    for (records, more) in lanes.iter().map(|lane| lane.pending_size()) {
-        (writes, bytes) = (writes + records, bytes + more);
+    let (mut size, mut commands) = (turn.unsent().size(), 0);
+    lanes.iter().for_each(|lane| size.add(lane.pending_size()));
+    for Commands { list, writes, stats, .. } in work.commands.iter().map(|it| &**it) {
+        let (copies, bytes) =
+            ((stats.copies + stats.reads) as usize, stats.bytes_copied + stats.bytes_read);
+        size.add(Size { writes: 0, copies, bytes });
+        size.add_writes(&writes.records);
+        commands += list.len();
     }
-    let (mut others, mut copies) = (0, 0);
-    for Commands { list, writes: own, stats, reads, .. } in work.commands.iter().map(|it| &**it) {
-        (writes, others) = (writes + own.records.len(), others + list.len());
-        copies +=
-            stats.copies as usize + if reads.ticket().is_some() { stats.reads as usize } else { 0 };
-        bytes += own.records.totals().1 + stats.bytes_copied + stats.bytes_read;
-    }
-    (writes + others, core.queue.tuning().table_bytes(writes, copies, bytes))
+    (size.writes + size.copies.max(commands), core.queue.tuning().table_bytes(size))
 }
 
 /// Marks the buffers of `commands` busy, decides their zeroing, and returns who else uses them.

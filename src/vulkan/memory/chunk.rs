@@ -9,8 +9,8 @@ use ash::vk;
 
 use super::allocation::DriverMemory;
 use super::buffer::NewBuffer;
-use super::region::Origin;
-use super::store::{Block, Holding, Source, State};
+use super::region::{Holding, Origin};
+use super::store::{Block, Source, State};
 use super::{MemorySettings, Region, Store, Wish};
 use crate::error::{Outcome, Reason};
 use crate::plan::{ALIGNMENT, Extent, Home, Kind, MemoryType, block_of, choose_memory_types};
@@ -98,7 +98,7 @@ impl Store {
         let chunk = self.grow((memory_type, kind), (size, wanted), limits, live)?;
         Ok(chunk.map(|chunk| {
             let mut state = self.state.lock();
-            let cut = state.chunks.add(kind, chunk, size, Holding::of(wish));
+            let cut = state.chunks.add(kind, chunk, size, Holding::of(wish, fit.1));
             state.hand_out(cut, Extent::new(chunk.start, size), wish)
         }))
     }

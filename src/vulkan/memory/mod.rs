@@ -8,14 +8,17 @@ mod host;
 mod import;
 mod lease;
 mod map_check;
+mod moves;
+mod pool;
 mod region;
 mod reserve;
 mod store;
 mod supply;
+mod survey;
 
 pub(crate) use belt::Belt;
 pub(crate) use host::{HostBlock, HostBytes};
 pub(crate) use import::{Import, Owner};
 pub(crate) use lease::Lease;
-pub(crate) use region::{Purpose, Region, Wish};
+pub(crate) use region::{Origin, Purpose, Region, Wish};
 pub(crate) use store::{MemorySettings, Store};

@@ -8,7 +8,7 @@ use ash::vk;
 use super::HostBlock;
 use crate::plan::{ALIGNMENT, Cut, Extent, Home, Role, offset_of};
 
-/// Memory for one buffer or lease, padded to [`ALIGNMENT`] unless it is imported. It is plain data, and its
+/// Memory for one buffer or lease, padded to [`ALIGNMENT`] unless it is imported or in a pool. It is plain data, and its
 /// holder retires it once.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Region {
@@ -23,15 +23,27 @@ pub(crate) struct Region {
     pub(super) host: Option<HostBlock>,
     /// `None` for an import.
     pub(crate) heap: Option<u8>,
-    pub(super) origin: Origin,
+    pub(crate) origin: Origin,
 }
 
 /// Where a region goes back to.
-#[derive(Clone, Copy, Debug)]
-pub(super) enum Origin {
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Origin {
     /// It is all of its block.
     Block,
     Chunk(Cut),
+    /// A pool's number, and the cut's in that.
+    Pool(u32, u32),
+}
+
+impl Origin {
+    /// Another cut of the same cutter.
+    pub(super) fn with(mut self, other: u32) -> Self {
+        if let Self::Chunk(Cut { node, .. }) | Self::Pool(_, node) = &mut self {
+            *node = other;
+        }
+        self
+    }
 }
 
 impl Region {
@@ -78,6 +90,8 @@ pub(crate) enum Purpose {
     /// The entries of dispatches.
     Table,
     Arena,
+    /// A block of a pool.
+    Pool,
     /// The target of a read.
     Read,
 }
@@ -112,12 +126,36 @@ impl Wish<'_> {
     #[inline]
     pub(super) fn role(&self) -> Role {
         match self.purpose {
-            Purpose::Buffer if self.home != Home::Mappable && !self.home.is_coherent() => {
+            Purpose::Buffer | Purpose::Pool
+                if self.home != Home::Mappable && !self.home.is_coherent() =>
+            {
                 Role::Device
             }
-            Purpose::Buffer | Purpose::Read => Role::Host,
+            Purpose::Buffer | Purpose::Pool | Purpose::Read => Role::Host,
             Purpose::Staging | Purpose::Writes | Purpose::Table | Purpose::Arena => Role::Source,
         }
+    }
+}
+
+/// What the store knows of one cut.
+#[derive(Clone)]
+pub(super) struct Holding {
+    pub(super) purpose: Purpose,
+    pub(super) label: Option<Arc<str>>,
+    /// As they were asked for.
+    pub(super) size: u64,
+    pub(super) alignment: u64,
+    /// The `VkBuffer` that shows it alone, or null, and its usage beyond the usual.
+    pub(super) own_buffer: vk::Buffer,
+    pub(super) extra_usage: vk::BufferUsageFlags,
+}
+
+impl Holding {
+    #[inline]
+    pub(super) fn of(wish: &Wish<'_>, alignment: u64) -> Self {
+        let &Wish { purpose, size, .. } = wish;
+        let (label, extra_usage) = (wish.label.cloned(), wish.own_buffer.unwrap_or_default());
+        Self { purpose, label, size, alignment, own_buffer: vk::Buffer::null(), extra_usage }
     }
 }
 

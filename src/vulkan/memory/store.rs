@@ -12,14 +12,16 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use ash::vk;
 use slab::Slab;
+use smallvec::SmallVec;
 
 use super::allocation::DriverMemory;
 use super::chunk::Growth;
-use super::region::Origin;
+use super::pool::Pool;
+use super::region::{Holding, Origin};
 use super::{Owner, Purpose, Region};
 use crate::error::Outcome;
 use crate::flags::Location;
-use crate::plan::{Chunks, Extent, Home, MemoryType, Serial, block_of};
+use crate::plan::{Chunks, Cutter, Extent, Home, MemoryType, Serial, block_of};
 use crate::stats::{MemoryReport, Stats};
 use crate::util::QuickLock;
 use crate::vulkan::{Deferred, Gpu, LastUse};
@@ -50,6 +52,7 @@ pub(super) struct State {
     /// By block number.
     pub(super) blocks: Slab<Block>,
     pub(super) chunks: Chunks<Holding>,
+    pub(super) pools: Slab<Pool>,
     /// The end of each import that is not empty, by its handle and offset, and its last use once it is retired.
     pub(super) imports: BTreeMap<(vk::Buffer, u64), (u64, Option<LastUse>)>,
     pub(super) has_imported: bool,
@@ -64,7 +67,7 @@ pub(super) struct State {
     garbage: Vec<Garbage>,
     /// The engine's values that are due to be dropped.
     owners: Vec<Owner>,
-    closed: bool,
+    pub(super) closed: bool,
 }
 
 pub(super) struct Block {
@@ -75,13 +78,6 @@ pub(super) struct Block {
 pub(super) enum Source {
     Chunk(DriverMemory),
     Import(Option<Owner>),
-}
-
-/// What the store knows of one cut.
-pub(super) struct Holding {
-    pub(super) purpose: Purpose,
-    /// The `VkBuffer` that shows it alone, if it has one.
-    pub(super) own_buffer: vk::Buffer,
 }
 
 enum Garbage {
@@ -310,6 +306,7 @@ impl State {
         Self {
             blocks,
             chunks,
+            pools: Slab::new(),
             imports,
             has_imported,
             growing,
@@ -328,16 +325,23 @@ impl State {
         self.blocks[block_of(extent.start)].whole.at(extent)
     }
 
+    /// The cutter that a region is cut from, and its number there. An import has none.
     #[inline]
-    fn purpose(&mut self, origin: Origin) -> Purpose {
+    pub(super) fn cutter(&mut self, origin: Origin) -> Option<(&mut Cutter<Holding>, u32)> {
         match origin {
-            Origin::Block => Purpose::Buffer,
-            Origin::Chunk(cut) => self.chunks.value(cut).purpose,
+            Origin::Block => None,
+            Origin::Chunk(cut) => Some((self.chunks.cutter(cut), cut.node)),
+            Origin::Pool(pool, cut) => Some((&mut self.pools.get_mut(pool as usize)?.cutter, cut)),
         }
     }
 
     #[inline]
-    fn retire(&mut self, region: &Region, last_use: LastUse) {
+    fn purpose(&mut self, origin: Origin) -> Purpose {
+        self.cutter(origin).map_or(Purpose::Buffer, |(cutter, cut)| cutter.value(cut).purpose)
+    }
+
+    #[inline]
+    pub(super) fn retire(&mut self, region: &Region, last_use: LastUse) {
         let (size, purpose) = (region.extent.len(), self.purpose(region.origin));
         self.totals.held -= if purpose.is_held() { size } else { 0 };
         if last_use.has_passed(self.reached) {
@@ -356,22 +360,26 @@ impl State {
             let import = self.imports.entry((region.handle, region.shift));
             import.and_modify(|(_, until)| *until = Some(last_use.clone()));
         }
+        self.cutter(region.origin).into_iter().for_each(|(it, cut)| it.set_leaving(cut, true));
+        if let Origin::Pool(pool, _) = region.origin {
+            self.pools[pool as usize].note_leaving(&last_use);
+        }
         self.retired.push(last_use, (region.extent, region.origin));
     }
 
     fn reclaim(&mut self, reached: Serial) {
         self.reached = self.reached.max(reached);
         self.chunks.age(reached, &mut self.surplus);
-        let mut retired = mem::take(&mut self.retired);
-        retired.drain(reached, |(extent, origin)| {
+        let mut due = SmallVec::<[_; 8]>::new();
+        self.retired.drain(reached, |region| due.push(region));
+        for (extent, origin) in due {
             if self.purpose(origin) != Purpose::Staging {
                 self.totals.retired -= extent.len();
                 self.totals.retired_small -=
                     if extent.len() <= Store::SMALL { extent.len() } else { 0 };
             }
             self.free(extent, origin);
-        });
-        self.retired = retired;
+        }
     }
 
     #[inline]
@@ -384,6 +392,7 @@ impl State {
                     if holding.purpose == Purpose::Staging { extent.len() } else { 0 };
                 self.discard(holding);
             }
+            Origin::Pool(pool, cut) => self.free_in_pool(pool as usize, cut),
             Origin::Block => {
                 let import = self.blocks[block_of(extent.start)].whole;
                 if !extent.is_empty() {

@@ -7,8 +7,8 @@ use ash::vk;
 
 use super::buffer::NewBuffer;
 use super::chunk::Limits;
-use super::region::{Origin, padded};
-use super::store::{Holding, State};
+use super::region::{Holding, Origin, padded};
+use super::store::State;
 use super::{Lease, Purpose, Region, Store, Wish};
 use crate::error::{Outcome, Reason};
 use crate::plan::{ALIGNMENT, Cut, Extent, Kind, MemoryType, Role, offset_of};
@@ -110,7 +110,7 @@ impl Store {
         let (handle, base_address) = unsafe { buffer.bind(memory, offset) }
             .inspect_err(|_| _ = self.retire(&region, LastUse::default()))?;
         let mut state = self.state.lock();
-        state.chunks.value(cut).own_buffer = handle;
+        state.chunks.cutter(cut).value(cut.node).own_buffer = handle;
         state.totals.stats.allocations += 1;
         Ok(Region { handle, shift: offset.wrapping_neg(), base_address, ..region })
     }
@@ -146,7 +146,11 @@ impl Store {
                 refused |= 1 << memory_type.index;
             }
         }
-        Err(shortage.unwrap_or_else(none_found))
+        let mut state = self.state.lock();
+        let anywhere = |(_, kind)| state.chunks.cut_anywhere(kind, fit, Holding::of(wish, fit.1));
+        let (cut, extent) =
+            kinds().find_map(anywhere).ok_or(shortage.unwrap_or_else(none_found))?;
+        Ok(state.hand_out(cut, extent, wish))
     }
 }
 
@@ -154,7 +158,7 @@ impl State {
     /// `fit` is a size and an alignment.
     #[inline]
     pub(super) fn cut(&mut self, kind: Kind, fit: (u64, u64), wish: &Wish<'_>) -> Option<Region> {
-        let (cut, extent) = self.chunks.cut(kind, fit, |_| Holding::of(wish))?;
+        let (cut, extent) = self.chunks.cut(kind, fit, || Holding::of(wish, fit.1))?;
         Some(self.hand_out(cut, extent, wish))
     }
 
@@ -162,12 +166,5 @@ impl State {
     pub(super) fn hand_out(&mut self, cut: Cut, extent: Extent, wish: &Wish<'_>) -> Region {
         self.totals.held += if wish.purpose.is_held() { padded(wish.size) } else { 0 };
         Region { origin: Origin::Chunk(cut), ..self.region(extent) }
-    }
-}
-
-impl Holding {
-    #[inline]
-    pub(super) fn of(wish: &Wish<'_>) -> Self {
-        Self { purpose: wish.purpose, own_buffer: vk::Buffer::null() }
     }
 }

@@ -3,6 +3,10 @@
 //! It is a two-level segregated fit. Every cut and every hole is a node that knows its neighbours, and each
 //! hole is also listed in a bin by its size, with eight bins for each power of two.
 
+mod moves;
+
+use std::ops::Range;
+
 use slab::Slab;
 
 use super::Extent;
@@ -30,6 +34,8 @@ struct Node<T> {
     links: [u32; 2],
     /// `None` for a hole.
     value: Option<T>,
+    /// The cut will be given back without any move.
+    is_leaving: bool,
 }
 
 /// A span in which nothing is cut.
@@ -88,17 +94,18 @@ impl<T> Cutter<T> {
             .find_map(|hole| Some((hole, self.node(hole).extent.fit(size, alignment)?)))
     }
 
-    /// Cuts `hole` up to the end of `bytes`, which are in it and not empty. The cut takes the hole's number.
+    /// Cuts `bytes`, which are not empty, out of `hole`. The cut takes the hole's number.
     #[inline]
     pub(crate) fn cut(&mut self, (hole, bytes): (u32, Extent), value: T) -> u32 {
         self.unlist(hole);
         let node = &mut self.nodes[hole as usize];
-        let (rest, after) = (Extent { start: bytes.end, ..node.extent }, node.after);
-        (node.extent.end, node.value) = (bytes.end, Some(value));
-        self.free_bytes -= node.extent.len();
-        if !rest.is_empty() {
-            let rest = self.insert_hole(rest, hole, after);
-            self.join(hole, rest);
+        let Node { extent: Extent { start, end }, before, after, .. } = *node;
+        (node.extent, node.value, node.is_leaving) = (bytes, Some(value), false);
+        self.free_bytes -= bytes.len();
+        let rests = [(start, bytes.start, before, hole), (bytes.end, end, hole, after)];
+        for (start, end, before, after) in rests.into_iter().filter(|rest| rest.0 < rest.1) {
+            let rest = self.insert_hole(Extent { start, end }, before, after);
+            self.join(before, rest);
             self.join(rest, after);
         }
         hole
@@ -119,7 +126,8 @@ impl<T> Cutter<T> {
             (extent.end, after) = (hole.extent.end, hole.after);
             self.join(cut, after);
         }
-        self.nodes[cut as usize].extent = extent;
+        let node = &mut self.nodes[cut as usize];
+        (node.extent, node.is_leaving) = (extent, false);
         self.list(cut);
         (value, self.as_empty_span(cut))
     }
@@ -127,6 +135,19 @@ impl<T> Cutter<T> {
     #[inline]
     pub(crate) fn value(&mut self, cut: u32) -> &mut T {
         self.nodes[cut as usize].value.as_mut().expect("the cut has not been given back")
+    }
+
+    /// The cuts whose numbers are in `numbers`, each with its bytes and whether it is leaving. It gives `None` once
+    /// those are past every cut.
+    pub(crate) fn cuts(
+        &self,
+        numbers: Range<usize>,
+    ) -> Option<impl Iterator<Item = (Extent, &T, bool)>> {
+        let cut = |number| {
+            let node = self.nodes.get(number)?;
+            Some((node.extent, node.value.as_ref()?, node.is_leaving))
+        };
+        (numbers.start < self.nodes.capacity()).then(|| numbers.filter_map(cut))
     }
 
     /// Gives up the values of all cuts.
@@ -182,7 +203,7 @@ impl<T> Cutter<T> {
 
     #[inline]
     fn insert_hole(&mut self, extent: Extent, before: u32, after: u32) -> u32 {
-        let node = Node { extent, before, after, links: [NONE; 2], value: None };
+        let node = Node { extent, before, after, links: [NONE; 2], value: None, is_leaving: false };
         let hole = self.nodes.insert(node) as u32;
         self.list(hole);
         hole

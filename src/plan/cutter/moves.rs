@@ -1,0 +1,67 @@
+//! Decides whether moving a cut would help, in constant time.
+//!
+//! A move helps if it empties a span, or raises the sum of the squares of the holes' sizes, so that free bytes
+//! gather in few large holes. No move puts a cut in an empty span, so moves cannot go on for ever. A cut that is
+//! *leaving* counts as free already, and the holes beside it take no cut that is moved.
+
+use super::{Cutter, NONE, Node, PROBES};
+use crate::plan::Extent;
+
+/// How far the free run beside a cut is followed, in nodes. A run that is longer is taken for less than it is.
+const MAX_RUN: usize = 32;
+/// How many holes are tried, tightest first.
+const MAX_HOLES: usize = 2 * PROBES;
+
+impl<T> Cutter<T> {
+    #[inline]
+    pub(crate) fn set_leaving(&mut self, cut: u32, is_leaving: bool) {
+        self.nodes[cut as usize].is_leaving = is_leaving;
+    }
+
+    /// The value of `cut`, if there is such a cut and it is not leaving.
+    pub(crate) fn staying(&self, cut: u32) -> Option<&T> {
+        self.nodes.get(cut as usize).filter(|node| !node.is_leaving)?.value.as_ref()
+    }
+
+    /// A place for `cut` that would help, in the form that [`cut`](Self::cut) takes. With it come the nearest cuts
+    /// either side that are staying, which it may then help to move too.
+    pub(crate) fn better_place(
+        &self,
+        cut: u32,
+        alignment: u64,
+    ) -> Option<((u32, Extent), [Option<u32>; 2])> {
+        let (a, first) = self.free_run(cut, |node| node.before);
+        let (b, last) = self.free_run(cut, |node| node.after);
+        let (size, empties) = (self.node(cut).extent.len(), first == NONE && last == NONE);
+        if a + b == 0 && !empties {
+            return None;
+        }
+        let square = |bytes: u64| i128::from(bytes).pow(2);
+        let is_firm = |node: u32| node != cut && (node == NONE || !self.node(node).is_leaving);
+        let place = self.holes(size, PROBES).take(MAX_HOLES).find_map(|hole| {
+            let &Node { extent, before, after, .. } = self.node(hole);
+            let bytes = extent.fit(size, alignment).filter(|_| is_firm(before))?;
+            let (skipped, rest) = (bytes.start - extent.start, extent.end - bytes.end);
+            let then = match after == cut {
+                true => square(rest + size + b),
+                false if !is_firm(after) || (before, after) == (NONE, NONE) => return None,
+                false if empties => return Some((hole, bytes)),
+                false => square(a + size + b) + square(rest) - square(extent.len()),
+            };
+            (then + square(skipped) > square(a) + square(b)).then_some((hole, bytes))
+        })?;
+        Some((place, [first, last].map(|node| (node != NONE).then_some(node))))
+    }
+
+    /// The bytes on one side of `cut` that are free or leaving, and the node after them.
+    fn free_run(&self, cut: u32, step: impl Fn(&Node<T>) -> u32) -> (u64, u32) {
+        let (mut bytes, mut next) = (0, step(self.node(cut)));
+        for _ in 0..MAX_RUN {
+            if next == NONE || self.staying(next).is_some() {
+                break;
+            }
+            (bytes, next) = (bytes + self.node(next).extent.len(), step(self.node(next)));
+        }
+        (bytes, next)
+    }
+}
