@@ -48,7 +48,8 @@ pub(crate) fn render(report: &Report) -> Result<String> {
         let (class, label) = match side {
             Side::Staged => ("name", name(row.workload)),
             Side::Writer => ("note", "with BufferWriter".into()),
-            _ => ("note", "with an encoder".into()),
+            Side::Encoder => ("note", "with an encoder".into()),
+            _ => ("note", "with write_scattered".into()),
         };
         svg.push(text(class, "end", LEFT - 10.0, y + 15.5, &label));
     }
@@ -149,6 +150,20 @@ mod tests {
             [">frame<", ">10.0×<", ">0.60× (slower)<", ">with BufferWriter<", ">20.0×<", ">1.20×<"]
         {
             assert!(svg.contains(words), "{words} is not in {svg}");
+        }
+    }
+
+    #[test]
+    fn an_encoder_and_a_bulk_write_get_lines_below_the_workloads_own() {
+        let sides = [(Side::WgpuBelt, 10.0), (Side::Bulk, 0.25), (Side::Encoder, 0.5)];
+        let svg = chart("GPU", &sides).unwrap();
+        for (y, label, speed_up) in [
+            (109.5, "frame", "10.0×"),
+            (131.5, "with an encoder", "20.0×"),
+            (153.5, "with write_scattered", "40.0×"),
+        ] {
+            let has = |words| svg.contains(&format!(r#"y="{y}">{words}<"#));
+            assert!(has(label) && has(speed_up), "{label}: {svg}");
         }
     }
 

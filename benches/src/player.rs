@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail};
 
 use crate::model::Model;
-use crate::script::{Pool, Script, Step, Transfer, initial_bytes, pieces};
+use crate::script::{Pool, Script, Step, Transfer, Writes, initial_bytes, pieces};
 use crate::sides::Backend;
 
 pub(crate) struct Player<'a, B> {
@@ -26,7 +26,7 @@ impl<'a, B: Backend> Player<'a, B> {
         backend.submit()?;
         backend.wait()?;
         for to in pieces(&script.sizes) {
-            backend.write(&[Transfer { from: 0, to }], &initial_bytes(to))?;
+            backend.write(&Writes::from_iter([Transfer { from: 0, to }]), &initial_bytes(to))?;
             backend.submit()?;
             backend.wait()?;
         }
@@ -145,7 +145,7 @@ mod tests {
     fn one_lost_write_among_ten_thousand_is_caught() {
         assert_caught(Workload::WriteScattered, "in buffer 0", |script| {
             let Step::Write(writes) = &mut script.round[0] else { unreachable!() };
-            writes.remove(5000);
+            *writes = writes[..5000].iter().chain(&writes[5001..]).copied().collect();
         });
     }
 

@@ -4,7 +4,7 @@
 //! Every round writes the same places, so the last round alone decides what the buffers hold, and
 //! a round that did nothing leaves the wrong bytes.
 
-use std::ops::Range;
+use std::ops::{Deref, Range};
 use std::sync::LazyLock;
 
 /// The length of a small write. Sides that can, copy it with that length known to the compiler.
@@ -51,13 +51,59 @@ impl Transfer {
     }
 }
 
+/// A list of writes. It also holds them as an application would for `write_scattered`, so that no
+/// side converts them in a timed round.
+#[derive(Clone, Debug)]
+pub(crate) struct Writes {
+    list: Vec<Transfer>,
+    /// The whole list, in order.
+    pub(crate) groups: Vec<Group>,
+}
+
+/// Writes that follow one another in a list.
+#[derive(Clone, Debug)]
+pub(crate) enum Group {
+    /// Records for one buffer, which lie end to end in the window, starting at `from`.
+    Records { buffer: usize, from: u32, indices: Vec<u32> },
+    /// A write that is not a record.
+    Other(Transfer),
+}
+
+impl FromIterator<Transfer> for Writes {
+    fn from_iter<I: IntoIterator<Item = Transfer>>(writes: I) -> Self {
+        const LEN: u32 = RECORD as u32;
+        let list = Vec::from_iter(writes);
+        let is_record =
+            |write: &Transfer| write.to.len == LEN && write.to.offset.is_multiple_of(LEN);
+        let continues = |a: &Transfer, b: &Transfer| {
+            is_record(a) && is_record(b) && (a.to.buffer, a.from + LEN) == (b.to.buffer, b.from)
+        };
+        let group = |writes: &[Transfer]| match writes[0] {
+            Transfer { from, to } if is_record(&writes[0]) => {
+                let indices = writes.iter().map(|write| write.to.offset / LEN).collect();
+                Group::Records { buffer: to.buffer, from, indices }
+            }
+            other => Group::Other(other),
+        };
+        Self { groups: list.chunk_by(continues).map(group).collect(), list }
+    }
+}
+
+impl Deref for Writes {
+    type Target = [Transfer];
+
+    fn deref(&self) -> &[Transfer] {
+        &self.list
+    }
+}
+
 /// Between two submits, writes come before copies and clears, as they do in WebGPU. No two items
 /// of one step overlap.
 #[derive(Clone, Debug)]
 pub(crate) enum Step {
-    Write(Vec<Transfer>),
+    Write(Writes),
     /// Each list goes to a buffer of its own.
-    WriteOnThreads([Vec<Transfer>; THREADS]),
+    WriteOnThreads([Writes; THREADS]),
     /// Copies from this buffer.
     Copy(usize, Vec<Transfer>),
     Clear(Vec<Span>),
@@ -94,7 +140,7 @@ pub(crate) struct Script {
 
 impl Step {
     /// Its writes, by thread.
-    pub(crate) fn write_lists(&self) -> &[Vec<Transfer>] {
+    pub(crate) fn write_lists(&self) -> &[Writes] {
         match self {
             Self::Write(writes) => std::slice::from_ref(writes),
             Self::WriteOnThreads(lists) => lists,
@@ -103,7 +149,7 @@ impl Step {
     }
 
     pub(crate) fn writes(&self) -> impl Iterator<Item = &Transfer> {
-        self.write_lists().iter().flatten()
+        self.write_lists().iter().flat_map(|list| list.iter())
     }
 
     /// How many bytes the step adds to the output.

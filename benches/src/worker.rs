@@ -52,7 +52,7 @@ pub(crate) fn run(Job { workload, entrant, adapter, counts, frugal }: Job) -> Re
     let script = &workload.script();
     let pool = &Pool::new(script);
     let (memory, counters) = match side {
-        Side::Default | Side::Staged | Side::Writer | Side::Encoder => {
+        Side::Default | Side::Staged | Side::Writer | Side::Encoder | Side::Bulk => {
             let mut options = DeviceOptions::new().adapter(adapter.index.to_string());
             if side != Side::Default {
                 options = options.direct_writes(false);

@@ -3,7 +3,7 @@
 use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
 
-use crate::script::{RECORD, Script, Span, Step, THREADS, Transfer};
+use crate::script::{RECORD, Script, Span, Step, THREADS, Transfer, Writes};
 
 const KIB: u32 = 1 << 10;
 const MIB: u32 = 1 << 20;
@@ -66,8 +66,9 @@ impl Workload {
                 batch(vec![each * STRIDE; THREADS], WRITES, [step])
             }
             Self::WriteSubmit => {
-                let writes = packed(0, scattered(0, 30)).into_iter();
-                let steps = writes.flat_map(|write| [Step::Write(vec![write]), Step::Submit]);
+                let writes = packed(0, scattered(0, 30));
+                let alone = |&write| Step::Write(Writes::from_iter([write]));
+                let steps = writes.iter().flat_map(|write| [alone(write), Step::Submit]);
                 plain(vec![30 * STRIDE], 30, steps.chain([Step::Wait]))
             }
             Self::Upload1m => upload(MIB),
@@ -111,7 +112,7 @@ fn scattered(buffer: usize, count: u32) -> Vec<Span> {
 }
 
 /// Fills `spans` from consecutive bytes of the source.
-fn packed(mut from: u32, spans: impl IntoIterator<Item = Span>) -> Vec<Transfer> {
+fn packed(mut from: u32, spans: impl IntoIterator<Item = Span>) -> Writes {
     let next = |to: Span| {
         from += to.len;
         Transfer { from: from - to.len, to }
@@ -119,8 +120,8 @@ fn packed(mut from: u32, spans: impl IntoIterator<Item = Span>) -> Vec<Transfer>
     spans.into_iter().map(next).collect()
 }
 
-fn whole(buffer: usize, size: u32) -> Vec<Transfer> {
-    packed(0, [Span::new(buffer, 0, size)])
+fn whole<T: FromIterator<Transfer>>(buffer: usize, size: u32) -> T {
+    T::from_iter([Transfer { from: 0, to: Span::new(buffer, 0, size) }])
 }
 
 fn upload(size: u32) -> Script {

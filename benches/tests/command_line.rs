@@ -97,13 +97,16 @@ fn the_writer_is_compared_with_both_peers_where_it_plays() {
 }
 
 #[test]
-fn the_encoder_makes_one_submit_a_frame_and_one_for_all_threads() {
+fn the_encoder_and_bulk_make_one_submit_a_frame_and_one_for_all_threads() {
     let folder = Folder::new("one-submit");
-    folder.run("write_threads frame --quick --sides encoder --json a.json", 0);
+    folder.run("write_threads frame --quick --sides encoder,bulk --json a.json", 0);
     let rows = &folder.read("a.json")["rows"];
-    let [threads, frame] = [0, 1].map(|row| &rows[row]["counters"]["encoder"]);
-    assert_eq!([&threads["submits"], &threads["bytes_written"]], [1, 640_000]);
-    assert_eq!([&frame["submits"], &frame["reads"], &frame["bytes_direct"]], [30, 30, 0]);
+    for side in ["encoder", "bulk"] {
+        let [threads, frame] = [0, 1].map(|row| &rows[row]["counters"][side]);
+        assert_eq!([&threads["submits"], &threads["bytes_written"]], [1, 640_000], "{side}");
+        let costs = [&frame["submits"], &frame["reads"], &frame["bytes_direct"]];
+        assert_eq!(costs, [30, 30, 0], "{side}");
+    }
 }
 
 #[test]

@@ -24,7 +24,7 @@ pub(crate) use peer::Wgpu;
 pub(crate) use plain::Plain;
 pub(crate) use wgpu_device::WgpuDevice;
 
-use crate::script::{Script, Span, THREADS, Transfer};
+use crate::script::{Script, Span, THREADS, Transfer, Writes};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, ValueEnum, Serialize, Deserialize)]
 #[value(rename_all = "snake_case")]
@@ -38,6 +38,8 @@ pub(crate) enum Side {
     Writer,
     /// vkbuf with direct writes off, and CommandEncoder::write_buffer for each write
     Encoder,
+    /// vkbuf with direct writes off, and one Queue::write_scattered for the records of each buffer
+    Bulk,
     /// wgpu, writing with Queue::write_buffer
     WgpuQueue,
     /// wgpu, writing with a StagingBelt
@@ -52,7 +54,8 @@ pub(crate) enum Side {
 
 impl Side {
     /// vkbuf's sides, which have counters and speed-ups. The first is the headline.
-    pub(crate) const VKBUF: &[Self] = &[Self::Staged, Self::Writer, Self::Encoder, Self::Default];
+    pub(crate) const VKBUF: &[Self] =
+        &[Self::Staged, Self::Writer, Self::Encoder, Self::Bulk, Self::Default];
 
     pub(crate) fn is_wgpu(self) -> bool {
         matches!(self, Self::WgpuQueue | Self::WgpuBelt | Self::Batched)
@@ -63,6 +66,7 @@ impl Side {
         match self {
             Self::Writer => Way::Writer,
             Self::Encoder => Way::Encoder,
+            Self::Bulk => Way::Bulk,
             _ => Way::Queue,
         }
     }
@@ -74,6 +78,7 @@ impl Side {
             Self::WgpuBelt => script.bytes_per_submit() > 0 || !sides.contains(&Self::WgpuQueue),
             // They are for many small writes. With no long run, the writer's is the staged side's code.
             Self::Writer | Self::Encoder => ours::has_long_run(script),
+            Self::Bulk => ours::has_many_records(script),
             _ => true,
         }
     }
@@ -132,8 +137,8 @@ impl Peer {
 
 /// A device with a script's buffers. Each method is the [`Step`](crate::script::Step) of its name.
 pub(crate) trait Backend {
-    fn write(&mut self, writes: &[Transfer], data: &[u8]) -> Result<()>;
-    fn write_on_threads(&mut self, lists: &[Vec<Transfer>; THREADS], data: &[u8]) -> Result<()>;
+    fn write(&mut self, writes: &Writes, data: &[u8]) -> Result<()>;
+    fn write_on_threads(&mut self, lists: &[Writes; THREADS], data: &[u8]) -> Result<()>;
     fn copy(&mut self, source: usize, copies: &[Transfer]) -> Result<()>;
     fn clear(&mut self, spans: &[Span]) -> Result<()>;
     fn renew(&mut self, buffer: usize) -> Result<()>;
@@ -186,6 +191,6 @@ mod tests {
     #[test]
     fn the_sides_for_small_writes_play_where_one_buffer_gets_many_in_a_row() {
         let tuned = [WriteSequential, WriteScattered, WriteFresh, WriteThreads, Frame];
-        assert_eq!([Side::Writer, Side::Encoder].map(played_by), [tuned; 2]);
+        assert_eq!([Side::Writer, Side::Encoder, Side::Bulk].map(played_by), [tuned; 3]);
     }
 }

@@ -8,7 +8,7 @@ use wgpu::{Buffer, BufferSize, CommandBuffer, CommandEncoder};
 
 use super::wgpu_device::{STORAGE, WgpuDevice};
 use super::{Backend, on_threads};
-use crate::script::{Script, Span, THREADS, Transfer};
+use crate::script::{Script, Span, THREADS, Transfer, Writes};
 
 pub(crate) struct Wgpu {
     gpu: WgpuDevice,
@@ -58,7 +58,7 @@ fn write_to_belt(
 }
 
 impl Backend for Wgpu {
-    fn write(&mut self, writes: &[Transfer], data: &[u8]) -> Result<()> {
+    fn write(&mut self, writes: &Writes, data: &[u8]) -> Result<()> {
         match self.belts.first() {
             Some(belt) => write_to_belt(belt, self.gpu.encoder(), &self.buffers, writes, data),
             None => self.write_to_queue(writes, data),
@@ -66,7 +66,7 @@ impl Backend for Wgpu {
         Ok(())
     }
 
-    fn write_on_threads(&mut self, lists: &[Vec<Transfer>; THREADS], data: &[u8]) -> Result<()> {
+    fn write_on_threads(&mut self, lists: &[Writes; THREADS], data: &[u8]) -> Result<()> {
         if self.belts.is_empty() {
             on_threads(|thread| self.write_to_queue(&lists[thread], data));
         } else {

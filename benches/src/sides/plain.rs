@@ -14,7 +14,7 @@ use super::{Backend, CHUNK, on_threads, read_in_chunks};
 use crate::adapter::Adapter;
 use crate::bare::Bare;
 use crate::memory::{Block, HOST, MAPPED, Mapping};
-use crate::script::{Script, Span, THREADS, TRANSIENT_SIZE, Transfer};
+use crate::script::{Script, Span, THREADS, TRANSIENT_SIZE, Transfer, Writes};
 
 /// The most that `vkCmdUpdateBuffer` takes.
 const MAX_SMALL: usize = 65_536;
@@ -137,7 +137,7 @@ fn copy_on_all_cores(from: &[u8], to: &mut [u8]) {
 }
 
 impl Backend for Plain {
-    fn write(&mut self, writes: &[Transfer], data: &[u8]) -> Result<()> {
+    fn write(&mut self, writes: &Writes, data: &[u8]) -> Result<()> {
         let is_small = |write: &Transfer| write.to.len as usize <= MAX_SMALL;
         // A GPU fetches a large write across the bus faster than the host can push it.
         let suits_memcpy = self.vulkan.is_cpu || writes.first().is_some_and(is_small);
@@ -147,7 +147,7 @@ impl Backend for Plain {
             return Ok(());
         }
         let mut commands = self.vulkan.commands()?;
-        for write in writes {
+        for write in writes.iter() {
             let (offset, bytes) = (self.at(write.to), write.bytes(data));
             if is_small(write) {
                 let device = &self.vulkan.device;
@@ -161,7 +161,7 @@ impl Backend for Plain {
         Ok(())
     }
 
-    fn write_on_threads(&mut self, lists: &[Vec<Transfer>; THREADS], data: &[u8]) -> Result<()> {
+    fn write_on_threads(&mut self, lists: &[Writes; THREADS], data: &[u8]) -> Result<()> {
         let Some(arena) = self.direct() else {
             return lists.iter().try_for_each(|writes| self.write(writes, data));
         };

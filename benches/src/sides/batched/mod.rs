@@ -12,7 +12,7 @@ mod mirror;
 mod scatter;
 
 use std::time::Duration;
-use std::{mem, thread};
+use std::{mem, slice, thread};
 
 use anyhow::{Result, ensure};
 use clap::ValueEnum;
@@ -24,7 +24,7 @@ use wgpu::{Buffer, BufferSize, BufferViewMut, WriteOnly};
 
 use super::wgpu_device::{STORAGE, WgpuDevice};
 use super::{Backend, read_in_chunks};
-use crate::script::{RECORD, Script, Span, THREADS, Transfer};
+use crate::script::{RECORD, Script, Span, THREADS, Transfer, Writes};
 use layout::{Layout, Place, Run};
 use mirror::Mirror;
 use scatter::Scatter;
@@ -118,9 +118,9 @@ impl Batched {
         self.belt.write_buffer(self.gpu.encoder(), bank, place.offset.into(), size)
     }
 
-    fn write_lists<'a>(&mut self, lists: impl IntoIterator<Item = &'a [Transfer]>, data: &[u8]) {
+    fn write_lists(&mut self, lists: &[Writes], data: &[u8]) {
         let (mut records, mut bank) = (mem::take(&mut self.records), 0);
-        for mut writes in lists {
+        for mut writes in lists.iter().map(|list| &list[..]) {
             while let Some(run) = self.layout.take_run(&mut writes) {
                 if !run.is_record() {
                     self.write_run(&run, data);
@@ -211,14 +211,14 @@ fn copy(threads: &ThreadPool, from: &[u8], mut to: WriteOnly<'_, [u8]>) {
 }
 
 impl Backend for Batched {
-    fn write(&mut self, writes: &[Transfer], data: &[u8]) -> Result<()> {
-        self.write_lists([writes], data);
+    fn write(&mut self, writes: &Writes, data: &[u8]) -> Result<()> {
+        self.write_lists(slice::from_ref(writes), data);
         Ok(())
     }
 
     /// One batch on one thread is done before four threads would have woken.
-    fn write_on_threads(&mut self, lists: &[Vec<Transfer>; THREADS], data: &[u8]) -> Result<()> {
-        self.write_lists(lists.iter().map(Vec::as_slice), data);
+    fn write_on_threads(&mut self, lists: &[Writes; THREADS], data: &[u8]) -> Result<()> {
+        self.write_lists(lists, data);
         Ok(())
     }
 

@@ -11,8 +11,8 @@ use vkbuf::{
 };
 
 use super::{Backend, on_threads};
-use crate::script::{Script, Span, THREADS, TRANSIENT_SIZE, Transfer};
-pub(super) use writes::has_long_run;
+use crate::script::{Script, Span, THREADS, TRANSIENT_SIZE, Transfer, Writes};
+pub(super) use writes::{has_long_run, has_many_records};
 
 /// What takes a side's writes.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -20,6 +20,8 @@ pub(crate) enum Way {
     Queue,
     Writer,
     Encoder,
+    /// The queue's `write_scattered`.
+    Bulk,
 }
 
 pub(crate) struct Vkbuf {
@@ -44,7 +46,8 @@ impl Vkbuf {
         let buffers = buffers.collect::<Result<Vec<_>, _>>()?;
         let guards = buffers.iter().filter(|_| script.shared).map(Buffer::share);
         Ok(Self {
-            threaded: true,
+            // Like the batched side, one call for each buffer is done before threads would have woken.
+            threaded: way != Way::Bulk,
             way,
             queue: device.queue(),
             guards: guards.collect::<Result<_, _>>()?,
@@ -65,10 +68,11 @@ impl Vkbuf {
     }
 
     /// One thread's part of `write_on_threads`, and the commands that it has recorded, if any.
-    fn write_on_thread(&self, list: &[Transfer], data: &[u8]) -> Result<Option<CommandBuffer>> {
+    fn write_on_thread(&self, list: &Writes, data: &[u8]) -> Result<Option<CommandBuffer>> {
         match self.way {
             Way::Queue => writes::to_queue(&self.queue, &self.buffers, list, data)?,
             Way::Writer => writes::to_writers(&self.queue, &self.buffers, list, data)?,
+            Way::Bulk => writes::in_bulk(&self.queue, &self.buffers, list, data)?,
             Way::Encoder => {
                 let mut encoder = self.device.create_command_encoder(None);
                 writes::to_encoder(&mut encoder, &self.buffers, list, data)?;
@@ -93,18 +97,17 @@ pub(crate) fn create_buffer(device: &Device, size: u64) -> vkbuf::Result<Buffer>
 }
 
 impl Backend for Vkbuf {
-    fn write(&mut self, list: &[Transfer], data: &[u8]) -> Result<()> {
+    fn write(&mut self, list: &Writes, data: &[u8]) -> Result<()> {
         match self.way {
-            Way::Queue => writes::to_queue(&self.queue, &self.buffers, list, data),
-            Way::Writer => writes::to_writers(&self.queue, &self.buffers, list, data),
             Way::Encoder => {
                 let (encoder, buffers) = self.encoder();
                 writes::to_encoder(encoder, buffers, list, data)
             }
+            _ => self.write_on_thread(list, data).map(drop),
         }
     }
 
-    fn write_on_threads(&mut self, lists: &[Vec<Transfer>; THREADS], data: &[u8]) -> Result<()> {
+    fn write_on_threads(&mut self, lists: &[Writes; THREADS], data: &[u8]) -> Result<()> {
         let job = |thread: usize| self.write_on_thread(&lists[thread], data);
         let results = if self.threaded { on_threads(job) } else { (0..THREADS).map(job).collect() };
         for commands in results {
@@ -168,7 +171,7 @@ impl Backend for Vkbuf {
 
     fn submit_and_read(&mut self, span: Span) -> Result<()> {
         let range = u64::from(span.offset)..u64::from(span.offset + span.len);
-        if self.way == Way::Encoder {
+        if matches!(self.way, Way::Encoder | Way::Bulk) {
             let (encoder, buffers) = self.encoder();
             let read = encoder.read_buffer(&buffers[span.buffer], range)?;
             self.reads.push_back(read);
@@ -181,8 +184,7 @@ impl Backend for Vkbuf {
     }
 
     fn collect(&mut self, output: &mut [u8]) -> Result<()> {
-        output.copy_from_slice(&self.reads.pop_front().context("no read is pending")?.wait()?);
-        Ok(())
+        Ok(self.reads.pop_front().context("no read is pending")?.wait_into(output)?)
     }
 
     fn device_bytes(&self) -> u64 {

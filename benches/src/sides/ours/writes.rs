@@ -1,9 +1,11 @@
 //! The ways in which vkbuf's sides carry out a list of writes.
 
+use std::slice;
+
 use anyhow::Result;
 use vkbuf::{Buffer, CommandEncoder, Queue};
 
-use crate::script::{RECORD, Script, Step, Transfer};
+use crate::script::{Group, RECORD, Script, Step, Transfer, Writes};
 
 /// This many writes in a row to one buffer are a long run, which is worth a `BufferWriter`.
 const LONG_RUN: usize = 100;
@@ -67,6 +69,25 @@ pub(super) fn to_encoder(
     Ok(())
 }
 
+/// A buffer's records take one call, and each other write takes its own.
+pub(super) fn in_bulk(
+    queue: &Queue,
+    buffers: &[Buffer],
+    writes: &Writes,
+    data: &[u8],
+) -> Result<()> {
+    for group in &writes.groups {
+        match group {
+            Group::Records { buffer, from, indices } => {
+                let (records, _) = data[*from as usize..].as_chunks::<RECORD>();
+                queue.write_scattered(&buffers[*buffer], indices, &records[..indices.len()])?;
+            }
+            Group::Other(write) => to_queue(queue, buffers, slice::from_ref(write), data)?,
+        }
+    }
+    Ok(())
+}
+
 /// It looks at the run's two ends alone, since an application would know without a search.
 fn starts_long_run(writes: &[Transfer]) -> bool {
     writes.get(LONG_RUN - 1).is_some_and(|last| last.to.buffer == writes[0].to.buffer)
@@ -79,4 +100,11 @@ pub(in crate::sides) fn has_long_run(script: &Script) -> bool {
         .iter()
         .flat_map(Step::write_lists)
         .any(|writes| writes.windows(LONG_RUN).any(starts_long_run))
+}
+
+/// Whether one call of `write_scattered` would carry a long run in the script's round.
+pub(in crate::sides) fn has_many_records(script: &Script) -> bool {
+    let lists = script.round.iter().flat_map(Step::write_lists);
+    let mut groups = lists.flat_map(|writes| &writes.groups);
+    groups.any(|group| matches!(group, Group::Records { indices, .. } if indices.len() >= LONG_RUN))
 }
