@@ -74,14 +74,33 @@ fn a_run_gives_a_table_json_and_a_chart_of_the_workload_named() {
 }
 
 #[test]
-fn the_batched_side_names_its_better_variant_and_floor_means_plain_vulkan() {
+fn the_batched_side_names_its_better_variant_and_plain_vulkan_is_floor_in_the_json() {
     let folder = Folder::new("variants");
-    let run = "write_many_buffers --sides batched,floor --runs 1 --turns 1 --turn-ms 0";
+    let run = "write_many_buffers --sides batched,vulkan --runs 1 --turns 1 --turn-ms 0";
     let text = folder.run(&format!("{run} --json a.json"), 0);
     assert_says(&text, "plain Vulkan |");
     let row = &folder.read("a.json")["rows"][0];
     assert_says(&text, &format!(" {} |", row["batched_variant"].as_str().unwrap()));
     assert!(row["batched"].is_f64() && row["floor"].is_f64() && row["wgpu"].is_null(), "{row}");
+}
+
+/// Each file is as an earlier release wrote it: the first 5243b86, and the others 7e693c6.
+#[test]
+fn a_stored_file_opens_whole_and_serves_as_a_baseline() {
+    let folder = Folder::new("stored");
+    for (stored, words) in [
+        (include_str!("stored/five-sides.json"), "plain Vulkan |"),
+        (include_str!("stored/scenarios.json"), "plain Vulkan |"),
+        (include_str!("stored/quick.json"), "| stream_16m |"),
+    ] {
+        folder.write("old.json", stored);
+        let text = folder.run("--from old.json --json new.json --baseline old.json", 0);
+        assert_says(&text, words);
+        assert_says(&text, ": 0 worse");
+        let mut old = folder.read("old.json");
+        old.as_object_mut().unwrap().entry("engine").or_insert(json!([]));
+        assert_eq!(folder.read("new.json"), old);
+    }
 }
 
 #[test]
@@ -203,7 +222,8 @@ fn a_mistake_is_named_before_anything_runs() {
         ("--baseline .", "cannot use . as a baseline"),
         ("--baseline table.txt --tolerance 101", "101 is not in 0..=100"),
         ("--json nowhere/a.json", "there is no folder"),
-        ("--svg a.svg --sides floor", "--svg needs the sides"),
+        ("--svg a.svg --sides vulkan", "--svg needs the sides"),
+        ("--sides floor", "invalid value 'floor'"),
         ("--svg a.svg --scenarios", "--svg needs a workload"),
         ("--frames-svg a.svg frame", "--frames-svg needs --scenarios"),
         ("--scenarios stream_16", "stream_16m"),

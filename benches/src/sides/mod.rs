@@ -46,8 +46,8 @@ pub(crate) enum Side {
     WgpuBelt,
     /// wgpu batched by hand: the better of two variants
     Batched,
-    /// Plain Vulkan, with no validation, tracking or shader [alias: floor]
-    #[value(alias = "floor")]
+    /// Plain Vulkan, with no validation, tracking or shader
+    // Users have stored files in which it has this name.
     #[serde(rename = "floor")]
     Vulkan,
 }
