@@ -32,11 +32,12 @@ struct Results {
     turns: Vec<f64>,
     memory: Option<Memory>,
     counters: Option<Counters>,
+    uploader_queue: Option<String>,
 }
 
 pub(crate) fn measure(workload: Workload, adapter: &Adapter, options: &Options) -> Result<Row> {
     let (script, sides) = (workload.script(), options.sides());
-    let playing = sides.iter().filter(|side| side.plays(&script, &sides));
+    let playing = sides.iter().filter(|side| side.plays(workload, &script, &sides));
     let mut entrants = Vec::from_iter(playing.flat_map(|side| side.entrants(&script)));
     if entrants.is_empty() {
         return Ok(Row::new(workload));
@@ -55,6 +56,7 @@ pub(crate) fn measure(workload: Workload, adapter: &Adapter, options: &Options) 
     let mut row = Row::new(workload);
     for (entrant, found) in &mut results {
         row.counters.extend(found.counters.take().map(|counters| (entrant.side, counters)));
+        row.uploader_queue = found.uploader_queue.take().or(row.uploader_queue);
     }
     if options.quick {
         return Ok(row);
@@ -91,10 +93,11 @@ fn play(
         }
         workers.iter_mut().try_for_each(|(_, worker)| worker.send(&Request::Finish))?;
         for (entrant, worker) in &mut workers {
-            let Findings { memory, counters } = worker.receive()?;
+            let Findings { memory, counters, uploader_queue } = worker.receive()?;
             let found = results.entry(*entrant).or_default();
             found.memory = Some(found.memory.map_or(memory, |earlier| earlier.max(memory)));
             found.counters = found.counters.take().or(counters);
+            found.uploader_queue = uploader_queue;
         }
     }
     Ok(())

@@ -41,6 +41,9 @@ impl Model {
             Step::Clear(spans) => spans.iter().for_each(|&span| self.at(span).fill(0)),
             Step::Renew(buffer) => self.buffers[*buffer].fill(0),
             Step::Read(span) => self.output.extend(&self.buffers[span.buffer][span.range()]),
+            Step::ReadMany(spans) => {
+                spans.iter().for_each(|&span| self.apply(&Step::Read(span), data))
+            }
             Step::SubmitAndRead(span) => {
                 self.uncollected.push_back(self.buffers[span.buffer][span.range()].to_vec())
             }

@@ -130,13 +130,13 @@ mod tests {
     fn what_is_named_runs_and_naming_nothing_runs_everything() {
         let all = Scenario::value_variants().len();
         for (arguments, workloads, scenarios) in [
-            ("--quick", 16, all),
+            ("--quick", 21, all),
             ("frame", 1, 0),
-            ("--sides staged", 16, 0),
+            ("--sides staged", 21, 0),
             ("--scenarios", 0, all),
             ("--scenarios stream_16m,engine_arena", 0, 2),
             ("--scenarios stream_16m frame", 1, 1),
-            ("--scenarios --sides staged", 16, all),
+            ("--scenarios --sides staged", 21, all),
         ] {
             let options = Options::parse_from(["bench"].into_iter().chain(arguments.split(' ')));
             let counts = (options.workloads().len(), options.scenarios().len());

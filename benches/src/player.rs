@@ -65,6 +65,7 @@ impl<'a, B: Backend> Player<'a, B> {
                 Step::Submit => backend.submit(),
                 Step::Wait => backend.wait(),
                 Step::Read(span) => backend.read(*span, output),
+                Step::ReadMany(spans) => backend.read_many(spans, output),
                 Step::SubmitAndRead(span) => backend.submit_and_read(*span),
                 Step::Collect(_) => backend.collect(output),
             }?;
@@ -146,6 +147,14 @@ mod tests {
         assert_caught(Workload::WriteScattered, "in buffer 0", |script| {
             let Step::Write(writes) = &mut script.round[0] else { unreachable!() };
             *writes = writes[..5000].iter().chain(&writes[5001..]).copied().collect();
+        });
+    }
+
+    #[test]
+    fn an_earlier_write_that_wins_over_a_later_one_is_caught() {
+        assert_caught(Workload::WriteRepeats, "in buffer 0", |script| {
+            let Step::Write(writes) = &mut script.round[0] else { unreachable!() };
+            *writes = writes.iter().rev().copied().collect();
         });
     }
 

@@ -36,9 +36,12 @@ pub(crate) struct Row {
     /// The better of wgpu's queue and its belt.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) wgpu: Option<f64>,
-    /// The variant that gave the batched side's time, where the two differ.
+    /// The variant that gave the batched side's time, where it has several.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) batched_variant: Option<Variant>,
+    /// The queue that vkbuf's uploader took, in words, if the workload has one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) uploader_queue: Option<String>,
     /// The first and third quartile of each side's turns.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub(crate) quartiles: BTreeMap<Side, [f64; 2]>,
@@ -105,7 +108,17 @@ impl Report {
 impl Row {
     pub(crate) fn new(workload: Workload) -> Self {
         let (times, quartiles, peak_bytes, counters) = Default::default();
-        Self { workload, times, wgpu: None, batched_variant: None, quartiles, peak_bytes, counters }
+        let (wgpu, batched_variant, uploader_queue) = Default::default();
+        Self {
+            workload,
+            times,
+            wgpu,
+            batched_variant,
+            uploader_queue,
+            quartiles,
+            peak_bytes,
+            counters,
+        }
     }
 
     /// Takes the time of each of an entrant's turns, unless its side has a better result already.

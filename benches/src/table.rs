@@ -1,5 +1,5 @@
-//! The report as Markdown tables with aligned columns: the workloads' speed-ups, times, peak memory
-//! and counters, and then the scenarios' ratios, times and counters.
+//! The report as Markdown tables with aligned columns: the workloads' speed-ups, cliffs, times, peak
+//! memory and counters, and then the scenarios' ratios, times and counters.
 
 use std::iter;
 
@@ -7,6 +7,7 @@ use crate::engine::{Outcome, Times};
 use crate::name;
 use crate::report::{Counters, Report, Row, duration, figure, is_loss};
 use crate::sides::{Peer, Side};
+use crate::workloads::Workload;
 
 pub(crate) struct Column<'a, R> {
     heading: String,
@@ -42,10 +43,21 @@ fn workloads(rows: &[Row]) -> String {
         "vkbuf's speed-up over wgpu call for call, and over wgpu batched by hand (**slower**)";
     text += &table(title, rows, label, speed_ups);
 
+    let scattered = rows.iter().find(|row| row.workload == Workload::WriteScattered);
+    let unit = scattered.and_then(|row| row.time(Side::Batched));
+    let multiples = Side::VKBUF.iter().map(|&side| {
+        column(name(side), move |row: &Row| {
+            Some(figure(row.time(side).filter(|_| row.workload.is_cliff())? / unit?) + "×")
+        })
+    });
+    let title = "Cliffs, in multiples of the batched side's write_scattered (lower is better)";
+    text += &table(title, rows, label, multiples);
+
     let times = sides.iter().map(|&side| column(heading(side), move |row| time(row, side)));
     let variant = column("batched by", |row: &Row| row.batched_variant.map(name));
+    let queue = column("uploader on", |row: &Row| row.uploader_queue.clone());
     let title = "Time per operation (median ± half the interquartile range)";
-    text += &table(title, rows, label, times.chain([variant]));
+    text += &table(title, rows, label, times.chain([variant, queue]));
 
     let peaks = sides.iter().map(|&side| column(heading(side), move |row| memory(row, side)));
     let title = "Peak MiB: device memory allocated / process resident (wgpu with MemoryUsage)";
@@ -177,7 +189,23 @@ pub(crate) fn table<'a, R: 'a>(
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::workloads::Workload;
+
+    #[test]
+    fn a_cliff_is_a_multiple_of_the_batched_scattered_write_if_that_ran() {
+        let rows = [
+            (Workload::WriteScattered, Side::Batched, 16.0),
+            (Workload::Frame, Side::Staged, 1000.0),
+            (Workload::ReadSmall, Side::Staged, 200.0),
+        ];
+        let rows = rows.map(|(workload, side, time)| {
+            let mut row = Row::new(workload);
+            row.add_times(side.into(), &mut [time]);
+            row
+        });
+        let text = workloads(&rows);
+        assert!(text.contains("|------------|-------:|\n| read_small |  12.5× |\n\n"), "{text}");
+        assert!(!workloads(&rows[1..]).contains("Cliffs"));
+    }
 
     #[test]
     fn only_what_was_measured_gets_a_row_and_a_column_and_a_loss_is_bold() {

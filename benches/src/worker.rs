@@ -14,7 +14,9 @@ use crate::player::Player;
 use crate::process::answer;
 use crate::report::{Counters, Memory, counters, quantile};
 use crate::script::{Pool, Script};
-use crate::sides::{Backend, Batched, Entrant, Plain, Side, Vkbuf, Wgpu, WgpuDevice};
+use crate::sides::{
+    Backend, Batched, Entrant, Plain, Side, Vkbuf, Wgpu, WgpuDevice, uploader_queue,
+};
 use crate::workloads::Workload;
 
 /// Pools and pipelines have settled after this many rounds.
@@ -44,6 +46,7 @@ pub(crate) enum Request {
 pub(crate) struct Findings {
     pub(crate) memory: Memory,
     pub(crate) counters: Option<Counters>,
+    pub(crate) uploader_queue: Option<String>,
 }
 
 pub(crate) fn run(Job { workload, entrant, adapter, counts, frugal }: Job) -> Result<()> {
@@ -51,14 +54,18 @@ pub(crate) fn run(Job { workload, entrant, adapter, counts, frugal }: Job) -> Re
     let hints = if frugal { MemoryHints::MemoryUsage } else { MemoryHints::Performance };
     let script = &workload.script();
     let pool = &Pool::new(script);
+    let mut queue = None;
     let (memory, counters) = match side {
         Side::Default | Side::Staged | Side::Writer | Side::Encoder | Side::Bulk => {
-            let mut options = DeviceOptions::new().adapter(adapter.index.to_string());
+            let options = DeviceOptions::new().adapter(adapter.index.to_string());
+            let mut options = options.transfer_queue(script.uploader);
             if side != Side::Default {
                 options = options.direct_writes(false);
             }
             let device = Device::new(options.clone())?;
-            let memory = serve(Vkbuf::new(device.clone(), script, side.way())?, script, pool)?;
+            queue = script.uploader.then(|| uploader_queue(&device));
+            let memory =
+                serve(Vkbuf::new(device.clone(), script, side.way(script))?, script, pool)?;
             (memory, counts.then(|| count(&device, options, side, script, pool)).transpose()?)
         }
         Side::WgpuQueue | Side::WgpuBelt => {
@@ -72,7 +79,7 @@ pub(crate) fn run(Job { workload, entrant, adapter, counts, frugal }: Job) -> Re
         }
         Side::Vulkan => (serve(Plain::new(&adapter, script)?, script, pool)?, None),
     };
-    answer(&Findings { memory, counters })
+    answer(&Findings { memory, counters, uploader_queue: queue })
 }
 
 fn serve<B: Backend>(backend: B, script: &Script, pool: &Pool) -> Result<Memory> {
@@ -127,7 +134,7 @@ fn count(
     host.trim();
     // SAFETY: `host` outlives this device, whose handles all drop here, and they share a queue lock.
     let device = unsafe { Device::from_raw(host.raw(), options.deterministic(true)) }?;
-    let mut backend = Vkbuf::new(device.clone(), script, side.way())?;
+    let mut backend = Vkbuf::new(device.clone(), script, side.way(script))?;
     backend.threaded = false;
     let mut player = Player::new(backend, script, pool)?;
     for _ in 0..WARM_UP_ROUNDS {

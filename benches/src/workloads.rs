@@ -1,4 +1,4 @@
-//! The sixteen workloads. docs/benchmark.md describes each in words.
+//! The workloads. docs/benchmark.md describes each in words.
 
 use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
@@ -42,9 +42,21 @@ pub(crate) enum Workload {
     ClearLarge,
     CopySmall,
     Frame,
+    WriteRepeats,
+    WriteSpread,
+    WriteMixed,
+    UploadSmall,
+    ReadSmall,
 }
 
 impl Workload {
+    /// Whether it is an ordinary shape of work on which a library that was tuned for the others may be
+    /// many times slower. It runs with direct writes off.
+    pub(crate) fn is_cliff(self) -> bool {
+        use Workload::{ReadSmall, UploadSmall, WriteMixed, WriteRepeats, WriteSpread};
+        matches!(self, WriteRepeats | WriteSpread | WriteMixed | UploadSmall | ReadSmall)
+    }
+
     pub(crate) fn script(self) -> Script {
         match self {
             Self::WriteSequential => {
@@ -87,6 +99,14 @@ impl Workload {
             Self::ClearLarge => clear(256 * MIB, vec![Span::new(0, 0, 256 * MIB)]),
             Self::CopySmall => copy_small(),
             Self::Frame => frames(),
+            Self::WriteRepeats => write_repeats(),
+            Self::WriteSpread => write_spread(),
+            Self::WriteMixed => write_mixed(),
+            Self::UploadSmall => Script { uploader: true, ..Self::WriteScattered.script() },
+            Self::ReadSmall => Script {
+                prepare: finished([Step::Write(whole(0, WRITES * STRIDE))]),
+                ..plain(vec![WRITES * STRIDE], WRITES, [Step::ReadMany(scattered(0, WRITES))])
+            },
         }
     }
 }
@@ -182,4 +202,36 @@ fn frames() -> Script {
     }
     round.extend((0..IN_FLIGHT).map(|_| Step::Collect(READ)));
     Script { shared: true, ..plain(sizes, FRAMES, round) }
+}
+
+fn write_repeats() -> Script {
+    const PLACES: u32 = 16_384;
+    let mut random = fastrand::Rng::with_seed(8);
+    let spans = (0..WRITES).map(|_| Span::new(0, random.u32(..PLACES) * SMALL, SMALL));
+    batch(vec![PLACES * SMALL], WRITES, [Step::Write(packed(0, spans).with_repeats(PLACES))])
+}
+
+/// Each buffer gets five writes, one at random in each fifth, and all come in one random order.
+fn write_spread() -> Script {
+    const BUFFERS: u32 = 2000;
+    const SIZE: u32 = 200 * KIB;
+    const PART: u32 = SIZE / (WRITES / BUFFERS);
+    let mut random = fastrand::Rng::with_seed(9);
+    let mut spans = Vec::from_iter((0..WRITES).map(|i| {
+        let offset = i / BUFFERS * PART + random.u32(..PART / STRIDE) * STRIDE;
+        Span::new((i % BUFFERS) as usize, offset, SMALL)
+    }));
+    random.shuffle(&mut spans);
+    batch(vec![SIZE; BUFFERS as usize], WRITES, [Step::Write(packed(0, spans))])
+}
+
+/// Even the longest write has a gap after it.
+fn write_mixed() -> Script {
+    const COUNT: u32 = 1000;
+    const DISTANCE: u32 = 33 * KIB;
+    let mut random = fastrand::Rng::with_seed(10);
+    let span = |i| Span::new(0, i * DISTANCE, 4 * random.u32(KIB / 4..=32 * KIB / 4));
+    let mut spans = Vec::from_iter((0..COUNT).map(span));
+    random.shuffle(&mut spans);
+    batch(vec![COUNT * DISTANCE], COUNT, [Step::Write(packed(0, spans))])
 }

@@ -129,6 +129,23 @@ fn the_encoder_and_bulk_make_one_submit_a_frame_and_one_for_all_threads() {
 }
 
 #[test]
+fn a_cliff_is_a_multiple_of_the_batched_write_and_has_no_default_side() {
+    let folder = Folder::new("cliffs");
+    let run = "write_scattered upload_small --sides default,staged,batched --runs 1 --turns 1";
+    let text = folder.run(&format!("{run} --turn-ms 0 --json a.json"), 0);
+    let rows = &folder.read("a.json")["rows"];
+    let multiple = rows[1]["staged"].as_f64().unwrap() / rows[0]["batched"].as_f64().unwrap();
+    let (_, cliffs) = text.split_once("Cliffs").unwrap();
+    let cell = cliffs.split_once("| upload_small |").unwrap().1.split_once('×').unwrap().0;
+    assert!(
+        (cell.trim().parse::<f64>().unwrap() - multiple).abs() < 0.01 * (1.0 + multiple),
+        "{text}"
+    );
+    assert!(rows[0]["default"].is_f64() && rows[1]["default"].is_null(), "{rows}");
+    assert_says(&text, rows[1]["uploader_queue"].as_str().unwrap());
+}
+
+#[test]
 fn a_run_passes_its_own_counters_and_fails_lower_ones() {
     let folder = Folder::new("counters");
     let run = "write_threads --quick --sides staged";

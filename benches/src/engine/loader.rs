@@ -12,7 +12,7 @@ use vkbuf::{Buffer, Device, Location, SharedBuffer, Uploader, UploaderOptions};
 use super::feeds::share;
 use super::renderer::ASSET_STRIDE;
 use crate::player::compare;
-use crate::sides::create_buffer;
+use crate::sides::{create_buffer, uploader_queue};
 
 /// Assets come from one source, through a window that moves by a cache line for each and comes back
 /// after this many. It is a prime, so that an asset differs from the one whose place it takes.
@@ -87,10 +87,7 @@ impl Loader {
     /// The uploader's queue in words, if there is an uploader.
     pub(super) fn setup(&self) -> Option<String> {
         let Target::Pool(..) = self.target else { return None };
-        Some(match self.device.limits().transfer_queue_family {
-            Some(family) => format!("transfer queue of family {family}"),
-            None => "main queue".into(),
-        })
+        Some(uploader_queue(&self.device))
     }
 
     /// After this many assets, each that follows replaces another.

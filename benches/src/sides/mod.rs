@@ -19,12 +19,13 @@ use rayon::{ThreadPool, ThreadPoolBuilder};
 use serde::{Deserialize, Serialize};
 
 pub(crate) use batched::{Batched, Variant};
-pub(crate) use ours::{Vkbuf, Way, create_buffer};
+pub(crate) use ours::{Vkbuf, Way, create_buffer, uploader_queue};
 pub(crate) use peer::Wgpu;
 pub(crate) use plain::Plain;
 pub(crate) use wgpu_device::WgpuDevice;
 
-use crate::script::{Script, Span, THREADS, Transfer, Writes};
+use crate::script::{RECORD, Script, Span, THREADS, Transfer, Writes};
+use crate::workloads::Workload;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, ValueEnum, Serialize, Deserialize)]
 #[value(rename_all = "snake_case")]
@@ -44,7 +45,7 @@ pub(crate) enum Side {
     WgpuQueue,
     /// wgpu, writing with a StagingBelt
     WgpuBelt,
-    /// wgpu batched by hand: the better of two variants
+    /// wgpu batched by hand: the faster of its variants
     Batched,
     /// Plain Vulkan, with no validation, tracking or shader
     // Users have stored files in which it has this name.
@@ -62,8 +63,9 @@ impl Side {
     }
 
     /// What takes its writes, if it is one of vkbuf's.
-    pub(crate) fn way(self) -> Way {
+    pub(crate) fn way(self, script: &Script) -> Way {
         match self {
+            _ if script.uploader => Way::Uploader,
             Self::Writer => Way::Writer,
             Self::Encoder => Way::Encoder,
             Self::Bulk => Way::Bulk,
@@ -71,9 +73,12 @@ impl Side {
         }
     }
 
-    /// Whether it has anything to show on this script, in a run of `sides`.
-    pub(crate) fn plays(self, script: &Script, sides: &[Self]) -> bool {
+    /// Whether it has anything to show on the workload, whose script this is, in a run of `sides`.
+    pub(crate) fn plays(self, workload: Workload, script: &Script, sides: &[Self]) -> bool {
         match self {
+            Self::Default => !workload.is_cliff(),
+            // They have no uploader, and the peers that the row needs are wgpu's.
+            Self::Writer | Self::Encoder | Self::Bulk | Self::Vulkan if script.uploader => false,
             // With nothing to write, it is the same code as the queue's side.
             Self::WgpuBelt => script.bytes_per_submit() > 0 || !sides.contains(&Self::WgpuQueue),
             // They are for many small writes. With no long run, the writer's is the staged side's code.
@@ -85,13 +90,9 @@ impl Side {
 
     /// The ways in which it can play this script. Its result is that of the fastest.
     pub(crate) fn entrants(self, script: &Script) -> Vec<Entrant> {
-        match self {
-            Self::Batched if Variant::differ_on(script) => {
-                let entrant = |variant| Entrant { side: self, variant: Some(variant) };
-                vec![entrant(Variant::Scatter), entrant(Variant::Gather)]
-            }
-            _ => vec![self.into()],
-        }
+        let variants = if self == Self::Batched { Variant::all_for(script) } else { None };
+        let entrant = |variant| Entrant { side: self, variant: Some(variant) };
+        variants.map_or(vec![self.into()], |variants| variants.map(entrant).into())
     }
 }
 
@@ -146,6 +147,8 @@ pub(crate) trait Backend {
     fn submit(&mut self) -> Result<()>;
     fn wait(&mut self) -> Result<()>;
     fn read(&mut self, span: Span, output: &mut [u8]) -> Result<()>;
+    /// Only vkbuf gets spans that are not records of one buffer.
+    fn read_many(&mut self, spans: &[Span], output: &mut [u8]) -> Result<()>;
     fn submit_and_read(&mut self, span: Span) -> Result<()>;
     fn collect(&mut self, output: &mut [u8]) -> Result<()>;
 
@@ -169,6 +172,20 @@ fn read_in_chunks(backend: &mut impl Backend, span: Span, output: &mut [u8]) -> 
     in_flight.into_iter().try_for_each(|bytes| backend.collect(bytes))
 }
 
+/// The range from the first of these records to the last, gaps and all.
+fn covering(records: &[Span]) -> Span {
+    let ends = |(low, high): (u32, u32), span: &Span| (low.min(span.offset), high.max(span.offset));
+    let (low, high) = records.iter().fold((u32::MAX, 0), ends);
+    Span::new(records[0].buffer, low, high - low + RECORD as u32)
+}
+
+/// Takes the records out of `bytes`, which were read from the range `covering` them.
+fn pick(records: &[Span], covering: Span, bytes: &[u8], output: &mut [u8]) {
+    for (span, record) in records.iter().zip(output.as_chunks_mut::<RECORD>().0) {
+        record.copy_from_slice(&bytes[(span.offset - covering.offset) as usize..][..RECORD]);
+    }
+}
+
 /// Runs `job` once on each of the writing threads. They outlive the rounds, as an engine's would:
 /// starting them takes about as long as the fastest side's writes.
 fn on_threads<T: Send>(job: impl Fn(usize) -> T + Sync) -> Vec<T> {
@@ -181,16 +198,20 @@ fn on_threads<T: Send>(job: impl Fn(usize) -> T + Sync) -> Vec<T> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::workloads::Workload::{self, *};
+    use crate::workloads::Workload::*;
 
     fn played_by(side: Side) -> Vec<Workload> {
         let all = Workload::value_variants().iter().copied();
-        all.filter(|workload| side.plays(&workload.script(), &[])).collect()
+        all.filter(|workload| side.plays(*workload, &workload.script(), &[])).collect()
     }
 
     #[test]
     fn the_sides_for_small_writes_play_where_one_buffer_gets_many_in_a_row() {
-        let tuned = [WriteSequential, WriteScattered, WriteFresh, WriteThreads, Frame];
-        assert_eq!([Side::Writer, Side::Encoder, Side::Bulk].map(played_by), [tuned; 3]);
+        let records =
+            [WriteSequential, WriteScattered, WriteFresh, WriteThreads, Frame, WriteRepeats];
+        assert_eq!(played_by(Side::Bulk), records);
+        for side in [Side::Writer, Side::Encoder] {
+            assert_eq!(played_by(side), [&records[..], &[WriteMixed]].concat());
+        }
     }
 }

@@ -1,4 +1,4 @@
-//! wgpu call for call: each write, copy or clear of a script is one call of wgpu's.
+//! wgpu call for call: each write, copy, clear or read of a script is one call of wgpu's.
 
 use std::sync::Mutex;
 
@@ -131,6 +131,19 @@ impl Backend for Wgpu {
 
     fn read(&mut self, span: Span, output: &mut [u8]) -> Result<()> {
         self.submit_and_read(span)?;
+        self.collect(output)
+    }
+
+    /// All the reads share one readback buffer, and so one map.
+    fn read_many(&mut self, spans: &[Span], output: &mut [u8]) -> Result<()> {
+        self.gpu.submit_and_read_with(output.len() as u64, |encoder, readback| {
+            let mut end = 0;
+            for span in spans {
+                let (source, len) = (&self.buffers[span.buffer], u64::from(span.len));
+                encoder.copy_buffer_to_buffer(source, span.offset.into(), readback, end, len);
+                end += len;
+            }
+        });
         self.collect(output)
     }
 

@@ -6,11 +6,11 @@
 use std::collections::VecDeque;
 use std::hint::black_box;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use ash::vk::{self, MemoryPropertyFlags as Memory};
 use rayon::prelude::*;
 
-use super::{Backend, CHUNK, on_threads, read_in_chunks};
+use super::{Backend, CHUNK, covering, on_threads, pick, read_in_chunks};
 use crate::adapter::Adapter;
 use crate::bare::Bare;
 use crate::memory::{Block, HOST, MAPPED, Mapping};
@@ -19,6 +19,7 @@ use crate::script::{Script, Span, THREADS, TRANSIENT_SIZE, Transfer, Writes};
 /// The most that `vkCmdUpdateBuffer` takes.
 const MAX_SMALL: usize = 65_536;
 const CHUNKS: usize = 6;
+const LONG_WRITES_IN_A_JOB: usize = 16;
 
 pub(crate) struct Plain {
     vulkan: Bare,
@@ -96,6 +97,34 @@ impl Plain {
         Ok(())
     }
 
+    fn record_writes<'a>(
+        &mut self,
+        writes: impl Iterator<Item = &'a Transfer>,
+        data: &[u8],
+    ) -> Result<()> {
+        let mut commands = self.vulkan.commands()?;
+        for write in writes {
+            let (offset, bytes) = (self.at(write.to), write.bytes(data));
+            if is_small(write) {
+                let device = &self.vulkan.device;
+                // SAFETY: the span is whole words, lies in the arena and is short enough.
+                unsafe { device.cmd_update_buffer(commands, self.arena.buffer, offset, bytes) };
+            } else {
+                self.write_staged(offset, bytes)?;
+                commands = self.vulkan.commands()?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Waits for the oldest read, which is of `len` bytes.
+    fn next_read(&mut self, len: usize) -> Result<&[u8]> {
+        let chunk = self.reads.pop_front().context("no read is pending")?;
+        self.vulkan.wait(self.chunk_uses[chunk])?;
+        // SAFETY: the copy into the chunk has finished, and the borrow keeps the chunk from reuse.
+        Ok(unsafe { self.staging_mapping.bytes((chunk * CHUNK) as u64, len) })
+    }
+
     /// Each chunk is submitted while the next is copied.
     fn write_staged(&mut self, start: u64, data: &[u8]) -> Result<()> {
         for (dst_offset, bytes) in (start..).step_by(CHUNK).zip(data.chunks(CHUNK)) {
@@ -125,6 +154,10 @@ impl Plain {
     }
 }
 
+fn is_small(write: &Transfer) -> bool {
+    write.to.len as usize <= MAX_SMALL
+}
+
 #[inline]
 fn copy_on_all_cores(from: &[u8], to: &mut [u8]) {
     const PIECE: usize = 256 << 10;
@@ -138,27 +171,25 @@ fn copy_on_all_cores(from: &[u8], to: &mut [u8]) {
 
 impl Backend for Plain {
     fn write(&mut self, writes: &Writes, data: &[u8]) -> Result<()> {
-        let is_small = |write: &Transfer| write.to.len as usize <= MAX_SMALL;
         // A GPU fetches a large write across the bus faster than the host can push it.
         let suits_memcpy = self.vulkan.is_cpu || writes.first().is_some_and(is_small);
         if let Some(arena) = self.direct().filter(|_| suits_memcpy) {
-            // SAFETY: this thread is the only writer.
-            unsafe { self.write_directly(arena, writes, data) };
+            // SAFETY: long writes do not overlap, and any other list has one thread.
+            let write = |writes: &[Transfer]| unsafe { self.write_directly(arena, writes, data) };
+            if writes.are_long {
+                writes.par_chunks(LONG_WRITES_IN_A_JOB).for_each(write);
+            } else {
+                write(writes);
+            }
             return Ok(());
         }
-        let mut commands = self.vulkan.commands()?;
-        for write in writes.iter() {
-            let (offset, bytes) = (self.at(write.to), write.bytes(data));
-            if is_small(write) {
-                let device = &self.vulkan.device;
-                // SAFETY: the span is whole words, lies in the arena and is short enough.
-                unsafe { device.cmd_update_buffer(commands, self.arena.buffer, offset, bytes) };
-            } else {
-                self.write_staged(offset, bytes)?;
-                commands = self.vulkan.commands()?;
+        // Two commands with no barrier between them may run in either order.
+        match writes.winners() {
+            Some(all) => {
+                self.record_writes(all.filter_map(|(write, wins)| wins.then_some(write)), data)
             }
+            None => self.record_writes(writes.iter(), data),
         }
-        Ok(())
     }
 
     fn write_on_threads(&mut self, lists: &[Writes; THREADS], data: &[u8]) -> Result<()> {
@@ -220,6 +251,15 @@ impl Backend for Plain {
         read_in_chunks(self, span, output)
     }
 
+    /// One region, gaps and all, costs less than one for each record.
+    fn read_many(&mut self, spans: &[Span], output: &mut [u8]) -> Result<()> {
+        let range = covering(spans);
+        ensure!(range.len as usize <= CHUNK, "the records span more than a chunk");
+        self.submit_and_read(range)?;
+        pick(spans, range, self.next_read(range.len as usize)?, output);
+        Ok(())
+    }
+
     fn submit_and_read(&mut self, span: Span) -> Result<()> {
         let chunk = self.take_chunk()?;
         let (src_offset, dst_offset) = (self.at(span), (chunk * CHUNK) as u64);
@@ -230,15 +270,29 @@ impl Backend for Plain {
     }
 
     fn collect(&mut self, output: &mut [u8]) -> Result<()> {
-        let chunk = self.reads.pop_front().context("no read is pending")?;
-        self.vulkan.wait(self.chunk_uses[chunk])?;
-        // SAFETY: the copy into the chunk has finished, and was as long as the output.
-        let bytes = unsafe { self.staging_mapping.bytes((chunk * CHUNK) as u64, output.len()) };
-        copy_on_all_cores(bytes, output);
+        copy_on_all_cores(self.next_read(output.len())?, output);
         Ok(())
     }
 
     fn device_bytes(&self) -> u64 {
         self.vulkan.heaps.allocated_bytes
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::player::Player;
+    use crate::script::Pool;
+    use crate::workloads::Workload;
+
+    /// On a device whose memory the host cannot map, every script takes this path.
+    #[test]
+    fn the_last_repeat_wins_where_writes_are_commands() {
+        let script = Script { shared: true, ..Workload::WriteRepeats.script() };
+        let (plain, pool) = (Plain::new(&Adapter::choose().unwrap(), &script), Pool::new(&script));
+        let mut player = Player::new(plain.unwrap(), &script, &pool).unwrap();
+        player.round().unwrap();
+        player.verify().unwrap();
     }
 }

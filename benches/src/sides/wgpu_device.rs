@@ -112,12 +112,23 @@ impl WgpuDevice {
 
     /// Submits, with a read after everything else.
     pub(super) fn submit_and_read(&mut self, source: &Buffer, offset: u64, len: u64) {
+        self.submit_and_read_with(len, |encoder, readback| {
+            encoder.copy_buffer_to_buffer(source, offset, readback, 0, len);
+        });
+    }
+
+    /// The same, for the `len` bytes that `copy` puts in a readback buffer.
+    pub(super) fn submit_and_read_with(
+        &mut self,
+        len: u64,
+        copy: impl FnOnce(&mut CommandEncoder, &Buffer),
+    ) {
         let readback = match self.idle_readbacks.iter().position(|idle| idle.size() == len) {
             Some(index) => self.idle_readbacks.swap_remove(index),
             None => self.create(len, BufferUsages::MAP_READ | BufferUsages::COPY_DST),
         };
         let (mapped, encoder) = (Arc::clone(&self.mapped), self.encoder());
-        encoder.copy_buffer_to_buffer(source, offset, &readback, 0, len);
+        copy(encoder, &readback);
         // A map that fails shows when its range is asked for.
         encoder.map_buffer_on_submit(&readback, MapMode::Read, .., move |_| {
             mapped.fetch_add(1, Relaxed);

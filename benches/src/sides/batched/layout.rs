@@ -1,12 +1,15 @@
-//! Where a script's buffers lie. A *bank* is one wgpu buffer: the first holds all the small buffers
-//! end to end, and each large buffer has one of its own.
+//! Where a script's buffers lie. A *bank* is one wgpu buffer: small buffers lie end to end in as few
+//! as the shader can bind whole, and each large buffer has one of its own.
 
 use std::ops::Range;
 
 use super::{MIN_BATCH, RECORD};
-use crate::script::{Script, Span, Step, Transfer};
+use crate::script::{Script, Span, Step, Transfer, Writes};
 
-const MAX_SMALL: u32 = 1 << 20;
+pub(super) const MAX_SMALL: u32 = 1 << 20;
+/// Gathering records takes the gaps between them too. It cannot win if that is more than this many
+/// times their own bytes.
+const MAX_GATHERED: usize = 16;
 /// WebGPU's default for the offset of a binding, which a range must keep if it is to be of any use.
 const ALIGNMENT: u32 = 256;
 
@@ -24,13 +27,19 @@ pub(super) struct Layout {
 }
 
 impl Layout {
-    pub(super) fn new(script: &Script) -> Self {
-        let mut bank_sizes = vec![0];
+    /// No bank of small buffers is longer than `max_binding`.
+    pub(super) fn new(script: &Script, max_binding: u64) -> Self {
+        let (mut bank_sizes, mut shared) = (vec![0], 0);
         let mut starts = Vec::new();
         for &size in &script.sizes {
             if size <= MAX_SMALL {
-                starts.push(Place { bank: 0, offset: bank_sizes[0] });
-                bank_sizes[0] += size.next_multiple_of(ALIGNMENT);
+                let room = size.next_multiple_of(ALIGNMENT);
+                if u64::from(bank_sizes[shared] + room) > max_binding {
+                    shared = bank_sizes.len();
+                    bank_sizes.push(0);
+                }
+                starts.push(Place { bank: shared as u32, offset: bank_sizes[shared] });
+                bank_sizes[shared] += room;
             } else {
                 starts.push(Place { bank: bank_sizes.len() as u32, offset: 0 });
                 bank_sizes.push(size);
@@ -62,17 +71,23 @@ impl Layout {
         Some(Run { start, len, writes: writes.split_off(..count)? })
     }
 
-    /// The bank, and the range of it, in which the script's round writes batches of records.
+    /// The bank, and the range of it, in which the script's round writes batches of records, if
+    /// those lie close enough to be gathered.
     pub(super) fn scattered(&self, script: &Script) -> Option<(u32, Range<u32>)> {
         let records_of = |step: &Step| {
             let writes = Vec::from_iter(step.writes().copied());
+            if step.write_lists().iter().any(Writes::has_repeats) {
+                return Vec::from_iter(writes.iter().map(|write| self.at(write.to)));
+            }
             let mut rest = &writes[..];
             let runs = std::iter::from_fn(|| self.take_run(&mut rest));
             Vec::from_iter(runs.filter(Run::is_record).map(|run| run.start))
         };
         let records = script.round.iter().map(records_of).find(|list| list.len() >= MIN_BATCH)?;
         let offsets = || records.iter().map(|place| place.offset);
-        Some((records[0].bank, offsets().min()?..offsets().max()? + RECORD as u32))
+        let (bank, range) = (records[0].bank, offsets().min()?..offsets().max()? + RECORD as u32);
+        let is_close = range.len() <= MAX_GATHERED * records.len() * RECORD;
+        (is_close && records.iter().all(|place| place.bank == bank)).then_some((bank, range))
     }
 }
 
@@ -105,7 +120,7 @@ mod tests {
     fn runs(workload: Workload) -> Vec<u32> {
         let script = workload.script();
         let writes = Vec::from_iter(script.round[0].writes().copied());
-        let (layout, mut rest) = (Layout::new(&script), &writes[..]);
+        let (layout, mut rest) = (Layout::new(&script, u64::MAX), &writes[..]);
         std::iter::from_fn(|| layout.take_run(&mut rest)).map(|run| run.len).collect()
     }
 
@@ -117,13 +132,22 @@ mod tests {
     }
 
     #[test]
-    fn only_many_lone_writes_count_as_scattered() {
+    fn only_many_lone_writes_that_lie_close_count_as_scattered() {
         let scattered = |workload: Workload| {
             let script = workload.script();
-            Layout::new(&script).scattered(&script)
+            Layout::new(&script, u64::MAX).scattered(&script)
         };
         assert_eq!(scattered(Workload::WriteManyBuffers), Some((0, 0..999 * 256 + 64)));
         assert_eq!(scattered(Workload::WriteFresh), Some((1, 0..9999 * 256 + 64)));
         assert_eq!([Workload::WriteSequential, Workload::WriteSubmit].map(scattered), [None, None]);
+        assert_eq!(scattered(Workload::WriteSpread), None);
+    }
+
+    #[test]
+    fn small_buffers_fill_as_few_banks_as_can_be_bound() {
+        let script = Workload::WriteSpread.script();
+        let banks = |limit| Layout::new(&script, limit).bank_sizes;
+        assert_eq!(banks(2 << 30), [2000 * 204_800]);
+        assert_eq!(banks(128 << 20), [655, 655, 655, 35].map(|buffers| buffers * 204_800));
     }
 }

@@ -1,4 +1,4 @@
-//! Many records moved by one dispatch. A table, and for writes the records after it, go through
+//! Many pieces moved by one dispatch. A table, and for writes the bytes after it, go through
 //! the belt into a scratch buffer.
 //!
 //! On a discrete GPU the belt's memory is across the bus, where a store is cheap only if it
@@ -6,24 +6,35 @@
 
 use wgpu::util::StagingBelt;
 use wgpu::{
-    BindGroup, BindGroupDescriptor, BindGroupEntry, Buffer, BufferSize, ComputePipeline,
-    ComputePipelineDescriptor, PipelineCompilationOptions,
+    BindGroup, BindGroupDescriptor, BindGroupEntry, Buffer, BufferViewMut, ComputePipeline,
+    ComputePipelineDescriptor, PipelineCompilationOptions, WriteOnly,
 };
 
-use super::{RECORD, Record};
+use super::{RECORD, Record, size};
 use crate::sides::wgpu_device::{STORAGE, WgpuDevice};
 
 /// The entries that one workgroup takes, as in the shader.
 const GROUP: usize = 64;
 const ENTRY: usize = 8;
+const LONG_ENTRY: usize = 16;
 const VEC4: u32 = 16;
 
-/// One of the shader's two entry points, with what it binds.
+/// Where the bytes come from.
+#[derive(Clone, Copy)]
+pub(super) enum Source<'a> {
+    /// The host, by way of the scratch buffer.
+    Host(&'a [u8]),
+    /// Other places in the target.
+    Target,
+    Buffer(&'a Buffer),
+}
+
+/// One of the shader's entry points, with what it binds.
 pub(super) struct Scatter {
     pipeline: ComputePipeline,
     scratch: Buffer,
-    /// The bind group of the bank that was written last.
-    bound: Option<(Buffer, BindGroup)>,
+    /// A bind group for each source and target that it has had.
+    bound: Vec<(Buffer, Buffer, BindGroup)>,
 }
 
 impl Scatter {
@@ -42,31 +53,27 @@ impl Scatter {
             },
             cache: None,
         });
-        Self { pipeline, scratch: gpu.create(0, STORAGE), bound: None }
+        Self { pipeline, scratch: gpu.create(0, STORAGE), bound: Vec::new() }
     }
 
-    /// Lets go of a bank that is about to be dropped.
+    /// Lets go of its buffers, one of which is about to be dropped.
     pub(super) fn unbind(&mut self) {
-        self.bound = None;
+        self.bound.clear();
     }
 
-    /// Writes records from `data`, or with `None` copies them within the bank. The entry point
-    /// must be the one for that.
+    /// Moves records into `target`. The entry point must be the one for the source.
     pub(super) fn run(
         &mut self,
         gpu: &mut WgpuDevice,
         belt: &mut StagingBelt,
-        bank: &Buffer,
+        target: &Buffer,
         records: &[Record],
-        data: Option<&[u8]>,
+        source: Source<'_>,
     ) {
+        let data = if let Source::Host(data) = source { Some(data) } else { None };
         let entries = records.len().next_multiple_of(GROUP);
-        let len = (entries * ENTRY + data.map_or(0, |_| records.len() * RECORD)) as u64;
-        if self.scratch.size() < len {
-            (self.scratch, self.bound) = (gpu.create(len, STORAGE), None);
-        }
-        let size = BufferSize::new(len).expect("there are records");
-        let mut staged = belt.write_buffer(gpu.encoder(), &self.scratch, 0, size);
+        let len = entries * ENTRY + data.map_or(0, |_| records.len() * RECORD);
+        let mut staged = self.stage(gpu, belt, len);
         let (table, packed) = staged.slice(..).split_at(entries * ENTRY);
         table.into_chunks::<ENTRY>().0.write_iter((0..entries).map(|index| {
             let index = index.min(records.len() - 1);
@@ -79,25 +86,72 @@ impl Scatter {
             packed.into_chunks::<RECORD>().0.write_iter(records.iter().map(|r| *r.bytes(data)));
         }
         drop(staged);
+        self.dispatch(gpu, source, target, entries / GROUP);
+    }
 
-        self.bound.take_if(|(bound, _)| bound != bank);
-        let (_, group) = self.bound.get_or_insert_with(|| {
+    /// Writes ranges of `target`, each an offset and a length, with a workgroup for each. `pack`
+    /// lays their bytes end to end. The entry point must be `long_writes`.
+    pub(super) fn run_long(
+        &mut self,
+        gpu: &mut WgpuDevice,
+        belt: &mut StagingBelt,
+        target: &Buffer,
+        ranges: impl ExactSizeIterator<Item = (u32, u32)> + Clone,
+        pack: impl FnOnce(WriteOnly<'_, [u8]>),
+    ) {
+        let (count, bytes) = (ranges.len(), ranges.clone().map(|(_, len)| len).sum::<u32>());
+        let mut staged = self.stage(gpu, belt, count * LONG_ENTRY + bytes as usize);
+        let (table, packed) = staged.slice(..).split_at(count * LONG_ENTRY);
+        let mut end = table.len() as u32;
+        table.into_chunks::<LONG_ENTRY>().0.write_iter(ranges.map(|(to, len)| {
+            end += len;
+            bytemuck::cast([end - len, to, len, 0].map(|bytes| bytes / 4))
+        }));
+        pack(packed);
+        drop(staged);
+        self.dispatch(gpu, Source::Host(&[]), target, count);
+    }
+
+    /// Memory whose bytes the next dispatch finds in the scratch buffer.
+    fn stage(&mut self, gpu: &mut WgpuDevice, belt: &mut StagingBelt, len: usize) -> BufferViewMut {
+        if self.scratch.size() < len as u64 {
+            self.unbind();
+            self.scratch = gpu.create(len.next_multiple_of(VEC4 as usize) as u64, STORAGE);
+        }
+        belt.write_buffer(gpu.encoder(), &self.scratch, 0, size(len))
+    }
+
+    fn dispatch(
+        &mut self,
+        gpu: &mut WgpuDevice,
+        source: Source<'_>,
+        target: &Buffer,
+        groups: usize,
+    ) {
+        let source = match source {
+            Source::Host(_) => &self.scratch,
+            Source::Target => target,
+            Source::Buffer(buffer) => buffer,
+        };
+        let found = self.bound.iter().position(|(from, to, _)| (from, to) == (source, target));
+        let index = found.unwrap_or_else(|| {
             let entry = |binding, buffer| BindGroupEntry {
                 binding,
                 resource: Buffer::as_entire_binding(buffer),
             };
-            let entries = [entry(0, &self.scratch), entry(2, bank), entry(1, &self.scratch)];
+            let entries = [entry(0, &self.scratch), entry(2, target), entry(1, source)];
             let group = gpu.device.create_bind_group(&BindGroupDescriptor {
                 label: None,
                 layout: &self.pipeline.get_bind_group_layout(0),
-                // A copy reads no records from the scratch buffer, so its layout lacks that binding.
-                entries: &entries[..2 + usize::from(data.is_some())],
+                // The layout of a copy within the target lacks the source's binding.
+                entries: &entries[..2 + usize::from(source != target)],
             });
-            (bank.clone(), group)
+            self.bound.push((source.clone(), target.clone(), group));
+            self.bound.len() - 1
         });
         let mut pass = gpu.encoder().begin_compute_pass(&Default::default());
         pass.set_pipeline(&self.pipeline);
-        pass.set_bind_group(0, &*group, &[]);
-        pass.dispatch_workgroups((entries / GROUP) as u32, 1, 1);
+        pass.set_bind_group(0, &self.bound[index].2, &[]);
+        pass.dispatch_workgroups(groups as u32, 1, 1);
     }
 }

@@ -3,11 +3,12 @@
 mod writes;
 
 use std::collections::VecDeque;
+use std::ops::Range;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use vkbuf::{
     Buffer, BufferDescriptor, BufferUsages, CommandBuffer, CommandEncoder, Device, Pending, Queue,
-    ReadBytes, SharedBuffer, Submission,
+    ReadBytes, SharedBuffer, Submission, Uploader, UploaderOptions,
 };
 
 use super::{Backend, on_threads};
@@ -22,6 +23,7 @@ pub(crate) enum Way {
     Encoder,
     /// The queue's `write_scattered`.
     Bulk,
+    Uploader,
 }
 
 pub(crate) struct Vkbuf {
@@ -36,6 +38,7 @@ pub(crate) struct Vkbuf {
     /// The next submit's commands: what the threads have recorded, and then this thread's.
     recorded: Vec<CommandBuffer>,
     encoder: Option<CommandEncoder>,
+    uploader: Option<Uploader>,
     submission: Option<Submission>,
     reads: VecDeque<Pending<ReadBytes>>,
 }
@@ -55,6 +58,7 @@ impl Vkbuf {
             transient: Vec::new(),
             recorded: Vec::new(),
             encoder: None,
+            uploader: None,
             submission: None,
             reads: VecDeque::new(),
             device,
@@ -78,8 +82,17 @@ impl Vkbuf {
                 writes::to_encoder(&mut encoder, &self.buffers, list, data)?;
                 return Ok(Some(encoder.finish()?));
             }
+            Way::Uploader => bail!("an uploader is for one thread"),
         }
         Ok(None)
+    }
+
+    /// Records a read, for `collect`.
+    fn record_read(&mut self, span: Span) -> Result<()> {
+        let (encoder, buffers) = self.encoder();
+        let read = encoder.read_buffer(&buffers[span.buffer], range(span))?;
+        self.reads.push_back(read);
+        Ok(())
     }
 
     /// Makes one submit of the pending writes and all that has been recorded.
@@ -96,12 +109,31 @@ pub(crate) fn create_buffer(device: &Device, size: u64) -> vkbuf::Result<Buffer>
     device.create_buffer(&BufferDescriptor { label: None, size, usage, mapped_at_creation: false })
 }
 
+/// The queue that the device's uploaders take, in words.
+pub(crate) fn uploader_queue(device: &Device) -> String {
+    match device.limits().transfer_queue_family {
+        Some(family) => format!("transfer queue of family {family}"),
+        None => "main queue".into(),
+    }
+}
+
+fn range(span: Span) -> Range<u64> {
+    span.offset.into()..(span.offset + span.len).into()
+}
+
 impl Backend for Vkbuf {
     fn write(&mut self, list: &Writes, data: &[u8]) -> Result<()> {
         match self.way {
             Way::Encoder => {
                 let (encoder, buffers) = self.encoder();
                 writes::to_encoder(encoder, buffers, list, data)
+            }
+            Way::Uploader => {
+                let uploader = match &mut self.uploader {
+                    Some(uploader) => uploader,
+                    none => none.insert(self.device.create_uploader(UploaderOptions::new())?),
+                };
+                writes::to_uploader(uploader, &self.buffers, list, data)
             }
             _ => self.write_on_thread(list, data).map(drop),
         }
@@ -153,6 +185,11 @@ impl Backend for Vkbuf {
     }
 
     fn submit(&mut self) -> Result<()> {
+        if let (Way::Uploader, Some(uploader), None) = (self.way, &mut self.uploader, &self.encoder)
+        {
+            self.submission = Some(uploader.flush()?);
+            return Ok(());
+        }
         self.submit_commands()?;
         if !self.guards.is_empty() {
             // An engine's own submit would follow this.
@@ -169,17 +206,25 @@ impl Backend for Vkbuf {
         Ok(self.queue.read_buffer_into(&self.buffers[span.buffer], span.offset.into(), output)?)
     }
 
+    fn read_many(&mut self, spans: &[Span], mut output: &mut [u8]) -> Result<()> {
+        spans.iter().try_for_each(|&span| self.record_read(span))?;
+        self.submit_commands()?;
+        for span in spans {
+            let bytes;
+            (bytes, output) = output.split_at_mut(span.len as usize);
+            self.collect(bytes)?;
+        }
+        Ok(())
+    }
+
     fn submit_and_read(&mut self, span: Span) -> Result<()> {
-        let range = u64::from(span.offset)..u64::from(span.offset + span.len);
         if matches!(self.way, Way::Encoder | Way::Bulk) {
-            let (encoder, buffers) = self.encoder();
-            let read = encoder.read_buffer(&buffers[span.buffer], range)?;
-            self.reads.push_back(read);
+            self.record_read(span)?;
             // An engine's batch would ride in this submit, so there is no flush for it.
             return self.submit_commands();
         }
         self.submit()?;
-        self.reads.push_back(self.queue.read_buffer(&self.buffers[span.buffer], range)?);
+        self.reads.push_back(self.queue.read_buffer(&self.buffers[span.buffer], range(span))?);
         Ok(())
     }
 

@@ -3,9 +3,9 @@
 use std::slice;
 
 use anyhow::Result;
-use vkbuf::{Buffer, CommandEncoder, Queue};
+use vkbuf::{Buffer, CommandEncoder, Queue, Uploader};
 
-use crate::script::{Group, RECORD, Script, Step, Transfer, Writes};
+use crate::script::{Group, RECORD, Script, Transfer, Writes};
 
 /// This many writes in a row to one buffer are a long run, which is worth a `BufferWriter`.
 const LONG_RUN: usize = 100;
@@ -69,6 +69,19 @@ pub(super) fn to_encoder(
     Ok(())
 }
 
+pub(super) fn to_uploader(
+    uploader: &mut Uploader,
+    buffers: &[Buffer],
+    writes: &[Transfer],
+    data: &[u8],
+) -> Result<()> {
+    for write in writes {
+        let (buffer, offset) = (&buffers[write.to.buffer], write.to.offset.into());
+        uploader.write_buffer(buffer, offset, write.bytes(data))?;
+    }
+    Ok(())
+}
+
 /// A buffer's records take one call, and each other write takes its own.
 pub(super) fn in_bulk(
     queue: &Queue,
@@ -95,16 +108,13 @@ fn starts_long_run(writes: &[Transfer]) -> bool {
 
 /// Whether one buffer gets a long run of writes in the script's round.
 pub(in crate::sides) fn has_long_run(script: &Script) -> bool {
-    script
-        .round
-        .iter()
-        .flat_map(Step::write_lists)
-        .any(|writes| writes.windows(LONG_RUN).any(starts_long_run))
+    let mut runs =
+        script.write_lists().flat_map(|list| list.chunk_by(|a, b| a.to.buffer == b.to.buffer));
+    runs.any(|run| run.len() >= LONG_RUN)
 }
 
 /// Whether one call of `write_scattered` would carry a long run in the script's round.
 pub(in crate::sides) fn has_many_records(script: &Script) -> bool {
-    let lists = script.round.iter().flat_map(Step::write_lists);
-    let mut groups = lists.flat_map(|writes| &writes.groups);
+    let mut groups = script.write_lists().flat_map(|writes| &writes.groups);
     groups.any(|group| matches!(group, Group::Records { indices, .. } if indices.len() >= LONG_RUN))
 }

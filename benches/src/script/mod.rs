@@ -4,8 +4,12 @@
 //! Every round writes the same places, so the last round alone decides what the buffers hold, and
 //! a round that did nothing leaves the wrong bytes.
 
-use std::ops::{Deref, Range};
+mod writes;
+
+use std::ops::Range;
 use std::sync::LazyLock;
+
+pub(crate) use writes::{Group, Writes};
 
 /// The length of a small write. Sides that can, copy it with that length known to the compiler.
 pub(crate) const RECORD: usize = 64;
@@ -51,54 +55,8 @@ impl Transfer {
     }
 }
 
-/// A list of writes. It also holds them as an application would for `write_scattered`, so that no
-/// side converts them in a timed round.
-#[derive(Clone, Debug)]
-pub(crate) struct Writes {
-    list: Vec<Transfer>,
-    /// The whole list, in order.
-    pub(crate) groups: Vec<Group>,
-}
-
-/// Writes that follow one another in a list.
-#[derive(Clone, Debug)]
-pub(crate) enum Group {
-    /// Records for one buffer, which lie end to end in the window, starting at `from`.
-    Records { buffer: usize, from: u32, indices: Vec<u32> },
-    /// A write that is not a record.
-    Other(Transfer),
-}
-
-impl FromIterator<Transfer> for Writes {
-    fn from_iter<I: IntoIterator<Item = Transfer>>(writes: I) -> Self {
-        const LEN: u32 = RECORD as u32;
-        let list = Vec::from_iter(writes);
-        let is_record =
-            |write: &Transfer| write.to.len == LEN && write.to.offset.is_multiple_of(LEN);
-        let continues = |a: &Transfer, b: &Transfer| {
-            is_record(a) && is_record(b) && (a.to.buffer, a.from + LEN) == (b.to.buffer, b.from)
-        };
-        let group = |writes: &[Transfer]| match writes[0] {
-            Transfer { from, to } if is_record(&writes[0]) => {
-                let indices = writes.iter().map(|write| write.to.offset / LEN).collect();
-                Group::Records { buffer: to.buffer, from, indices }
-            }
-            other => Group::Other(other),
-        };
-        Self { groups: list.chunk_by(continues).map(group).collect(), list }
-    }
-}
-
-impl Deref for Writes {
-    type Target = [Transfer];
-
-    fn deref(&self) -> &[Transfer] {
-        &self.list
-    }
-}
-
 /// Between two submits, writes come before copies and clears, as they do in WebGPU. No two items
-/// of one step overlap.
+/// of one step overlap, unless it is a list of writes [with repeats](Writes::with_repeats).
 #[derive(Clone, Debug)]
 pub(crate) enum Step {
     Write(Writes),
@@ -116,6 +74,8 @@ pub(crate) enum Step {
     Wait,
     /// Reads into the output, and blocks.
     Read(Span),
+    /// Reads each span into the output, with one submit for all, and blocks.
+    ReadMany(Vec<Span>),
     /// Submits, with a read after everything else.
     SubmitAndRead(Span),
     /// Waits for the oldest such read, of this length, and adds it to the output.
@@ -128,6 +88,8 @@ pub(crate) struct Script {
     pub(crate) sizes: Vec<u32>,
     /// Whether an engine's own commands may be using the buffers.
     pub(crate) shared: bool,
+    /// Whether vkbuf writes through an `Uploader`.
+    pub(crate) uploader: bool,
     /// Before every round, untimed.
     pub(crate) prepare: Vec<Step>,
     /// The timed part. It leaves the device idle.
@@ -156,12 +118,18 @@ impl Step {
     pub(crate) fn output_len(&self) -> usize {
         match *self {
             Self::Read(Span { len, .. }) | Self::Collect(len) => len as usize,
+            Self::ReadMany(ref spans) => spans.iter().map(|span| span.len as usize).sum(),
             _ => 0,
         }
     }
 }
 
 impl Script {
+    /// The lists of writes in a round.
+    pub(crate) fn write_lists(&self) -> impl Iterator<Item = &Writes> {
+        self.round.iter().flat_map(Step::write_lists)
+    }
+
     /// The bytes that a round writes before its first submit.
     pub(crate) fn bytes_per_submit(&self) -> u64 {
         let submits = |step: &&Step| matches!(step, Step::Submit | Step::SubmitAndRead(_));
