@@ -3,7 +3,8 @@
 //!
 //! A `renderer` draws frames whose `data` comes through one of the `feeds`, perhaps while a `loader`
 //! runs on another thread. A scenario has two sides, its subject and the reference that it is compared
-//! with. In `play` they take turns on one device, and what they took becomes an `outcome`.
+//! with. A `stage` sets them up on one device, in `play` they take turns, and what they took becomes
+//! an `outcome`.
 
 mod calibrate;
 pub(crate) mod chart;
@@ -11,8 +12,10 @@ mod data;
 mod feeds;
 mod loader;
 mod outcome;
+mod pace;
 mod play;
 mod renderer;
+mod stage;
 
 use std::time::Duration;
 

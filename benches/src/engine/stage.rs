@@ -1,0 +1,192 @@
+//! A scenario's two sides, set up on one device.
+
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::thread;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use vkbuf::{Device, DeviceOptions, Stats};
+
+use super::Scenario;
+use super::data::Data;
+use super::feeds::{Pushes, Ring, Writes};
+use super::loader::{Loaded, Loader};
+use super::outcome::{Outcome, Sample};
+use super::pace::{LEAST_FRAMES, best_ring, calibrate, draw_for};
+use super::renderer::{Feed, Renderer};
+use crate::report::{Counters, counters};
+
+/// How many bytes of assets a loader keeps alive.
+const ALIVE: usize = 1 << 30;
+/// With no timing, that and each asset are this many times smaller.
+pub(super) const SHRINK: usize = 16;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Side {
+    Subject,
+    Reference,
+}
+
+pub(super) struct Stage {
+    scenario: Scenario,
+    pub(super) device: Device,
+    pub(super) renderer: Renderer,
+    /// The subject has `feed` and any `loader`. The reference has the `ring`, or else `feed` alone.
+    feed: Box<dyn Feed>,
+    loader: Option<Loader>,
+    ring: Option<Ring>,
+    setup: Option<String>,
+}
+
+impl Stage {
+    /// It calibrates the shader and chooses the ring's memory, unless the `turn` has no length.
+    pub(super) fn new(
+        scenario: Scenario,
+        options: DeviceOptions,
+        shrink: usize,
+        turn: Duration,
+    ) -> Result<Self> {
+        let device = Device::new(match scenario {
+            Scenario::StreamStaged => options.direct_writes(false),
+            Scenario::StreamUploader => options.direct_writes(false).transfer_queue(true),
+            _ => options,
+        })?;
+        let (items, has_pool) = (scenario.items(), scenario == Scenario::StreamUploader);
+        let new_loader = if has_pool { Loader::of_pool } else { Loader::of_buffers };
+        let loader = |size| new_loader(&device, size / shrink, ALIVE / shrink);
+        let loader = scenario.asset_size().map(loader).transpose()?;
+        let (assets, words) = loader.as_ref().and_then(|it| it.read_by_frames(items)).unzip();
+        let data = Data::new(words.unwrap_or(vec![0; items]));
+        // SAFETY: the loader keeps its pool shared for as long as the stage draws.
+        let mut renderer = unsafe { Renderer::new(&device, data, assets) }?;
+
+        let target = scenario.frame_time();
+        let (feed, ring, setup): (Box<dyn Feed>, _, _) = if let Some(loader) = &loader {
+            let mut feed = Writes::new(&device, &renderer, items)?;
+            calibrate(&mut renderer, &mut feed, target, turn)?;
+            (Box::new(feed), None, loader.setup())
+        } else {
+            let lists_offsets = scenario == Scenario::EngineArena;
+            // SAFETY: a scenario with a ring has no loader, so one thread makes every submit.
+            let ring =
+                |renderer: &mut _, at| unsafe { Ring::new(renderer, items, at, lists_offsets) };
+            let (ring, location) = best_ring(&mut renderer, target, turn, ring)?;
+            let feed: Box<dyn Feed> = match scenario {
+                Scenario::EngineArena => {
+                    Box::new(Pushes::new(&device, &renderer, items, location)?)
+                }
+                _ => Box::new(Writes::new(&device, &renderer, items)?),
+            };
+            (feed, Some(ring), Some(format!("ring at {location:?}")))
+        };
+        renderer.verify().context("while calibrating")?;
+        Ok(Self { scenario, device, renderer, feed, loader, ring, setup })
+    }
+
+    /// Draws untimed frames for a fifth of `length`, and timed ones for all of it. A loader starts before
+    /// them, and frames go on until it has finished. If it `warms_up`, it replaces every asset.
+    pub(super) fn turn(
+        &mut self,
+        side: Side,
+        length: Duration,
+        warms_up: bool,
+    ) -> Result<(Vec<Sample>, Loaded)> {
+        let (renderer, stop) = (&mut self.renderer, &AtomicBool::new(false));
+        let (feed, loader): (&mut dyn Feed, _) = match (side, &mut self.ring) {
+            (Side::Subject, _) => (&mut *self.feed, self.loader.as_mut()),
+            (Side::Reference, Some(ring)) => (ring, None),
+            (Side::Reference, None) => (&mut *self.feed, None),
+        };
+        let result = thread::scope(|scope| {
+            let loading = loader.map(|loader| {
+                let least = if warms_up { 2 * loader.places() } else { 0 };
+                scope.spawn(move || loader.run(|assets| assets >= least && stop.load(Relaxed)))
+            });
+            let samples =
+                draw_for(renderer, feed, length / 5).and_then(|_| draw_for(renderer, feed, length));
+            stop.store(true, Relaxed);
+            let samples = samples?;
+            let Some(loading) = loading else { return Ok((samples, Loaded::default())) };
+            while !loading.is_finished() {
+                renderer.draw(feed)?;
+            }
+            anyhow::Ok((samples, loading.join().expect("the loader does not panic")?))
+        })?;
+        let name = self.scenario.sides()[side as usize];
+        renderer.verify().with_context(|| format!("on the side \"{name}\""))?;
+        Ok(result)
+    }
+
+    /// The counters of one steady frame. Here the render thread loads an asset before each.
+    pub(super) fn count(&mut self) -> Result<Counters> {
+        let mut cost = Stats::default();
+        for _ in 0..self.loader.as_ref().map_or(0, Loader::places) + LEAST_FRAMES {
+            let before = self.device.stats();
+            self.loader.as_mut().map(|loader| loader.run(|_| true)).transpose()?;
+            self.renderer.draw(&mut *self.feed)?;
+            cost = self.device.stats() - before;
+        }
+        self.renderer.verify()?;
+        self.finish().map(|_| counters(cost))
+    }
+
+    /// Verifies what the loader has written.
+    pub(super) fn finish(&self) -> Result<Outcome> {
+        self.loader.as_ref().map_or(Ok(()), Loader::verify)?;
+        Ok(Outcome { setup: self.setup.clone(), ..Outcome::new(self.scenario) })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use ash::vk;
+    use clap::ValueEnum;
+
+    use super::*;
+    use crate::engine::data::Item;
+    use crate::engine::renderer::{Placed, Submitted};
+
+    fn small(scenario: Scenario, options: DeviceOptions) -> Stage {
+        Stage::new(scenario, options, SHRINK, Duration::ZERO).unwrap()
+    }
+
+    #[test]
+    fn the_layer_is_silent_on_both_sides_of_every_scenario() {
+        for &scenario in Scenario::value_variants() {
+            let mut stage = small(scenario, DeviceOptions::new().vulkan_validation(true));
+            for side in [Side::Subject, Side::Reference, Side::Subject] {
+                stage.turn(side, Duration::ZERO, false).unwrap();
+            }
+            stage.finish().unwrap();
+            assert_eq!(stage.device.take_validation_messages(), [""; 0], "{scenario:?}");
+        }
+    }
+
+    /// Flips one bit of the last item, in its second frame alone.
+    struct Spoiled(Box<dyn Feed>, usize);
+
+    impl Feed for Spoiled {
+        fn write(&mut self, slot: usize, items: &[Item]) -> Result<Placed> {
+            let mut items = items.to_vec();
+            self.1 += 1;
+            items.last_mut().unwrap()[7] ^= u32::from(self.1 == 2) << 31;
+            self.0.write(slot, &items)
+        }
+
+        unsafe fn submit(&mut self, batch: vk::SubmitInfo<'_>) -> Result<Submitted> {
+            // SAFETY: the caller's contract.
+            unsafe { self.0.submit(batch) }
+        }
+    }
+
+    #[test]
+    fn one_wrong_bit_in_one_frame_is_caught_in_every_scenario() {
+        for &scenario in Scenario::value_variants() {
+            let mut stage = small(scenario, DeviceOptions::new());
+            stage.feed = Box::new(Spoiled(stage.feed, 0));
+            let error = stage.turn(Side::Subject, Duration::ZERO, false).err().unwrap();
+            let words = format!("wrong bytes as item {}", scenario.items() - 1);
+            assert!(format!("{error:#}").ends_with(&words), "{scenario:?}: {error:#}");
+        }
+    }
+}
