@@ -1,5 +1,5 @@
-//! A compute pipeline in plain Vulkan, for a WGSL shader with three storage bindings. Its objects live
-//! until the process ends.
+//! A compute pipeline in plain Vulkan, for a WGSL shader whose bindings are all storage buffers. Its
+//! objects live until the process ends.
 
 use std::ffi::CStr;
 
@@ -10,13 +10,12 @@ use naga::proc::{BoundsCheckPolicies, BoundsCheckPolicy};
 use naga::valid::{Capabilities, ValidationFlags, Validator};
 
 const STORAGE: vk::DescriptorType = vk::DescriptorType::STORAGE_BUFFER;
-const BINDINGS: u32 = 3;
 /// The most sets that any user of a pipeline makes.
 const MAX_SETS: u32 = 256;
 /// The room for a shader's push constants, in bytes.
 const CONSTANTS: u32 = 32;
 
-pub(crate) struct Pipeline {
+pub(crate) struct Pipeline<const BINDINGS: usize> {
     device: ash::Device,
     set_layout: vk::DescriptorSetLayout,
     layout: vk::PipelineLayout,
@@ -24,19 +23,20 @@ pub(crate) struct Pipeline {
     pool: vk::DescriptorPool,
 }
 
-impl Pipeline {
+impl<const BINDINGS: usize> Pipeline<BINDINGS> {
     /// # Safety
     ///
     /// The device is never destroyed, and the shader has this entry point and these bindings.
     pub(crate) unsafe fn new(device: &ash::Device, wgsl: &str, entry_point: &CStr) -> Result<Self> {
         let (code, compute) = (compile(wgsl)?, vk::ShaderStageFlags::COMPUTE);
-        let bindings = Vec::from_iter((0..BINDINGS).map(|index| {
+        let bindings = Vec::from_iter((0..BINDINGS as u32).map(|index| {
             let binding = vk::DescriptorSetLayoutBinding::default().binding(index);
             binding.descriptor_type(STORAGE).descriptor_count(1).stage_flags(compute)
         }));
         let constants =
             [vk::PushConstantRange { stage_flags: compute, offset: 0, size: CONSTANTS }];
-        let sizes = [vk::DescriptorPoolSize { ty: STORAGE, descriptor_count: BINDINGS * MAX_SETS }];
+        let sizes =
+            [vk::DescriptorPoolSize { ty: STORAGE, descriptor_count: BINDINGS as u32 * MAX_SETS }];
         // SAFETY: naga has validated the shader, and the layout is the one that it declares.
         unsafe {
             let info = vk::DescriptorSetLayoutCreateInfo::default().bindings(&bindings);
@@ -63,7 +63,7 @@ impl Pipeline {
     /// The ranges are valid storage bindings.
     pub(crate) unsafe fn bind(
         &self,
-        ranges: [vk::DescriptorBufferInfo; BINDINGS as usize],
+        ranges: [vk::DescriptorBufferInfo; BINDINGS],
     ) -> Result<vk::DescriptorSet> {
         let layouts = [self.set_layout];
         let info = vk::DescriptorSetAllocateInfo::default().descriptor_pool(self.pool);

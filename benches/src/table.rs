@@ -80,6 +80,7 @@ fn scenarios(rows: &[Outcome]) -> String {
         ratio("p99", |row| row.p99),
         ratio("render thread", |row| row.cpu),
         column("loader, GB/s", |row: &Outcome| row.gb_per_s.map(figure)),
+        column("submits a frame", |row: &Outcome| row.submits.map(figure)),
         column("compared with", |row: &Outcome| row.mean.map(|_| row.scenario.sides()[1].into())),
         column("error", |row: &Outcome| Some(row.error.as_ref()?.replace(['|', '\n'], " "))),
     ];

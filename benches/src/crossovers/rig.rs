@@ -25,7 +25,7 @@ const LEAST_ROUNDS: usize = 3;
 
 pub(super) struct Rig {
     vulkan: Bare,
-    shader: Pipeline,
+    shader: Pipeline<3>,
     /// How many of the shader's invocations share an entry.
     width: usize,
     /// The records, end to end. `source` holds them too, for copies.

@@ -1,4 +1,4 @@
-//! The three ways in which a frame's data reaches the GPU: a hand-written ring, and vkbuf's two.
+//! Three ways in which a frame's data reaches the GPU: a hand-written ring, and vkbuf's two.
 
 use anyhow::{Context, Result};
 use ash::vk::{self, AccessFlags2, PipelineStageFlags2};
@@ -6,24 +6,83 @@ use vkbuf::{
     Arena, ArenaOptions, Buffer, Device, Location, Queue, ShareOptions, SharedBuffer, Submission,
 };
 
-use super::data::Item;
+use super::data::{Item, shuffled};
 use super::renderer::{Feed, IN_FLIGHT, Placed, Renderer, Submitted};
-use crate::memory::{HOST, MAPPED, Mapping};
+use crate::memory::{Block, HOST, MAPPED, Mapping};
 use crate::sides::create_buffer;
 
 const ITEM: usize = size_of::<Item>();
 /// The distance between the items of a shared buffer.
-const STRIDE: u32 = 256;
+pub(super) const STRIDE: u32 = 256;
 /// The arena's default block. A budget of one block keeps its `VkBuffer` the same.
 const ARENA_SIZE: u64 = 4 << 20;
 
-/// A persistently mapped buffer for each frame in flight, filled from its start, and one
-/// `vkQueueSubmit` that signals a timeline semaphore. It checks nothing and takes no lock.
-pub(super) struct Ring {
+/// Submits by hand: one `vkQueueSubmit` that signals a timeline semaphore.
+pub(super) struct Timeline {
     device: ash::Device,
     queue: vk::Queue,
-    timeline: vk::Semaphore,
+    semaphore: vk::Semaphore,
     submitted: u64,
+}
+
+impl Timeline {
+    pub(super) fn new(renderer: &Renderer) -> Result<Self> {
+        let mut kind =
+            vk::SemaphoreTypeCreateInfo::default().semaphore_type(vk::SemaphoreType::TIMELINE);
+        let info = vk::SemaphoreCreateInfo::default().push_next(&mut kind);
+        // SAFETY: vkbuf's device has timeline semaphores.
+        let semaphore = unsafe { renderer.device.create_semaphore(&info, None) }?;
+        Ok(Self {
+            device: renderer.device.clone(),
+            queue: renderer.raw.queue,
+            semaphore,
+            submitted: 0,
+        })
+    }
+
+    /// # Safety
+    ///
+    /// `batch` is valid, and no other thread uses the renderer's queue meanwhile.
+    pub(super) unsafe fn submit(&mut self, batch: vk::SubmitInfo<'_>) -> Result<Submitted> {
+        self.submitted += 1;
+        let (semaphores, values) = ([self.semaphore], [self.submitted]);
+        let mut values =
+            vk::TimelineSemaphoreSubmitInfo::default().signal_semaphore_values(&values);
+        let batch = batch.signal_semaphores(&semaphores).push_next(&mut values);
+        // SAFETY: the caller's contract, and the value is above every earlier one.
+        unsafe { self.device.queue_submit(self.queue, &[batch], vk::Fence::null()) }?;
+        Ok(Submitted {
+            semaphore: self.semaphore,
+            value: self.submitted,
+            submission: None,
+            read: None,
+        })
+    }
+}
+
+/// A buffer that stays mapped. It is in host memory unless `location` asks for the device's own, and the
+/// host can map that.
+pub(super) fn mapped(
+    renderer: &mut Renderer,
+    size: usize,
+    location: Location,
+) -> Result<(Block, Mapping)> {
+    let either = [MAPPED, HOST[0], HOST[1]];
+    let wishes = if location == Location::Host { &HOST[..] } else { &either };
+    let block = renderer.heaps.allocate(size as u64, wishes)?;
+    let mapping = block.mapping.context("the memory is not mapped")?;
+    Ok((block, mapping))
+}
+
+/// The room in a ring for the items and a `u32` for each, in whole `vec4u`s.
+pub(super) fn ring_size(items: usize) -> usize {
+    (items * (ITEM + 4)).next_multiple_of(16)
+}
+
+/// A persistently mapped buffer for each frame in flight, filled from its start, and a submit by hand.
+/// It checks nothing and takes no lock.
+pub(super) struct Ring {
+    timeline: Timeline,
     buffers: Vec<(Mapping, vk::DescriptorSet)>,
     /// Where each item of the frame is, if it stands in for an arena, whose user must keep track of that.
     offsets: Option<Vec<u32>>,
@@ -39,28 +98,14 @@ impl Ring {
         location: Location,
         lists_offsets: bool,
     ) -> Result<Self> {
-        let mapped = [MAPPED, HOST[0], HOST[1]];
-        let wishes = if location == Location::Host { &HOST[..] } else { &mapped };
-        let size = (items * (ITEM + 4)).next_multiple_of(16) as u64;
         let buffer = |_| {
-            let block = renderer.heaps.allocate(size, wishes)?;
+            let (block, mapping) = mapped(renderer, ring_size(items), location)?;
             // SAFETY: it is the whole of a storage buffer.
-            let set = unsafe { renderer.bind(block.descriptor()) }?;
-            Ok((block.mapping.context("the ring is not mapped")?, set))
+            Ok((mapping, unsafe { renderer.bind(block.descriptor(), None) }?))
         };
         let buffers = (0..IN_FLIGHT).map(buffer).collect::<Result<_>>()?;
-        let mut kind =
-            vk::SemaphoreTypeCreateInfo::default().semaphore_type(vk::SemaphoreType::TIMELINE);
-        let info = vk::SemaphoreCreateInfo::default().push_next(&mut kind);
-        Ok(Self {
-            // SAFETY: vkbuf's device has timeline semaphores.
-            timeline: unsafe { renderer.device.create_semaphore(&info, None) }?,
-            device: renderer.device.clone(),
-            queue: renderer.raw.queue,
-            submitted: 0,
-            buffers,
-            offsets: lists_offsets.then(|| vec![0; items]),
-        })
+        let offsets = lists_offsets.then(|| vec![0; items]);
+        Ok(Self { timeline: Timeline::new(renderer)?, buffers, offsets })
     }
 }
 
@@ -88,14 +133,8 @@ impl Feed for Ring {
     }
 
     unsafe fn submit(&mut self, batch: vk::SubmitInfo<'_>) -> Result<Submitted> {
-        self.submitted += 1;
-        let (semaphores, values) = ([self.timeline], [self.submitted]);
-        let mut values =
-            vk::TimelineSemaphoreSubmitInfo::default().signal_semaphore_values(&values);
-        let batch = batch.signal_semaphores(&semaphores).push_next(&mut values);
-        // SAFETY: the caller's contract and that of `new`, and the value is above every earlier one.
-        unsafe { self.device.queue_submit(self.queue, &[batch], vk::Fence::null()) }?;
-        Ok(Submitted { semaphore: self.timeline, value: self.submitted, submission: None })
+        // SAFETY: the caller's contract, and that of `new`.
+        unsafe { self.timeline.submit(batch) }
     }
 }
 
@@ -119,7 +158,7 @@ impl Pushes {
         let buffer = arena.handle();
         // SAFETY: it is the arena's one block, which has storage usage.
         let set = unsafe {
-            renderer.bind(vk::DescriptorBufferInfo { buffer, offset: 0, range: ARENA_SIZE })
+            renderer.bind(vk::DescriptorBufferInfo { buffer, offset: 0, range: ARENA_SIZE }, None)
         }?;
         Ok(Self { arena, queue: device.queue(), set, offsets: vec![0; items] })
     }
@@ -155,10 +194,8 @@ impl Writes {
     pub(super) fn new(device: &Device, renderer: &Renderer, items: usize) -> Result<Self> {
         let shared = share(&create_buffer(device, items as u64 * u64::from(STRIDE))?)?;
         // SAFETY: it is the whole of a storage buffer.
-        let set = unsafe { renderer.bind(shared.raw().descriptor()) }?;
-        let mut order = Vec::from_iter(0..items as u32);
-        fastrand::Rng::with_seed(4).shuffle(&mut order);
-        Ok(Self { shared, queue: device.queue(), set, order })
+        let set = unsafe { renderer.bind(shared.raw().descriptor(), None) }?;
+        Ok(Self { shared, queue: device.queue(), set, order: shuffled(items) })
     }
 }
 
@@ -179,7 +216,12 @@ impl Feed for Writes {
 
 impl From<Submission> for Submitted {
     fn from(done: Submission) -> Self {
-        Self { semaphore: done.semaphore(), value: done.value(), submission: Some(done) }
+        Self {
+            semaphore: done.semaphore(),
+            value: done.value(),
+            submission: Some(done),
+            read: None,
+        }
     }
 }
 

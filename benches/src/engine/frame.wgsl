@@ -9,6 +9,8 @@ struct Parameters {
     // The distance in words between the words of `assets` that are read, or 0 to read none.
     asset_stride: u32,
     loops: u32,
+    // How many of the first items are also added to `tally`.
+    tallied: u32,
 }
 
 var<immediate> parameters: Parameters;
@@ -16,6 +18,8 @@ var<immediate> parameters: Parameters;
 @group(0) @binding(1) var<storage, read> assets: array<u32>;
 // A checksum for each item, and then a word for each thread.
 @group(0) @binding(2) var<storage, read_write> state: array<u32>;
+// It is cleared before the frame, and read back after it.
+@group(0) @binding(3) var<storage, read_write> tally: array<u32>;
 
 @compute @workgroup_size(256)
 fn main(@builtin(global_invocation_id) id: vec3u) {
@@ -34,6 +38,9 @@ fn main(@builtin(global_invocation_id) id: vec3u) {
         }
         let checksum = state[id.x];
         state[id.x] = ((checksum << 5u) | (checksum >> 27u)) + digest;
+        if id.x < parameters.tallied {
+            tally[id.x] += digest;
+        }
     }
 
     var spun = state[parameters.items + id.x] + digest + id.x;

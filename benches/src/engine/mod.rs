@@ -16,6 +16,7 @@ mod pace;
 mod play;
 mod renderer;
 mod stage;
+mod whole_frame;
 
 use std::time::Duration;
 
@@ -31,6 +32,7 @@ pub(crate) use play::{Job, Timing, play};
 pub(crate) enum Scenario {
     EngineArena,
     EngineShared,
+    EngineFrame,
     #[value(name = "stream_16m")]
     #[serde(rename = "stream_16m")]
     Stream16m,
@@ -45,7 +47,7 @@ impl Scenario {
     /// The size of the loader's assets, if it has a loader.
     fn asset_size(self) -> Option<usize> {
         match self {
-            Self::EngineArena | Self::EngineShared => None,
+            Self::EngineArena | Self::EngineShared | Self::EngineFrame => None,
             Self::Stream256m => Some(256 << 20),
             _ => Some(16 << 20),
         }
@@ -63,6 +65,10 @@ impl Scenario {
 
     /// What the subject and the reference are called in a table or a chart.
     pub(crate) fn sides(self) -> [&'static str; 2] {
-        if self.asset_size().is_some() { ["loader", "no loader"] } else { ["vkbuf", "ring"] }
+        match self {
+            Self::EngineArena | Self::EngineShared => ["vkbuf", "ring"],
+            Self::EngineFrame => ["vkbuf", "by hand"],
+            _ => ["loader", "no loader"],
+        }
     }
 }

@@ -20,6 +20,9 @@ pub(crate) struct Outcome {
     pub(crate) p99: Option<f64>,
     pub(crate) cpu: Option<f64>,
     pub(crate) gb_per_s: Option<f64>,
+    /// vkbuf's mean number of submits for each of the subject's frames.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) submits: Option<f64>,
     /// The ring's memory or the uploader's queue, in words.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) setup: Option<String>,
@@ -77,7 +80,7 @@ impl Times {
 
 impl Outcome {
     pub(crate) fn new(scenario: Scenario) -> Self {
-        let (error, mean, p99, cpu, gb_per_s, setup, loops) = Default::default();
+        let (error, mean, p99, cpu, gb_per_s, submits, setup, loops) = Default::default();
         let (subject, reference, totals, counters) = Default::default();
         Self {
             scenario,
@@ -86,6 +89,7 @@ impl Outcome {
             p99,
             cpu,
             gb_per_s,
+            submits,
             setup,
             loops,
             subject,

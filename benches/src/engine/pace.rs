@@ -57,20 +57,20 @@ pub(super) fn calibrate(
 }
 
 /// The `ring` in whichever memory gives the shorter frames, with the shader calibrated on it.
-pub(super) fn best_ring<F: Feed>(
+pub(super) fn best_ring(
     renderer: &mut Renderer,
     target: Duration,
     turn: Duration,
-    ring: impl Fn(&mut Renderer, Location) -> Result<F>,
-) -> Result<(F, Location)> {
+    ring: impl Fn(&mut Renderer, Location) -> Result<Box<dyn Feed>>,
+) -> Result<(Box<dyn Feed>, Location)> {
     let mut mapped = ring(renderer, Location::DeviceMapped)?;
     let mut host = ring(renderer, Location::Host)?;
-    calibrate(renderer, &mut mapped, target, turn)?;
+    calibrate(renderer, &mut *mapped, target, turn)?;
     if turn.is_zero()
-        || frame_time(renderer, &mut mapped, turn)? <= frame_time(renderer, &mut host, turn)?
+        || frame_time(renderer, &mut *mapped, turn)? <= frame_time(renderer, &mut *host, turn)?
     {
         return Ok((mapped, Location::DeviceMapped));
     }
-    calibrate(renderer, &mut host, target, turn)?;
+    calibrate(renderer, &mut *host, target, turn)?;
     Ok((host, Location::Host))
 }

@@ -42,16 +42,18 @@ fn time(scenario: Scenario, options: DeviceOptions, timing: Timing) -> Result<Ou
 
     let (mut subject, mut reference) = (Vec::new(), Vec::new());
     let (mut all, mut totals) = (Loaded::default(), Stats::default());
+    let mut frames = 0;
     let mut order = [Side::Reference, Side::Subject];
     for _ in 0..timing.turns {
         for side in order {
-            let before = stage.device.stats();
+            let (before, drawn) = (stage.device.stats(), stage.renderer.frames);
             let (samples, loaded) = stage.turn(side, timing.length, false)?;
             if side == Side::Reference {
                 reference.extend(samples);
                 continue;
             }
             subject.extend(samples);
+            frames += stage.renderer.frames - drawn;
             totals += stage.device.stats() - before;
             all = Loaded { bytes: all.bytes + loaded.bytes, time: all.time + loaded.time };
         }
@@ -62,6 +64,7 @@ fn time(scenario: Scenario, options: DeviceOptions, timing: Timing) -> Result<Ou
     outcome.set_times(Times::of(&subject), Times::of(&reference));
     outcome.gb_per_s =
         (all.bytes > 0).then(|| rounded(all.bytes as f64 / all.time.as_nanos() as f64));
+    outcome.submits = Some(rounded(totals.submits as f64 / frames as f64));
     (outcome.loops, outcome.totals) = (Some(stage.renderer.loops), counters(totals));
     Ok(outcome)
 }

@@ -5,11 +5,11 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use ash::vk::{self, AccessFlags as Access, MemoryPropertyFlags, PipelineStageFlags as Stage};
-use vkbuf::{Device, RawDevice, Submission};
+use vkbuf::{Device, Pending, RawDevice, ReadBytes, Submission};
 
-use super::data::{DISPATCHES, Data, Item};
+use super::data::{DISPATCHES, Data, Item, Tally};
 use crate::compute::{Pipeline, barrier};
-use crate::memory::{Block, HOST, Heaps};
+use crate::memory::{Block, HOST, Heaps, Mapping};
 
 pub(super) const IN_FLIGHT: usize = 2;
 
@@ -25,6 +25,21 @@ pub(super) const ASSET_STRIDE: usize = 256;
 pub(super) trait Feed {
     /// Takes the next frame's data. The frame that last had this `slot` has finished.
     fn write(&mut self, slot: usize, items: &[Item]) -> Result<Placed>;
+
+    /// Records commands of its own before the frame's dispatches. The result is what they write, which
+    /// the barrier before the first dispatch then covers too.
+    ///
+    /// # Safety
+    ///
+    /// The command buffer is recording the frame of the last `write`.
+    unsafe fn record_before(&self, _: vk::CommandBuffer) -> (Stage, Access) {
+        (Stage::empty(), Access::empty())
+    }
+
+    /// # Safety
+    ///
+    /// As for `record_before`.
+    unsafe fn record_after(&self, _: vk::CommandBuffer) {}
 
     /// # Safety
     ///
@@ -44,6 +59,13 @@ pub(super) struct Submitted {
     pub(super) semaphore: vk::Semaphore,
     pub(super) value: u64,
     pub(super) submission: Option<Submission>,
+    pub(super) read: Option<Read>,
+}
+
+/// Where a frame's tally is, once the frame has finished.
+pub(super) enum Read {
+    Pending(Pending<ReadBytes>),
+    Mapped(Mapping),
 }
 
 /// When the wait for a frame's slot ended, and how long the thread then worked on the frame.
@@ -59,12 +81,13 @@ pub(super) struct Renderer {
     pub(super) heaps: Heaps,
     /// How long each thread of the shader spins.
     pub(super) loops: u32,
+    /// How many frames it has drawn.
+    pub(super) frames: usize,
+    pub(super) data: Data,
     is_cpu: bool,
-    pipeline: Pipeline,
+    pipeline: Pipeline<4>,
     groups: u32,
     slots: Vec<Slot>,
-    frames: usize,
-    data: Data,
     assets: Option<vk::DescriptorBufferInfo>,
     state: Block,
     readback: Block,
@@ -74,6 +97,8 @@ struct Slot {
     pool: vk::CommandPool,
     commands: vk::CommandBuffer,
     frame: Option<Submitted>,
+    /// How many frames came before that one.
+    number: usize,
 }
 
 impl Renderer {
@@ -105,7 +130,7 @@ impl Renderer {
                 let pool = device.create_command_pool(&info, None)?;
                 let info = vk::CommandBufferAllocateInfo::default().command_pool(pool);
                 let commands = device.allocate_command_buffers(&info.command_buffer_count(1))?[0];
-                Ok(Slot { pool, commands, frame: None })
+                Ok(Slot { pool, commands, frame: None, number: 0 })
             };
             let mut renderer = Self {
                 slots: (0..IN_FLIGHT).map(slot).collect::<Result<_>>()?,
@@ -130,15 +155,19 @@ impl Renderer {
         }
     }
 
-    /// A descriptor set for frames whose data lies in this range.
+    /// A descriptor set for frames whose data lies in this range, and which may keep a tally.
     ///
     /// # Safety
     ///
-    /// It is a valid storage binding.
-    pub(super) unsafe fn bind(&self, data: vk::DescriptorBufferInfo) -> Result<vk::DescriptorSet> {
-        let assets = self.assets.unwrap_or(data);
+    /// They are valid storage bindings.
+    pub(super) unsafe fn bind(
+        &self,
+        data: vk::DescriptorBufferInfo,
+        tally: Option<vk::DescriptorBufferInfo>,
+    ) -> Result<vk::DescriptorSet> {
+        let (assets, state) = (self.assets.unwrap_or(data), self.state.descriptor());
         // SAFETY: the caller's contract, and that of `new`.
-        unsafe { self.pipeline.bind([data, assets, self.state.descriptor()]) }
+        unsafe { self.pipeline.bind([data, assets, state, tally.unwrap_or(state)]) }
     }
 
     /// Waits for the frame two back, and then writes, records and submits one.
@@ -150,22 +179,27 @@ impl Renderer {
         let items = self.data.items(self.frames);
         let Placed { set, base, stride } = feed.write(slot, items)?;
         let asset_stride = self.assets.map_or(0, |_| ASSET_STRIDE as u32 / 4);
-        let parameters = [base, stride, items.len() as u32, asset_stride, self.loops];
+        let tallied = self.data.tallied.len() as u32;
+        let parameters = [base, stride, items.len() as u32, asset_stride, self.loops, tallied];
         let written = (Stage::COMPUTE_SHADER, Access::SHADER_WRITE);
         let used = (Stage::COMPUTE_SHADER, Access::SHADER_READ | Access::SHADER_WRITE);
         // SAFETY: the slot's last frame has finished, and the feed has placed the items so.
         let frame = unsafe {
             let commands = self.record(slot, |commands| {
+                let fed = feed.record_before(commands);
+                let mut before = (written.0 | fed.0, written.1 | fed.1);
                 self.pipeline.select(commands, set, &parameters);
                 // The first dispatch depends on the last of the frame before.
                 for _ in 0..DISPATCHES {
-                    barrier(&self.device, commands, written, used);
+                    barrier(&self.device, commands, before, used);
                     self.device.cmd_dispatch(commands, self.groups, 1, 1);
+                    before = written;
                 }
+                feed.record_after(commands);
             })?;
             feed.submit(vk::SubmitInfo::default().command_buffers(&[commands]))
         };
-        self.slots[slot].frame = Some(frame?);
+        (self.slots[slot].frame, self.slots[slot].number) = (Some(frame?), self.frames);
         self.frames += 1;
         Ok(Drawn { start, busy: start.elapsed() })
     }
@@ -203,10 +237,24 @@ impl Renderer {
         }
     }
 
-    /// Ends the slot's finished frame with the call that an engine on vkbuf would wait with.
+    /// Ends the slot's finished frame with the call that an engine on vkbuf would wait with, and
+    /// collects and checks its read.
     fn retire(&mut self, slot: usize) -> Result<()> {
-        let submission = self.slots[slot].frame.take().and_then(|frame| frame.submission);
-        Ok(submission.map_or(Ok(()), |submission| submission.wait())?)
+        let Some(Submitted { submission, read, .. }) = self.slots[slot].frame.take() else {
+            return Ok(());
+        };
+        submission.map_or(Ok(()), |submission| submission.wait())?;
+        let Some(read) = read else { return Ok(()) };
+        let mut tally: Tally = bytemuck::Zeroable::zeroed();
+        let bytes = bytemuck::cast_slice_mut(&mut tally);
+        match read {
+            Read::Pending(pending) => pending.wait_into(bytes)?,
+            // SAFETY: it holds a tally, and the frame that copied that there has finished.
+            Read::Mapped(mapping) => {
+                bytes.copy_from_slice(unsafe { mapping.bytes(0, bytes.len()) })
+            }
+        }
+        self.data.verify_tally(self.slots[slot].number, &tally)
     }
 
     /// # Safety

@@ -14,6 +14,7 @@ use super::loader::{Loaded, Loader};
 use super::outcome::{Outcome, Sample};
 use super::pace::{LEAST_FRAMES, best_ring, calibrate, draw_for};
 use super::renderer::{Feed, Renderer};
+use super::whole_frame::{ByHand, Encoders};
 use crate::report::{Counters, counters};
 
 /// How many bytes of assets a loader keeps alive.
@@ -31,10 +32,10 @@ pub(super) struct Stage {
     scenario: Scenario,
     pub(super) device: Device,
     pub(super) renderer: Renderer,
-    /// The subject has `feed` and any `loader`. The reference has the `ring`, or else `feed` alone.
+    /// The subject has `feed` and any `loader`. The reference has its own feed, or else `feed` alone.
     feed: Box<dyn Feed>,
     loader: Option<Loader>,
-    ring: Option<Ring>,
+    reference: Option<Box<dyn Feed>>,
     setup: Option<String>,
 }
 
@@ -56,31 +57,40 @@ impl Stage {
         let loader = |size| new_loader(&device, size / shrink, ALIVE / shrink);
         let loader = scenario.asset_size().map(loader).transpose()?;
         let (assets, words) = loader.as_ref().and_then(|it| it.read_by_frames(items)).unzip();
-        let data = Data::new(words.unwrap_or(vec![0; items]));
+        let data = match scenario {
+            Scenario::EngineFrame => Data::scattered(items),
+            _ => Data::new(words.unwrap_or(vec![0; items])),
+        };
         // SAFETY: the loader keeps its pool shared for as long as the stage draws.
         let mut renderer = unsafe { Renderer::new(&device, data, assets) }?;
 
         let target = scenario.frame_time();
-        let (feed, ring, setup): (Box<dyn Feed>, _, _) = if let Some(loader) = &loader {
+        let (feed, reference, setup): (Box<dyn Feed>, _, _) = if let Some(loader) = &loader {
             let mut feed = Writes::new(&device, &renderer, items)?;
             calibrate(&mut renderer, &mut feed, target, turn)?;
             (Box::new(feed), None, loader.setup())
         } else {
-            let lists_offsets = scenario == Scenario::EngineArena;
-            // SAFETY: a scenario with a ring has no loader, so one thread makes every submit.
-            let ring =
-                |renderer: &mut _, at| unsafe { Ring::new(renderer, items, at, lists_offsets) };
-            let (ring, location) = best_ring(&mut renderer, target, turn, ring)?;
+            let (ring, location) = best_ring(&mut renderer, target, turn, |renderer, location| {
+                let lists_offsets = scenario == Scenario::EngineArena;
+                // SAFETY: a scenario with a ring has no loader, so one thread makes every submit.
+                Ok(unsafe {
+                    match scenario {
+                        Scenario::EngineFrame => Box::new(ByHand::new(renderer, location)?),
+                        _ => Box::new(Ring::new(renderer, items, location, lists_offsets)?),
+                    }
+                })
+            })?;
             let feed: Box<dyn Feed> = match scenario {
                 Scenario::EngineArena => {
                     Box::new(Pushes::new(&device, &renderer, items, location)?)
                 }
+                Scenario::EngineFrame => Box::new(Encoders::new(&device, &renderer)?),
                 _ => Box::new(Writes::new(&device, &renderer, items)?),
             };
             (feed, Some(ring), Some(format!("ring at {location:?}")))
         };
         renderer.verify().context("while calibrating")?;
-        Ok(Self { scenario, device, renderer, feed, loader, ring, setup })
+        Ok(Self { scenario, device, renderer, feed, loader, reference, setup })
     }
 
     /// Draws untimed frames for a fifth of `length`, and timed ones for all of it. A loader starts before
@@ -92,9 +102,9 @@ impl Stage {
         warms_up: bool,
     ) -> Result<(Vec<Sample>, Loaded)> {
         let (renderer, stop) = (&mut self.renderer, &AtomicBool::new(false));
-        let (feed, loader): (&mut dyn Feed, _) = match (side, &mut self.ring) {
+        let (feed, loader): (&mut dyn Feed, _) = match (side, &mut self.reference) {
             (Side::Subject, _) => (&mut *self.feed, self.loader.as_mut()),
-            (Side::Reference, Some(ring)) => (ring, None),
+            (Side::Reference, Some(feed)) => (&mut **feed, None),
             (Side::Reference, None) => (&mut *self.feed, None),
         };
         let result = thread::scope(|scope| {
@@ -111,10 +121,10 @@ impl Stage {
                 renderer.draw(feed)?;
             }
             anyhow::Ok((samples, loading.join().expect("the loader does not panic")?))
-        })?;
+        });
         let name = self.scenario.sides()[side as usize];
-        renderer.verify().with_context(|| format!("on the side \"{name}\""))?;
-        Ok(result)
+        let verified = result.and_then(|result| renderer.verify().map(|()| result));
+        verified.with_context(|| format!("on the side \"{name}\""))
     }
 
     /// The counters of one steady frame. Here the render thread loads an asset before each.
