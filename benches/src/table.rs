@@ -81,6 +81,9 @@ fn scenarios(rows: &[Outcome]) -> String {
         ratio("render thread", |row| row.cpu),
         column("loader, GB/s", |row: &Outcome| row.gb_per_s.map(figure)),
         column("submits a frame", |row: &Outcome| row.submits.map(figure)),
+        column("moved a frame", |row: &Outcome| {
+            Some(format!("{} MiB in {:.0} buffers", figure(row.moved_mib()?), row.moved_buffers?))
+        }),
         column("compared with", |row: &Outcome| row.mean.map(|_| row.scenario.sides()[1].into())),
         column("error", |row: &Outcome| Some(row.error.as_ref()?.replace(['|', '\n'], " "))),
     ];

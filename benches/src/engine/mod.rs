@@ -2,7 +2,7 @@
 //! each in words.
 //!
 //! A `renderer` draws frames whose `data` comes through one of the `feeds`, perhaps while a `loader`
-//! runs on another thread. A scenario has two sides, its subject and the reference that it is compared
+//! runs on another thread or `meshes` come and go. A scenario has two sides, its subject and the reference that it is compared
 //! with. A `stage` sets them up on one device, in `play` they take turns, and what they took becomes
 //! an `outcome`.
 
@@ -11,6 +11,7 @@ pub(crate) mod chart;
 mod data;
 mod feeds;
 mod loader;
+mod meshes;
 mod outcome;
 mod pace;
 mod play;
@@ -41,13 +42,14 @@ pub(crate) enum Scenario {
     Stream256m,
     StreamStaged,
     StreamUploader,
+    Defragment,
 }
 
 impl Scenario {
     /// The size of the loader's assets, if it has a loader.
     fn asset_size(self) -> Option<usize> {
         match self {
-            Self::EngineArena | Self::EngineShared | Self::EngineFrame => None,
+            Self::EngineArena | Self::EngineShared | Self::EngineFrame | Self::Defragment => None,
             Self::Stream256m => Some(256 << 20),
             _ => Some(16 << 20),
         }
@@ -60,7 +62,8 @@ impl Scenario {
 
     /// What the reference's frames are made to take.
     fn frame_time(self) -> Duration {
-        Duration::from_micros(if self.asset_size().is_some() { 750 } else { 55 })
+        let is_long = self.asset_size().is_some() || self == Self::Defragment;
+        Duration::from_micros(if is_long { 750 } else { 55 })
     }
 
     /// What the subject and the reference are called in a table or a chart.
@@ -68,6 +71,7 @@ impl Scenario {
         match self {
             Self::EngineArena | Self::EngineShared => ["vkbuf", "ring"],
             Self::EngineFrame => ["vkbuf", "by hand"],
+            Self::Defragment => ["moves", "no moves"],
             _ => ["loader", "no loader"],
         }
     }

@@ -23,7 +23,12 @@ pub(crate) struct Outcome {
     /// vkbuf's mean number of submits for each of the subject's frames.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) submits: Option<f64>,
-    /// The ring's memory or the uploader's queue, in words.
+    /// What `defragment` moved in each of those frames, as means.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) moved_bytes: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) moved_buffers: Option<f64>,
+    /// The ring's memory, the uploader's queue or the number of meshes replaced, in words.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) setup: Option<String>,
     /// How long the shader spun, on both sides.
@@ -81,7 +86,7 @@ impl Times {
 impl Outcome {
     pub(crate) fn new(scenario: Scenario) -> Self {
         let (error, mean, p99, cpu, gb_per_s, submits, setup, loops) = Default::default();
-        let (subject, reference, totals, counters) = Default::default();
+        let (moved_bytes, moved_buffers, subject, reference, totals, counters) = Default::default();
         Self {
             scenario,
             error,
@@ -90,6 +95,8 @@ impl Outcome {
             cpu,
             gb_per_s,
             submits,
+            moved_bytes,
+            moved_buffers,
             setup,
             loops,
             subject,
@@ -110,12 +117,17 @@ impl Outcome {
         Some([self.subject.as_ref()?, self.reference.as_ref()?])
     }
 
-    /// The ratios and the loader's speed in a line, if they were timed.
+    pub(crate) fn moved_mib(&self) -> Option<f64> {
+        Some(self.moved_bytes? / f64::from(1 << 20))
+    }
+
+    /// The ratios and the loader's speed or the bytes moved in a line, if they were timed.
     pub(crate) fn summary(&self) -> Option<String> {
         let [mean, p99] = [self.mean?, self.p99?].map(figure);
-        let last = match self.gb_per_s {
-            Some(speed) => format!("{} GB/s", figure(speed)),
-            None => format!("CPU {}×", figure(self.cpu?)),
+        let last = match (self.gb_per_s, self.moved_mib()) {
+            (Some(speed), _) => format!("{} GB/s", figure(speed)),
+            (_, Some(mib)) => format!("{} MiB moved", figure(mib)),
+            _ => format!("CPU {}×", figure(self.cpu?)),
         };
         Some(format!("mean {mean}×, p99 {p99}×, {last}"))
     }

@@ -42,7 +42,7 @@ fn time(scenario: Scenario, options: DeviceOptions, timing: Timing) -> Result<Ou
 
     let (mut subject, mut reference) = (Vec::new(), Vec::new());
     let (mut all, mut totals) = (Loaded::default(), Stats::default());
-    let mut frames = 0;
+    let (mut frames, moved) = (0, stage.moved());
     let mut order = [Side::Reference, Side::Subject];
     for _ in 0..timing.turns {
         for side in order {
@@ -64,7 +64,12 @@ fn time(scenario: Scenario, options: DeviceOptions, timing: Timing) -> Result<Ou
     outcome.set_times(Times::of(&subject), Times::of(&reference));
     outcome.gb_per_s =
         (all.bytes > 0).then(|| rounded(all.bytes as f64 / all.time.as_nanos() as f64));
-    outcome.submits = Some(rounded(totals.submits as f64 / frames as f64));
+    let each_frame = |total: u64| rounded(total as f64 / frames as f64);
+    outcome.submits = Some(each_frame(totals.submits));
+    if let Some((before, after)) = moved.zip(stage.moved()) {
+        outcome.moved_bytes = Some(each_frame(after.bytes - before.bytes));
+        outcome.moved_buffers = Some(each_frame(after.buffers - before.buffers));
+    }
     (outcome.loops, outcome.totals) = (Some(stage.renderer.loops), counters(totals));
     Ok(outcome)
 }

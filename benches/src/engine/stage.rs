@@ -1,5 +1,7 @@
 //! A scenario's two sides, set up on one device.
 
+use std::cell::RefCell;
+use std::rc::Rc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::thread;
 use std::time::Duration;
@@ -11,6 +13,7 @@ use super::Scenario;
 use super::data::Data;
 use super::feeds::{Pushes, Ring, Writes};
 use super::loader::{Loaded, Loader};
+use super::meshes::{Churn, Meshes, Moved};
 use super::outcome::{Outcome, Sample};
 use super::pace::{LEAST_FRAMES, best_ring, calibrate, draw_for};
 use super::renderer::{Feed, Renderer};
@@ -19,7 +22,7 @@ use crate::report::{Counters, counters};
 
 /// How many bytes of assets a loader keeps alive.
 const ALIVE: usize = 1 << 30;
-/// With no timing, that and each asset are this many times smaller.
+/// With no timing, that, each asset and the meshes are this many times smaller.
 pub(super) const SHRINK: usize = 16;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -36,6 +39,7 @@ pub(super) struct Stage {
     feed: Box<dyn Feed>,
     loader: Option<Loader>,
     reference: Option<Box<dyn Feed>>,
+    meshes: Option<Rc<RefCell<Meshes>>>,
     setup: Option<String>,
 }
 
@@ -64,33 +68,45 @@ impl Stage {
         // SAFETY: the loader keeps its pool shared for as long as the stage draws.
         let mut renderer = unsafe { Renderer::new(&device, data, assets) }?;
 
+        let meshes = (scenario == Scenario::Defragment).then(|| Meshes::new(&device, shrink));
+        let meshes = meshes.transpose()?.map(|meshes| Rc::new(RefCell::new(meshes)));
+
         let target = scenario.frame_time();
-        let (feed, reference, setup): (Box<dyn Feed>, _, _) = if let Some(loader) = &loader {
-            let mut feed = Writes::new(&device, &renderer, items)?;
-            calibrate(&mut renderer, &mut feed, target, turn)?;
-            (Box::new(feed), None, loader.setup())
-        } else {
-            let (ring, location) = best_ring(&mut renderer, target, turn, |renderer, location| {
-                let lists_offsets = scenario == Scenario::EngineArena;
-                // SAFETY: a scenario with a ring has no loader, so one thread makes every submit.
-                Ok(unsafe {
-                    match scenario {
-                        Scenario::EngineFrame => Box::new(ByHand::new(renderer, location)?),
-                        _ => Box::new(Ring::new(renderer, items, location, lists_offsets)?),
+        let (feed, reference, setup): (Box<dyn Feed>, Option<Box<dyn Feed>>, _) =
+            if let Some(loader) = &loader {
+                let mut feed = Writes::new(&device, &renderer, items)?;
+                calibrate(&mut renderer, &mut feed, target, turn)?;
+                (Box::new(feed), None, loader.setup())
+            } else if let Some(meshes) = &meshes {
+                let mut feed = Churn::new(meshes, Writes::new(&device, &renderer, items)?, true);
+                let mut reference =
+                    Churn::new(meshes, Writes::new(&device, &renderer, items)?, false);
+                feed.calibrate(&mut renderer, turn)?;
+                calibrate(&mut renderer, &mut reference, target, turn)?;
+                (Box::new(feed), Some(Box::new(reference)), Some(meshes.borrow().setup()))
+            } else {
+                let (ring, location) =
+                    best_ring(&mut renderer, target, turn, |renderer, location| {
+                        let lists_offsets = scenario == Scenario::EngineArena;
+                        // SAFETY: a scenario with a ring has no loader, so one thread makes every submit.
+                        Ok(unsafe {
+                            match scenario {
+                                Scenario::EngineFrame => Box::new(ByHand::new(renderer, location)?),
+                                _ => Box::new(Ring::new(renderer, items, location, lists_offsets)?),
+                            }
+                        })
+                    })?;
+                let feed: Box<dyn Feed> = match scenario {
+                    Scenario::EngineArena => {
+                        Box::new(Pushes::new(&device, &renderer, items, location)?)
                     }
-                })
-            })?;
-            let feed: Box<dyn Feed> = match scenario {
-                Scenario::EngineArena => {
-                    Box::new(Pushes::new(&device, &renderer, items, location)?)
-                }
-                Scenario::EngineFrame => Box::new(Encoders::new(&device, &renderer)?),
-                _ => Box::new(Writes::new(&device, &renderer, items)?),
+                    Scenario::EngineFrame => Box::new(Encoders::new(&device, &renderer)?),
+                    _ => Box::new(Writes::new(&device, &renderer, items)?),
+                };
+                (feed, Some(ring), Some(format!("ring at {location:?}")))
             };
-            (feed, Some(ring), Some(format!("ring at {location:?}")))
-        };
         renderer.verify().context("while calibrating")?;
-        Ok(Self { scenario, device, renderer, feed, loader, reference, setup })
+        Ok(Self { scenario, device, renderer, feed, loader, reference, meshes, setup })
     }
 
     /// Draws untimed frames for a fifth of `length`, and timed ones for all of it. A loader starts before
@@ -140,9 +156,15 @@ impl Stage {
         self.finish().map(|_| counters(cost))
     }
 
-    /// Verifies what the loader has written.
+    /// What `defragment` has moved so far, if the scenario calls it.
+    pub(super) fn moved(&self) -> Option<Moved> {
+        Some(self.meshes.as_ref()?.borrow().moved)
+    }
+
+    /// Verifies what the loader has written, and the meshes.
     pub(super) fn finish(&self) -> Result<Outcome> {
         self.loader.as_ref().map_or(Ok(()), Loader::verify)?;
+        self.meshes.as_ref().map_or(Ok(()), |meshes| meshes.borrow().verify())?;
         Ok(Outcome { setup: self.setup.clone(), ..Outcome::new(self.scenario) })
     }
 }
