@@ -129,7 +129,7 @@ mod tests {
             device: device.into(),
             driver: "1".into(),
             rows: vec![row],
-            engine: Vec::new(),
+            ..Report::default()
         })
     }
 

@@ -2,7 +2,7 @@
 //!
 //! A workload is a `script` of steps, which a `player` carries out on one of the `sides` and checks
 //! against a `model`. Each side runs in a `worker`: this same program, started by `measure`.
-//! The scenarios of `engine` and the sweep of `crossovers` run in such a `process` too.
+//! The scenarios of `engine`, the `sweep` and the `crossovers` run in such a `process` too.
 
 mod adapter;
 mod bare;
@@ -21,6 +21,7 @@ mod report;
 mod script;
 mod sides;
 mod svg;
+mod sweep;
 mod table;
 mod worker;
 mod workloads;
@@ -31,7 +32,7 @@ use std::path::Path;
 use std::process::ExitCode;
 use std::time::Instant;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use clap::{Parser, ValueEnum};
 
 use adapter::Adapter;
@@ -44,7 +45,7 @@ fn main() -> ExitCode {
     let options = Options::parse();
     let result = match &options.worker {
         Some(task) => process::work(task).map(|()| ExitCode::SUCCESS),
-        None if options.crossovers => sweep(&options).map(|()| ExitCode::SUCCESS),
+        None if options.crossovers => find_crossovers(&options).map(|()| ExitCode::SUCCESS),
         None => run(&options),
     };
     result.unwrap_or_else(|error| {
@@ -64,6 +65,10 @@ fn run(options: &Options) -> Result<ExitCode> {
         options.frames_svg.is_none() || !options.scenarios().is_empty(),
         "--frames-svg needs --scenarios"
     );
+    ensure!(
+        options.sweep_svg.is_none() || options.sweep || options.from.is_some(),
+        "--sweep-svg needs --sweep"
+    );
     let baseline = options.baseline.as_deref().map(|path| Report::read(path, "a baseline"));
     let baseline = baseline.transpose()?.map(Baseline);
     let report = match &options.from {
@@ -76,14 +81,18 @@ fn run(options: &Options) -> Result<ExitCode> {
     let json = save(options.json.as_deref(), || Ok(serde_json::to_string_pretty(&report)? + "\n"));
     let svg = save(options.svg.as_deref(), || chart::render(&report));
     let frames = save(options.frames_svg.as_deref(), || engine::chart::render(&report));
-    json.and(svg).and(frames).and(printed.context("cannot print the table"))?;
+    let sweep = save(options.sweep_svg.as_deref(), || sweep::chart::render(&report));
+    json.and(svg).and(frames).and(sweep).and(printed.context("cannot print the table"))?;
     let failed = report.engine.iter().filter(|outcome| outcome.error.is_some());
     let failed = Vec::from_iter(failed.map(|outcome| name(outcome.scenario)));
     ensure!(failed.is_empty(), "these scenarios failed: {}", failed.join(", "));
+    if let Some(error) = report.sweep.as_ref().and_then(|sweep| sweep.error.as_ref()) {
+        bail!("the sweep failed: {error}");
+    }
     baseline.map_or(Ok(ExitCode::SUCCESS), |baseline| gate(&baseline, &report, options.tolerance))
 }
 
-fn sweep(options: &Options) -> Result<()> {
+fn find_crossovers(options: &Options) -> Result<()> {
     let tables = measure::measure_crossovers(&choose_adapter(options)?, options)?;
     io::stdout().write_all(tables.as_bytes()).context("cannot print the table")
 }
@@ -106,7 +115,7 @@ fn choose_adapter(options: &Options) -> Result<Adapter> {
 fn measure_all(options: &Options) -> Result<Report> {
     let (start, adapter) = (Instant::now(), choose_adapter(options)?);
     let (workloads, scenarios) = (options.workloads(), options.scenarios());
-    let (mut started, total) = (0, workloads.len() + scenarios.len());
+    let (mut started, total) = (0, workloads.len() + scenarios.len() + usize::from(options.sweep));
     let mut announce = |name| {
         started += 1;
         eprintln!("[{started:2}/{total}] {name}");
@@ -127,10 +136,16 @@ fn measure_all(options: &Options) -> Result<Report> {
         }
         engine.push(outcome);
     }
-    let is_right = engine.iter().all(|outcome| outcome.error.is_none());
+    let sweep = options.sweep.then(|| {
+        announce("the sweep".into());
+        measure::measure_sweep(&adapter, options)
+    });
+    let sweep_error = sweep.as_ref().and_then(|sweep| sweep.error.as_ref());
+    sweep_error.inspect(|error| eprintln!("error: {error}"));
+    let is_right = sweep_error.is_none() && engine.iter().all(|outcome| outcome.error.is_none());
     let verdict = if is_right { "the right bytes on every side" } else { "failures" };
     eprintln!("Finished in {:.0?}, with {verdict}\n", start.elapsed());
-    Ok(Report { device: adapter.name, driver: adapter.driver, rows, engine })
+    Ok(Report { device: adapter.name, driver: adapter.driver, rows, engine, sweep })
 }
 
 fn save(path: Option<&Path>, text: impl FnOnce() -> Result<String>) -> Result<()> {

@@ -1,5 +1,5 @@
-//! Measures a workload, a scenario or the crossovers. Each run of a workload starts a worker for each side, and
-//! gives them turns in rotation.
+//! Measures a workload, a scenario, the sweep or the crossovers. Each run of a workload starts a worker
+//! for each side, and gives them turns in rotation.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -12,6 +12,7 @@ use crate::options::Options;
 use crate::process::{Process, Task};
 use crate::report::{Counters, Memory, Row};
 use crate::sides::Entrant;
+use crate::sweep::{self, Sweep};
 use crate::worker::{Findings, Job, Request};
 use crate::workloads::Workload;
 use crate::{crossovers, name};
@@ -19,9 +20,12 @@ use crate::{crossovers, name};
 /// A scenario's turn is this many times a workload's. By default a side then draws over 1,000 long
 /// frames, which a 99th percentile needs.
 const SCENARIO_TURN: u32 = 6;
-/// The sweep times each way at each of its points for a fifth of a turn, and has fewer than 300 of those.
+/// Each way is timed at each point of the crossovers for a fifth of a turn. There are fewer
+/// than 300 such times.
 const POINTS_IN_A_TURN: u32 = 5;
-const SWEEP_POINTS: u32 = 300;
+const CROSSOVER_POINTS: u32 = 300;
+/// What the sweep may plan for filling and verifying its 3 GiB of buffers.
+const SWEEP_BYTES_TIME: Duration = Duration::from_secs(15);
 /// What a task on a GPU may take, besides four times its timed parts.
 const SETUP_LIMIT: Duration = Duration::from_secs(15);
 
@@ -129,7 +133,16 @@ pub(crate) fn measure_scenario(
 pub(crate) fn measure_crossovers(adapter: &Adapter, options: &Options) -> Result<String> {
     let length = Duration::from_millis(options.turn_ms.into()) / POINTS_IN_A_TURN;
     let task = Task::Crossovers(crossovers::Job { adapter: adapter.clone(), length });
-    Process::run("the sweep".into(), &task, limit(adapter, length * SWEEP_POINTS))
+    Process::run("the crossovers".into(), &task, limit(adapter, length * CROSSOVER_POINTS))
+}
+
+/// Runs the sweep in a process of its own. As with a scenario, a failure costs no other result.
+pub(crate) fn measure_sweep(adapter: &Adapter, options: &Options) -> Sweep {
+    let length = (!options.quick).then(|| Duration::from_millis(options.turn_ms.into()) / 2);
+    let job = sweep::Job { adapter: adapter.clone(), length };
+    let limit = limit(adapter, job.planned() + SWEEP_BYTES_TIME);
+    let sweep = Process::run("the sweep".into(), &Task::Sweep(job), limit);
+    sweep.unwrap_or_else(|error| Sweep::failed(&error))
 }
 
 /// The time after which a task counts as hung, if it plans to time things for `planned`.

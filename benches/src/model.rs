@@ -12,17 +12,22 @@ pub(crate) struct Model {
 }
 
 impl Model {
-    /// The state after a last round that wrote from `data`.
-    pub(crate) fn after(script: &Script, data: &[u8]) -> Self {
-        let buffers = script.sizes.iter().map(|&size| vec![0; size as usize]).collect();
+    /// The state before the first round.
+    pub(crate) fn new(sizes: &[u32]) -> Self {
+        let buffers = sizes.iter().map(|&size| vec![0; size as usize]).collect();
         let mut model = Self { buffers, output: Vec::new(), uncollected: VecDeque::new() };
-        for piece in pieces(&script.sizes) {
+        for piece in pieces(sizes) {
             model.at(piece).copy_from_slice(&initial_bytes(piece));
         }
-        for step in script.prepare.iter().chain(&script.round).chain(&script.last) {
-            model.apply(step, data);
-        }
         model
+    }
+
+    /// Plays a last round, which writes from `data`.
+    pub(crate) fn play(&mut self, script: &Script, data: &[u8]) {
+        self.output.clear();
+        for step in script.prepare.iter().chain(&script.round).chain(&script.last) {
+            self.apply(step, data);
+        }
     }
 
     fn at(&mut self, span: Span) -> &mut [u8] {

@@ -23,12 +23,16 @@ pub(crate) struct Options {
     #[arg(long, value_name = "SCENARIOS", value_delimiter = ',', num_args = 0..=1)]
     scenarios: Option<Vec<Scenario>>,
 
+    /// Time vkbuf over many lengths, buffer counts, spans and shares of repeats, and mark the cliffs
+    #[arg(long, conflicts_with_all = ["crossovers", "from"])]
+    pub(crate) sweep: bool,
+
     /// Instead, find where each of vkbuf's paths is the fastest, and print that beside vkbuf's choices
     #[arg(long, conflicts_with_all = ["workloads", "sides", "scenarios", "quick", "runs", "turns", "alone"])]
-    #[arg(conflicts_with_all = ["from", "json", "svg", "frames_svg", "baseline"])]
+    #[arg(conflicts_with_all = ["from", "json", "svg", "frames_svg", "sweep_svg", "baseline"])]
     pub(crate) crossovers: bool,
 
-    /// Check bytes and take counters, but time nothing
+    /// Check bytes and take counters, but time nothing. The sweep shrinks, and times one round
     #[arg(long, conflicts_with_all = ["svg", "frames_svg", "runs", "turns", "turn_ms", "tolerance"])]
     pub(crate) quick: bool,
 
@@ -65,6 +69,10 @@ pub(crate) struct Options {
     #[arg(long, value_name = "FILE", value_parser = output_path)]
     pub(crate) frames_svg: Option<PathBuf>,
 
+    /// Write a chart of the sweep
+    #[arg(long, value_name = "FILE", value_parser = output_path)]
+    pub(crate) sweep_svg: Option<PathBuf>,
+
     /// Fail if a counter is higher, or a speed-up lower, than in this file from --json
     #[arg(long, value_name = "FILE")]
     pub(crate) baseline: Option<PathBuf>,
@@ -80,19 +88,20 @@ pub(crate) struct Options {
 }
 
 const AFTER_HELP: &str = "\
-Naming workloads or sides runs the workloads, --scenarios runs the scenarios, and neither runs both.
+With no arguments it runs all workloads and scenarios. Name workloads or sides, or pass --scenarios or
+--sweep, to run only those.
 VKBUF_ADAPTER picks the adapter for every side, by index or by part of its name.
 The exit status is 1 for a result worse than the baseline, and 2 for any other failure.";
 
 impl Options {
     pub(crate) fn workloads(&self) -> Vec<Workload> {
-        let runs = self.names_workloads() || self.scenarios.is_none();
+        let runs = self.names_workloads() || (self.scenarios.is_none() && !self.sweep);
         if runs { picked(&self.workloads) } else { Vec::new() }
     }
 
     pub(crate) fn scenarios(&self) -> Vec<Scenario> {
         match &self.scenarios {
-            None if self.names_workloads() => Vec::new(),
+            None if self.names_workloads() || self.sweep => Vec::new(),
             asked => picked(asked.as_deref().unwrap_or_default()),
         }
     }
@@ -127,13 +136,15 @@ mod tests {
     use super::*;
 
     #[test]
-    fn what_is_named_runs_and_naming_nothing_runs_everything() {
+    fn what_is_named_runs_and_naming_nothing_runs_all_workloads_and_scenarios() {
         let all = Scenario::value_variants().len();
         for (arguments, workloads, scenarios) in [
             ("--quick", 21, all),
             ("frame", 1, 0),
             ("--sides staged", 21, 0),
             ("--scenarios", 0, all),
+            ("--sweep", 0, 0),
+            ("--sweep frame --scenarios", 1, all),
             ("--scenarios stream_16m,engine_arena", 0, 2),
             ("--scenarios stream_16m frame", 1, 1),
             ("--scenarios --sides staged", 21, all),

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail};
 
 use crate::model::Model;
+use crate::report::quantile;
 use crate::script::{Pool, Script, Step, Transfer, Writes, initial_bytes, pieces};
 use crate::sides::Backend;
 
@@ -15,6 +16,8 @@ pub(crate) struct Player<'a, B> {
     /// What the last round read.
     output: Vec<u8>,
     rounds: usize,
+    /// It is made for the first verification, so that it does not show in a side's peak memory.
+    model: Option<Model>,
 }
 
 impl<'a, B: Backend> Player<'a, B> {
@@ -30,8 +33,30 @@ impl<'a, B: Backend> Player<'a, B> {
             backend.submit()?;
             backend.wait()?;
         }
-        let output = vec![0; script.round.iter().map(Step::output_len).sum()];
-        Ok(Self { backend, script, pool, output, rounds: 0 })
+        let mut player = Self { backend, script, pool, output: Vec::new(), rounds: 0, model: None };
+        player.switch_to(script);
+        Ok(player)
+    }
+
+    /// Goes on with another script for the same buffers. Any rounds so far must have been verified.
+    pub(crate) fn switch_to(&mut self, script: &'a Script) {
+        self.script = script;
+        self.output = vec![0; script.round.iter().map(Step::output_len).sum()];
+    }
+
+    /// Plays rounds for `length`, and gives their median in nanoseconds per operation. The first fifth,
+    /// and at least one round, is not timed: another side has just had the caches and the GPU.
+    pub(crate) fn turn(&mut self, length: Duration) -> Result<f64> {
+        let mut rounds_for = |length| {
+            let (start, mut times) = (Instant::now(), Vec::new());
+            while times.is_empty() || start.elapsed() < length {
+                times.push(self.round()?.as_nanos() as f64);
+            }
+            anyhow::Ok(times)
+        };
+        rounds_for(length / 5)?;
+        let median = quantile(&mut rounds_for(length - length / 5)?, 0.5);
+        Ok(median / f64::from(self.script.operations))
     }
 
     /// Plays a round and gives its time.
@@ -81,7 +106,8 @@ impl<'a, B: Backend> Player<'a, B> {
     }
 
     fn compare_with(&mut self, script: &Script) -> Result<()> {
-        let model = Model::after(script, self.pool.window(self.rounds));
+        let model = self.model.get_or_insert_with(|| Model::new(&script.sizes));
+        model.play(script, self.pool.window(self.rounds));
         compare(&self.output, &model.output, 0).context("wrong bytes were read")?;
         for piece in pieces(&script.sizes) {
             let mut bytes = vec![0xa5; piece.len as usize];
@@ -115,7 +141,7 @@ mod tests {
         let script = workload.script();
         let mut spoiled = script.clone();
         spoil(&mut spoiled);
-        let pool = Pool::new(&script);
+        let pool = Pool::new([&script]);
         let device = vkbuf::Device::new(vkbuf::DeviceOptions::new()).unwrap();
         let backend = Vkbuf::new(device, &script, Way::Queue).unwrap();
         let mut player = Player::new(backend, &script, &pool).unwrap();

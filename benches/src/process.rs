@@ -12,7 +12,7 @@ use anyhow::{Context, Result, bail};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::{crossovers, engine, worker};
+use crate::{crossovers, engine, sweep, worker};
 
 /// Starts each answer. Drivers and layers print to standard output too.
 const ANSWER: &str = "vkbuf-bench answers: ";
@@ -23,6 +23,7 @@ pub(crate) enum Task {
     /// Each of these has one answer, which [`Process::run`] takes.
     Scenario(engine::Job),
     Crossovers(crossovers::Job),
+    Sweep(sweep::Job),
 }
 
 /// What a worker does, given its `Task` as JSON.
@@ -31,6 +32,7 @@ pub(crate) fn work(task: &str) -> Result<()> {
         Task::Workload(job) => worker::run(job),
         Task::Scenario(job) => answer_once(engine::play(&job)),
         Task::Crossovers(job) => answer_once(crossovers::sweep(&job)),
+        Task::Sweep(job) => answer_once(sweep::run(&job)),
     }
 }
 

@@ -11,12 +11,13 @@ use serde_json::Value;
 use crate::engine::Outcome;
 use crate::name;
 use crate::sides::{Entrant, Peer, Side, Variant};
+use crate::sweep::Sweep;
 use crate::workloads::Workload;
 
 /// The fields of `vkbuf::Stats`, for one round.
 pub(crate) type Counters = BTreeMap<String, u64>;
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(expecting = "an object with device, driver and rows")]
 pub(crate) struct Report {
     pub(crate) device: String,
@@ -24,6 +25,8 @@ pub(crate) struct Report {
     pub(crate) rows: Vec<Row>,
     #[serde(default)]
     pub(crate) engine: Vec<Outcome>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) sweep: Option<Sweep>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -89,7 +92,8 @@ impl Report {
 
     pub(crate) fn parse(text: &str) -> Result<Self> {
         let report: Self = serde_json::from_str(text.trim_start_matches('\u{feff}'))?;
-        ensure!(report.rows.len() + report.engine.len() > 0, "it has no rows");
+        let rows = report.rows.len() + report.engine.len();
+        ensure!(rows > 0 || report.sweep.is_some(), "it has no rows");
         for (index, row) in report.rows.iter().enumerate() {
             let repeated = report.rows[..index].iter().any(|other| other.workload == row.workload);
             ensure!(!repeated, "{} has two rows", name(row.workload));
@@ -101,6 +105,7 @@ impl Report {
             ensure!(!repeated, "{} has two rows", name(scenario));
             outcome.check().with_context(|| format!("in the row {}", name(scenario)))?;
         }
+        report.sweep.as_ref().map_or(Ok(()), Sweep::check).context("in the sweep")?;
         Ok(report)
     }
 }
@@ -150,9 +155,7 @@ impl Row {
 
     /// Refuses what would otherwise switch a comparison off unseen.
     fn check(&self) -> Result<()> {
-        for &time in self.times.values().chain(&self.wgpu) {
-            ensure!(time > 0.0, "a time is {time}; it must be above 0");
-        }
+        self.times.values().chain(&self.wgpu).copied().try_for_each(check_time)?;
         for (side, counters) in &self.counters {
             ensure!(Side::VKBUF.contains(side), "{} has no counters", name(*side));
             check_counters(counters)?;
@@ -163,6 +166,11 @@ impl Row {
 
 pub(crate) fn counters(stats: vkbuf::Stats) -> Counters {
     stats.counters().map(|(name, count)| (name.to_owned(), count)).collect()
+}
+
+pub(crate) fn check_time(time: f64) -> Result<()> {
+    ensure!(time > 0.0, "a time is {time}; it must be above 0");
+    Ok(())
 }
 
 /// Refuses a name that is not one of vkbuf's counters.

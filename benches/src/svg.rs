@@ -13,7 +13,10 @@ text{font:13px system-ui,'Segoe UI',Helvetica,Arial,sans-serif;fill:#1f2328}\
 .ahead{fill:#2f7bd9}.behind{fill:#d1701c}.loss{fill:#b3540a;font-weight:600}\
 .subject,.reference{fill:none;stroke-width:2;stroke-linejoin:round}\
 .subject{stroke:#2f7bd9}.reference{stroke:#8c959f;stroke-dasharray:5 3}\
-@media(prefers-color-scheme:dark){text{fill:#f0f6fc}.note{fill:#9198a1}.loss{fill:#f0a35c}\
+.tick{font-size:11px;fill:#59636e}.route,.cliff{fill:none;stroke-width:2;stroke-linejoin:round}\
+.queue{stroke:#2f7bd9}.encoder{stroke:#2da44e;stroke-dasharray:7 3}.cliff{stroke:#e5484d}\
+.uploader{stroke:#d1701c;stroke-dasharray:2 3}.reads{stroke:#a371f7;stroke-dasharray:9 3 2 3}\
+@media(prefers-color-scheme:dark){text{fill:#f0f6fc}.note,.tick{fill:#9198a1}.loss{fill:#f0a35c}\
 .card{fill:#0d1117;stroke:#3d444d}.stripe{fill:#151b23}.grid{stroke:#262c36}.parity{stroke:#9198a1}}";
 
 /// The start of a chart: its background, its title and the device's name.
@@ -44,7 +47,7 @@ pub(crate) fn text(class: &str, anchor: &str, x: f64, y: f64, markup: &str) -> S
 }
 
 /// For an element's content. XML has no way to write most control characters.
-fn escape(text: &str) -> String {
+pub(crate) fn escape(text: &str) -> String {
     let text = text.replace(char::is_control, " ");
     text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
 }

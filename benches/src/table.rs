@@ -1,5 +1,5 @@
 //! The report as Markdown tables with aligned columns: the workloads' speed-ups, cliffs, times, peak
-//! memory and counters, and then the scenarios' ratios, times and counters.
+//! memory and counters, then the scenarios' ratios, times and counters, and then the sweep.
 
 use std::iter;
 
@@ -7,6 +7,7 @@ use crate::engine::{Outcome, Times};
 use crate::name;
 use crate::report::{Counters, Report, Row, duration, figure, is_loss};
 use crate::sides::{Peer, Side};
+use crate::sweep::Sweep;
 use crate::workloads::Workload;
 
 pub(crate) struct Column<'a, R> {
@@ -26,7 +27,8 @@ pub(crate) fn column<'a, R>(
 
 pub(crate) fn render(report: &Report) -> String {
     let (workloads, scenarios) = (workloads(&report.rows), scenarios(&report.engine));
-    format!("{}, {}\n{workloads}{scenarios}", report.device, report.driver)
+    let sweep = report.sweep.as_ref().map(Sweep::tables).unwrap_or_default();
+    format!("{}, {}\n{workloads}{scenarios}{sweep}", report.device, report.driver)
 }
 
 fn workloads(rows: &[Row]) -> String {
@@ -221,7 +223,7 @@ mod tests {
             device: "GPU".into(),
             driver: "1".into(),
             rows: vec![row, Row::new(Workload::Read4b)],
-            engine: Vec::new(),
+            ..Report::default()
         });
         let expected = [
             "| workload | staged vs wgpu | staged vs batched |",

@@ -2,7 +2,7 @@
 //! each [`Request`] with a line of JSON, so that only one side runs at any moment.
 
 use std::io;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Result, bail};
 use serde::{Deserialize, Serialize};
@@ -12,7 +12,7 @@ use wgpu::MemoryHints;
 use crate::adapter::Adapter;
 use crate::player::Player;
 use crate::process::answer;
-use crate::report::{Counters, Memory, counters, quantile};
+use crate::report::{Counters, Memory, counters};
 use crate::script::{Pool, Script};
 use crate::sides::{
     Backend, Batched, Entrant, Plain, Side, Vkbuf, Wgpu, WgpuDevice, uploader_queue,
@@ -53,7 +53,7 @@ pub(crate) fn run(Job { workload, entrant, adapter, counts, frugal }: Job) -> Re
     let Entrant { side, variant } = entrant;
     let hints = if frugal { MemoryHints::MemoryUsage } else { MemoryHints::Performance };
     let script = &workload.script();
-    let pool = &Pool::new(script);
+    let pool = &Pool::new([script]);
     let mut queue = None;
     let (memory, counters) = match side {
         Side::Default | Side::Staged | Side::Writer | Side::Encoder | Side::Bulk => {
@@ -93,9 +93,7 @@ fn serve<B: Backend>(backend: B, script: &Script, pool: &Pool) -> Result<Memory>
     answer(&())?;
     for line in io::stdin().lines() {
         match serde_json::from_str(&line?)? {
-            Request::Turn(length) => {
-                answer(&(turn(&mut player, length)? / f64::from(script.operations)))?
-            }
+            Request::Turn(length) => answer(&player.turn(length)?)?,
             Request::Finish => {
                 let device = player.backend.device_bytes().max(peak);
                 let memory = Memory { device, resident: peak_resident_bytes() };
@@ -105,20 +103,6 @@ fn serve<B: Backend>(backend: B, script: &Script, pool: &Pool) -> Result<Memory>
         }
     }
     bail!("the benchmark was stopped")
-}
-
-/// The median round in nanoseconds. The first fifth of the turn, and at least one round, is not
-/// timed: another side has just had the caches and the GPU.
-fn turn(player: &mut Player<'_, impl Backend>, length: Duration) -> Result<f64> {
-    let mut rounds_for = |length| {
-        let (start, mut times) = (Instant::now(), Vec::new());
-        while times.is_empty() || start.elapsed() < length {
-            times.push(player.round()?.as_nanos() as f64);
-        }
-        anyhow::Ok(times)
-    };
-    rounds_for(length / 5)?;
-    Ok(quantile(&mut rounds_for(length - length / 5)?, 0.5))
 }
 
 /// The counters of one warm round on a new, deterministic device. It borrows `host`'s `VkDevice`,

@@ -111,12 +111,20 @@ impl Workload {
     }
 }
 
-fn plain(sizes: Vec<u32>, operations: u32, round: impl IntoIterator<Item = Step>) -> Script {
+pub(crate) fn plain(
+    sizes: Vec<u32>,
+    operations: u32,
+    round: impl IntoIterator<Item = Step>,
+) -> Script {
     Script { sizes, operations, round: round.into_iter().collect(), ..Script::default() }
 }
 
 /// A round of `steps`, one submit and one wait.
-fn batch(sizes: Vec<u32>, operations: u32, steps: impl IntoIterator<Item = Step>) -> Script {
+pub(crate) fn batch(
+    sizes: Vec<u32>,
+    operations: u32,
+    steps: impl IntoIterator<Item = Step>,
+) -> Script {
     plain(sizes, operations, finished(steps))
 }
 
@@ -132,7 +140,7 @@ fn scattered(buffer: usize, count: u32) -> Vec<Span> {
 }
 
 /// Fills `spans` from consecutive bytes of the source.
-fn packed(mut from: u32, spans: impl IntoIterator<Item = Span>) -> Writes {
+pub(crate) fn packed(mut from: u32, spans: impl IntoIterator<Item = Span>) -> Writes {
     let next = |to: Span| {
         from += to.len;
         Transfer { from: from - to.len, to }

@@ -207,7 +207,7 @@ fn a_failed_scenario_fails_the_program_and_keeps_the_other_results() {
 }
 
 #[test]
-fn the_sweep_gives_each_crossover_beside_vkbufs_own() {
+fn each_crossover_is_given_beside_vkbufs_own() {
     let text = Folder::new("crossovers").run("--crossovers --turn-ms 0", 0);
     let cells = |setting: &str| {
         let row = text.lines().find(|line| line.ends_with(&format!(" {setting} |")));
@@ -230,6 +230,34 @@ fn the_sweep_gives_each_crossover_beside_vkbufs_own() {
 }
 
 #[test]
+fn a_quick_sweep_times_each_route_on_each_axis_and_its_file_gives_the_same_chart() {
+    let folder = Folder::new("sweep");
+    let text = folder.run("--sweep --quick --json a.json --sweep-svg a.svg", 0);
+    for words in ["[ 1/1] the sweep", "| 48 B ", "| 1 KiB to 32 KiB ", "| 16 MiB ", "| 100% "] {
+        assert_says(&text, words);
+    }
+    let mut report = folder.read("a.json");
+    let points = report["sweep"]["points"].as_array().unwrap();
+    let mut axes = Vec::from_iter(points.iter().map(|point| &point["axis"]));
+    axes.dedup();
+    assert_eq!(axes, ["length", "buffers", "large_buffers", "span", "repeats"]);
+    for point in points {
+        let routes = ["queue", "encoder", "uploader", "reads"];
+        assert!(routes.iter().all(|route| point["times"][route].is_f64()), "{point}");
+    }
+
+    assert!(text.starts_with(&folder.run("--from a.json --json b.json --sweep-svg b.svg", 0)));
+    let bytes = |file: &str| fs::read(folder.0.join(file)).unwrap();
+    assert_eq!([bytes("a.json"), bytes("a.svg")], [bytes("b.json"), bytes("b.svg")]);
+
+    report["sweep"]["error"] = json!("it hung");
+    folder.write("a.json", report);
+    let text = folder.run("--from a.json", 2);
+    assert_says(&text, "| 48 B ");
+    assert_says(&text, "the sweep failed: it hung");
+}
+
+#[test]
 fn a_mistake_is_named_before_anything_runs() {
     let folder = Folder::new("mistakes");
     folder.write("table.txt", "| workload |");
@@ -243,6 +271,7 @@ fn a_mistake_is_named_before_anything_runs() {
         ("--sides floor", "invalid value 'floor'"),
         ("--svg a.svg --scenarios", "--svg needs a workload"),
         ("--frames-svg a.svg frame", "--frames-svg needs --scenarios"),
+        ("--sweep-svg a.svg", "--sweep-svg needs --sweep"),
         ("--scenarios stream_16", "stream_16m"),
         ("--from table.txt", "cannot use table.txt as a run's results"),
         ("--from table.txt frame", "cannot be used with"),

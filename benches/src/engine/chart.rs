@@ -80,8 +80,7 @@ mod tests {
     use crate::engine::Scenario;
 
     fn chart(outcome: Outcome) -> Result<String> {
-        let (device, driver, rows) = Default::default();
-        render(&Report { device, driver, rows, engine: vec![outcome] })
+        render(&Report { engine: vec![outcome], ..Report::default() })
     }
 
     #[test]

@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::Scenario;
-use crate::report::{Counters, check_counters, figure, quantile};
+use crate::report::{Counters, check_counters, check_time, figure, quantile};
 
 const PERCENTILES: [f64; 11] = [1.0, 10.0, 25.0, 50.0, 75.0, 90.0, 95.0, 98.0, 99.0, 99.5, 99.9];
 
@@ -138,7 +138,7 @@ impl Outcome {
             ensure!(!times.percentiles.is_empty(), "a side has no percentiles");
             for &[percent, time] in &times.percentiles {
                 ensure!((0.0..=99.9).contains(&percent), "{percent} is not from 0 to 99.9");
-                ensure!(time > 0.0, "a time is {time}; it must be above 0");
+                check_time(time)?;
             }
         }
         check_counters(&self.counters)

@@ -21,6 +21,7 @@ pub(crate) const THREADS: usize = 4;
 /// The window moves by a cache line, so its alignment never changes, and comes back after a page.
 const WINDOW_STEP: usize = 64;
 const WINDOWS: usize = 64;
+pub(crate) const WINDOW_RANGE: usize = WINDOWS * WINDOW_STEP;
 const PIECE: u32 = 1 << 20;
 
 /// Bytes of one buffer, which is named by its index in [`Script::sizes`].
@@ -138,14 +139,16 @@ impl Script {
     }
 }
 
-/// The random bytes behind one script. They are the same in every process.
+/// The random bytes behind some scripts. They are the same in every process.
 pub(crate) struct Pool(Vec<u8>);
 
 impl Pool {
-    pub(crate) fn new(script: &Script) -> Self {
-        let writes = script.prepare.iter().chain(&script.round).flat_map(Step::writes);
+    pub(crate) fn new<'a>(scripts: impl IntoIterator<Item = &'a Script>) -> Self {
+        let steps =
+            scripts.into_iter().flat_map(|script| script.prepare.iter().chain(&script.round));
+        let writes = steps.flat_map(Step::writes);
         let len = writes.map(|write| write.from + write.to.len).max().unwrap_or(0);
-        let mut bytes = vec![0; len as usize + WINDOWS * WINDOW_STEP];
+        let mut bytes = vec![0; len as usize + WINDOW_RANGE];
         let noise = Noise::new(1);
         (0..).zip(bytes.chunks_mut(PIECE as usize)).for_each(|(index, to)| noise.fill(index, to));
         Self(bytes)
@@ -168,7 +171,7 @@ pub(crate) fn pieces(sizes: &[u32]) -> impl Iterator<Item = Span> {
 pub(crate) fn initial_bytes(piece: Span) -> Vec<u8> {
     static NOISE: LazyLock<Noise> = LazyLock::new(|| Noise::new(2));
     let mut bytes = vec![0; piece.len as usize];
-    // No buffer has more than 256 pieces.
+    // A buffer of more than 256 pieces is its script's only one.
     NOISE.fill(piece.buffer * 256 + (piece.offset / PIECE) as usize, &mut bytes);
     bytes
 }

@@ -290,7 +290,8 @@ mod tests {
     #[test]
     fn the_last_repeat_wins_where_writes_are_commands() {
         let script = Script { shared: true, ..Workload::WriteRepeats.script() };
-        let (plain, pool) = (Plain::new(&Adapter::choose().unwrap(), &script), Pool::new(&script));
+        let (plain, pool) =
+            (Plain::new(&Adapter::choose().unwrap(), &script), Pool::new([&script]));
         let mut player = Player::new(plain.unwrap(), &script, &pool).unwrap();
         player.round().unwrap();
         player.verify().unwrap();

@@ -30,7 +30,7 @@ pub(crate) struct Vkbuf {
     pub(crate) device: Device,
     /// Off, one thread does all the threads' writes, so that their order is the same in every run.
     pub(crate) threaded: bool,
-    way: Way,
+    pub(crate) way: Way,
     queue: Queue,
     buffers: Vec<Buffer>,
     guards: Vec<SharedBuffer>,
