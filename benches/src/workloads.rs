@@ -74,7 +74,7 @@ impl Workload {
             Self::WriteThreads => {
                 let each = WRITES / THREADS as u32;
                 let list = |thread| packed(thread as u32 * each * SMALL, scattered(thread, each));
-                let step = Step::WriteOnThreads(std::array::from_fn(list));
+                let step = Step::WriteOnThreads(Box::new(std::array::from_fn(list)));
                 batch(vec![each * STRIDE; THREADS], WRITES, [step])
             }
             Self::WriteSubmit => {

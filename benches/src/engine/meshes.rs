@@ -26,7 +26,8 @@ const ALIGNMENT: usize = 16;
 const BLOCK_SIZE: usize = 256 << 20;
 /// What `defragment` may move in a frame.
 const BUDGET: usize = 8 << 20;
-/// How many meshes a frame replaces: the first of these at which `defragment` uses `ENOUGH` of its budget.
+/// How many meshes a frame replaces: the first of these at which `defragment` uses `ENOUGH` of
+/// its budget.
 const REPLACED: [usize; 4] = [16, 32, 64, 128];
 const ENOUGH: f64 = 0.95;
 

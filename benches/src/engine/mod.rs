@@ -1,10 +1,10 @@
 //! The scenarios: what vkbuf costs the frames of a plain ash engine. docs/benchmark.md describes
 //! each in words.
 //!
-//! A `renderer` draws frames whose `data` comes through one of the `feeds`, perhaps while a `loader`
-//! runs on another thread or `meshes` come and go. A scenario has two sides, its subject and the reference that it is compared
-//! with. A `stage` sets them up on one device, in `play` they take turns, and what they took becomes
-//! an `outcome`.
+//! A `renderer` draws frames whose `data` comes through one of the `feeds` or in a `whole_frame`,
+//! perhaps while a `loader` runs on another thread or `meshes` come and go. A scenario has two sides,
+//! its subject and the reference that it is compared with. A `stage` sets them up on one device, in
+//! `play` they take turns, and what they took becomes an `outcome`.
 
 mod calibrate;
 pub(crate) mod chart;

@@ -249,8 +249,8 @@ impl Renderer {
         let bytes = bytemuck::cast_slice_mut(&mut tally);
         match read {
             Read::Pending(pending) => pending.wait_into(bytes)?,
-            // SAFETY: it holds a tally, and the frame that copied that there has finished.
             Read::Mapped(mapping) => {
+                // SAFETY: it holds a tally, and the frame that copied that there has finished.
                 bytes.copy_from_slice(unsafe { mapping.bytes(0, bytes.len()) })
             }
         }

@@ -88,7 +88,7 @@ impl Stage {
                 let (ring, location) =
                     best_ring(&mut renderer, target, turn, |renderer, location| {
                         let lists_offsets = scenario == Scenario::EngineArena;
-                        // SAFETY: a scenario with a ring has no loader, so one thread makes every submit.
+                        // SAFETY: there is no loader, so one thread makes every submit.
                         Ok(unsafe {
                             match scenario {
                                 Scenario::EngineFrame => Box::new(ByHand::new(renderer, location)?),

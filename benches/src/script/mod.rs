@@ -62,7 +62,7 @@ impl Transfer {
 pub(crate) enum Step {
     Write(Writes),
     /// Each list goes to a buffer of its own.
-    WriteOnThreads([Writes; THREADS]),
+    WriteOnThreads(Box<[Writes; THREADS]>),
     /// Copies from this buffer.
     Copy(usize, Vec<Transfer>),
     Clear(Vec<Span>),
@@ -106,7 +106,7 @@ impl Step {
     pub(crate) fn write_lists(&self) -> &[Writes] {
         match self {
             Self::Write(writes) => std::slice::from_ref(writes),
-            Self::WriteOnThreads(lists) => lists,
+            Self::WriteOnThreads(lists) => &lists[..],
             _ => &[],
         }
     }

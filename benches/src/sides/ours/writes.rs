@@ -10,16 +10,27 @@ use crate::script::{Group, RECORD, Script, Transfer, Writes};
 /// This many writes in a row to one buffer are a long run, which is worth a `BufferWriter`.
 const LONG_RUN: usize = 100;
 
+/// Makes one call for each write, with its buffer, its offset and its bytes.
+#[inline(always)]
+fn each(
+    buffers: &[Buffer],
+    writes: &[Transfer],
+    data: &[u8],
+    mut call: impl FnMut(&Buffer, u64, &[u8]) -> vkbuf::Result<()>,
+) -> Result<()> {
+    for write in writes {
+        call(&buffers[write.to.buffer], write.to.offset.into(), write.bytes(data))?;
+    }
+    Ok(())
+}
+
 pub(super) fn to_queue(
     queue: &Queue,
     buffers: &[Buffer],
     writes: &[Transfer],
     data: &[u8],
 ) -> Result<()> {
-    for write in writes {
-        queue.write_buffer(&buffers[write.to.buffer], write.to.offset.into(), write.bytes(data))?;
-    }
-    Ok(())
+    each(buffers, writes, data, |buffer, offset, bytes| queue.write_buffer(buffer, offset, bytes))
 }
 
 /// Each long run gets a writer of its own, and the other writes go to the queue.
@@ -53,20 +64,17 @@ pub(super) fn to_writers(
     Ok(())
 }
 
+/// Like a writer, it gets a record with its length known to the compiler.
 pub(super) fn to_encoder(
     encoder: &mut CommandEncoder,
     buffers: &[Buffer],
     writes: &[Transfer],
     data: &[u8],
 ) -> Result<()> {
-    for write in writes {
-        let (buffer, offset) = (&buffers[write.to.buffer], write.to.offset.into());
-        match <&[u8; RECORD]>::try_from(write.bytes(data)) {
-            Ok(record) => encoder.write_buffer(buffer, offset, record)?,
-            Err(_) => encoder.write_buffer(buffer, offset, write.bytes(data))?,
-        }
-    }
-    Ok(())
+    each(buffers, writes, data, |buffer, offset, bytes| match <&[u8; RECORD]>::try_from(bytes) {
+        Ok(record) => encoder.write_buffer(buffer, offset, record),
+        Err(_) => encoder.write_buffer(buffer, offset, bytes),
+    })
 }
 
 pub(super) fn to_uploader(
@@ -75,11 +83,9 @@ pub(super) fn to_uploader(
     writes: &[Transfer],
     data: &[u8],
 ) -> Result<()> {
-    for write in writes {
-        let (buffer, offset) = (&buffers[write.to.buffer], write.to.offset.into());
-        uploader.write_buffer(buffer, offset, write.bytes(data))?;
-    }
-    Ok(())
+    each(buffers, writes, data, |buffer, offset, bytes| {
+        uploader.write_buffer(buffer, offset, bytes)
+    })
 }
 
 /// A buffer's records take one call, and each other write takes its own.
