@@ -24,6 +24,8 @@ use crate::report::{Counters, counters};
 const ALIVE: usize = 1 << 30;
 /// With no timing, that, each asset and the meshes are this many times smaller.
 pub(super) const SHRINK: usize = 16;
+/// A dropped mesh leaves a hole only some frames later. After this many there are enough to fill.
+const FRAMES_TO_FRAGMENT: usize = 12;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Side {
@@ -146,7 +148,8 @@ impl Stage {
     /// The counters of one steady frame. Here the render thread loads an asset before each.
     pub(super) fn count(&mut self) -> Result<Counters> {
         let mut cost = Stats::default();
-        for _ in 0..self.loader.as_ref().map_or(0, Loader::places) + LEAST_FRAMES {
+        let settling = self.meshes.as_ref().map_or(0, |_| FRAMES_TO_FRAGMENT);
+        for _ in 0..self.loader.as_ref().map_or(settling, Loader::places) + LEAST_FRAMES {
             let before = self.device.stats();
             self.loader.as_mut().map(|loader| loader.run(|_| true)).transpose()?;
             self.renderer.draw(&mut *self.feed)?;
