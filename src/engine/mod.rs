@@ -26,8 +26,8 @@ mod write_list;
 
 use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU64, AtomicUsize};
 
 use ash::vk;
 
@@ -78,6 +78,8 @@ pub(crate) struct Core {
     /// The submit at which those last gave back what they had not used for a while.
     aged: Mark,
     stranded: Mutex<Vec<upload::Stranded>>,
+    /// The position at which the last `defragment` used up its bytes.
+    defragmented: AtomicUsize,
     values: drop_later::Values,
     spare_lists: QuickLock<Vec<commands::Lists>>,
     pace: QuickLock<submit::Pace>,
@@ -141,6 +143,7 @@ impl Core {
             uploads: Registry::default(),
             aged: Mark::default(),
             stranded: Mutex::default(),
+            defragmented: AtomicUsize::new(0),
             values: Default::default(),
             spare_lists: QuickLock::default(),
             pace: QuickLock::default(),

@@ -19,6 +19,7 @@ mod planner;
 mod range_set;
 mod records;
 mod serial;
+mod survey;
 mod unzeroed;
 
 #[cfg(test)]

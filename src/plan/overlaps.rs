@@ -8,6 +8,7 @@ use std::ops::Range;
 use super::extent::{WINDOW, window_of};
 use super::ops::HIDDEN;
 use super::range_set::RangeSet;
+use super::survey::Survey;
 use super::{Extent, Stretch, Transfer};
 
 /// Fewer writes than this are not worth a bitmap.
@@ -20,6 +21,7 @@ pub(super) struct Overlaps {
     /// All zeros between calls. It covers at most one window.
     bits: Vec<u64>,
     covered: RangeSet,
+    parts: Vec<Transfer>,
 }
 
 /// Bit `i` of a bitmap stands for the `1 << shift` bytes from `base + (i << shift)`.
@@ -42,48 +44,56 @@ impl Grid {
 }
 
 impl Overlaps {
-    /// Adds to `visible` what shows of `writes`, which are in call order. It reorders `writes`.
-    pub(super) fn resolve(&mut self, writes: &mut Vec<Transfer>, visible: &mut Vec<Transfer>) {
+    /// Leaves of `writes`, which are in call order and have this survey, what shows.
+    pub(super) fn resolve(&mut self, writes: &mut Vec<Transfer>, survey: &Survey) {
         if writes.is_sorted_by(|a, b| a.destination.end <= b.destination.start) {
-            return visible.append(writes);
+            return;
         }
-        if !writes.iter().all(|write| write.destination.is_in_one_window()) {
-            *writes = writes.iter().flat_map(|&write| by_window(write)).collect();
-        }
-        let window = |write: &Transfer| window_of(write.destination.start);
-        if !writes.is_sorted_by_key(window) {
+        let mut any_hidden = false;
+        if survey.destination.is_in_one_window() {
+            any_hidden = self.resolve_window(writes, survey);
+        } else {
+            if !writes.iter().all(|write| write.destination.is_in_one_window()) {
+                *writes = writes.iter().flat_map(|&write| by_window(write)).collect();
+            }
+            let window = |write: &Transfer| window_of(write.destination.start);
             writes.sort_by_key(window);
+            for writes in writes.chunk_by_mut(|a, b| window(a) == window(b)) {
+                any_hidden |=
+                    Survey::of(&*writes).is_some_and(|it| self.resolve_window(writes, &it));
+            }
         }
-        for writes in writes.chunk_by(|a, b| window(a) == window(b)) {
-            let first = visible.len();
-            self.resolve_window(writes, visible);
-            visible[first..].reverse();
+        if any_hidden {
+            writes.retain(|write| !write.destination.is_empty());
+            writes.append(&mut self.parts);
         }
-        writes.clear();
     }
 
-    fn resolve_window(&mut self, writes: &[Transfer], visible: &mut Vec<Transfer>) {
-        let (mut hull, mut edges, mut bytes) = (writes[0].destination, 0, 0);
-        for &Transfer { destination: to, .. } in writes {
-            edges |= to.start.wrapping_sub(writes[0].destination.start) | to.len();
-            (hull, bytes) = (hull.hull(to), bytes + to.len());
-        }
-        let grid = Grid { base: hull.start, shift: edges.trailing_zeros() };
-        let is_short = (bytes >> grid.shift) / 64 <= WORDS_PER_WRITE * writes.len() as u64;
+    /// Empties each write that does not show whole, and returns whether there is any. What shows of it goes to `parts`.
+    fn resolve_window(&mut self, writes: &mut [Transfer], survey: &Survey) -> bool {
+        let grid = Grid { base: survey.destination.start, shift: survey.edges.trailing_zeros() };
+        let is_short = (survey.bytes >> grid.shift) / 64 <= WORDS_PER_WRITE * writes.len() as u64;
         if writes.len() < FEW || !is_short {
-            for write in writes.iter().rev() {
-                self.covered.insert(write.destination, |part| visible.push(write.part(part)));
+            for write in writes.iter_mut().rev() {
+                self.covered.insert(write.destination, |part| self.parts.push(write.part(part)));
+                *write = Transfer::default();
             }
-            return self.covered.clear();
+            self.covered.clear();
+            return true;
         }
-        let bits = self.bitmap(grid.bits(hull).end);
-        for &write in writes.iter().rev() {
-            let part = |bits| visible.push(write.part(grid.extent(bits)));
-            if cover(bits, grid.bits(write.destination), part) {
-                visible.push(write);
+        let (bits, mut any_hidden) =
+            (bitmap(&mut self.bits, grid.bits(survey.destination).end), false);
+        let first_part = self.parts.len();
+        for write in writes.iter_mut().rev() {
+            let part = |bits| self.parts.push(write.part(grid.extent(bits)));
+            if !cover(bits, grid.bits(write.destination), part) {
+                (*write, any_hidden) = (Transfer::default(), true);
             }
         }
-        wipe(bits, writes.iter().map(|write| grid.bits(write.destination)));
+        let shown =
+            writes.iter().chain(&self.parts[first_part..]).filter(|it| !it.destination.is_empty());
+        wipe(bits, writes.len(), shown.map(|write| grid.bits(write.destination)));
+        any_hidden
     }
 
     /// Adds an entry to `table` for each record of `stretch`: its destination, in words from `origin`, or
@@ -100,7 +110,7 @@ impl Overlaps {
         let edges = stretch.places.iter().fold(0, |edges, place| edges | (place - lowest));
         let shift = (4 * u64::from(edges) | stretch.len).trailing_zeros();
         let grid = Grid { base: hull.start, shift };
-        let (bits, first) = (self.bitmap(grid.bits(hull).end), table.len());
+        let (bits, first) = (bitmap(&mut self.bits, grid.bits(hull).end), table.len());
         table.extend(stretch.places.iter().map(|place| place - origin));
         let entries = &mut table[first..];
         if stretch.len == 1 << shift {
@@ -115,17 +125,17 @@ impl Overlaps {
             }
         }
         let writes = (0..stretch.places.len()).map(|index| stretch.transfer(index));
-        wipe(bits, writes.map(|write| grid.bits(write.destination)));
+        wipe(bits, entries.len(), writes.map(|write| grid.bits(write.destination)));
     }
+}
 
-    fn bitmap(&mut self, bits: u64) -> &mut [u64] {
-        let words = bits.div_ceil(64) as usize;
-        if self.bits.len() < words {
-            // Fresh zeros take no memory until they are touched.
-            self.bits = vec![0; words.next_power_of_two()];
-        }
-        &mut self.bits[..words]
+fn bitmap(zeros: &mut Vec<u64>, bits: u64) -> &mut [u64] {
+    let words = bits.div_ceil(64) as usize;
+    if zeros.len() < words {
+        // Fresh zeros take no memory until they are touched.
+        *zeros = vec![0; words.next_power_of_two()];
     }
+    &mut zeros[..words]
 }
 
 /// The hot case, in which each record is one bit. It has no branch that depends on the repeats.
@@ -175,9 +185,9 @@ fn cover(bits: &mut [u64], range: Range<u64>, mut part: impl FnMut(Range<u64>)) 
     whole
 }
 
-/// Clears a bitmap in which only `ranges` are set, in time that follows their number.
-fn wipe(bits: &mut [u64], ranges: impl ExactSizeIterator<Item = Range<u64>>) {
-    if bits.len() <= 8 * ranges.len() {
+/// Clears a bitmap in which only `ranges` are set, in time that follows their rough `count`.
+fn wipe(bits: &mut [u64], count: usize, ranges: impl Iterator<Item = Range<u64>>) {
+    if bits.len() <= 8 * count {
         return bits.fill(0);
     }
     for range in ranges {

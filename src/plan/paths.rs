@@ -6,6 +6,7 @@ use smallvec::SmallVec;
 use super::extent::{shaders_can_bind, window_of};
 use super::ops::binding;
 use super::overlaps::Overlaps;
+use super::survey::Survey;
 use super::{ALIGNMENT, Extent, Op, Plan, Scatter, Size, Stretch, Transfer};
 
 /// With 16 invocations an entry, this many fill the 65,535 groups that Vulkan guarantees.
@@ -102,74 +103,91 @@ impl Paths<'_> {
         true
     }
 
-    /// `uploads` says that the host wrote the sources. It reorders `transfers`.
-    pub(super) fn choose(&mut self, transfers: &mut [Transfer], uploads: bool) {
-        let windows = |it: &Transfer| (window_of(it.destination.start), window_of(it.source));
-        if !transfers.is_sorted_by_key(windows) {
-            transfers.sort_unstable_by_key(windows);
+    /// `uploads` says that the host wrote the sources. It reorders `transfers`, which `survey` holds for.
+    pub(super) fn choose(&mut self, transfers: &mut [Transfer], survey: &Survey, uploads: bool) {
+        let most = MAX_ENTRIES
+            / survey.longest.min(self.tuning.scatter_max).div_ceil(ENTRY_BYTES).max(1) as usize;
+        if survey.is_in_one_window() && transfers.len() <= most {
+            return self.choose_together(transfers, survey, uploads);
         }
-        let Tuning { scatter_min_uploads, scatter_min_copies, update_max, .. } = *self.tuning;
-        let least = if uploads { scatter_min_uploads } else { scatter_min_copies };
-        let most = MAX_ENTRIES / self.tuning.scatter_max.div_ceil(ENTRY_BYTES).max(1) as usize;
-        for group in transfers.chunk_by(|a, b| windows(a) == windows(b)) {
-            let is_short = group.iter().all(|it| it.destination.len() <= ENTRY_BYTES);
-            for group in group.chunks(if is_short { MAX_ENTRIES } else { most }) {
-                let scattered = if group.len() < least { 0 } else { self.scatter(group, least) };
-                let first_region = self.plan.regions.len();
-                for &transfer in group.iter().take_while(|_| scattered < group.len()) {
-                    let to = transfer.destination;
-                    if scattered > 0 && suits_shader(self.tuning, transfer) {
-                    } else if uploads && to.len() <= update_max && to.is_word_aligned() {
-                        self.plan.ops.push(Op::Update(transfer));
-                    } else {
-                        self.plan.regions.push(transfer);
-                    }
-                }
-                if self.plan.regions.len() > first_region {
-                    self.plan.ops.push(Op::Copy(first_region..self.plan.regions.len()));
-                }
-            }
+        let windows = |it: &Transfer| (window_of(it.destination.start), window_of(it.source));
+        transfers.sort_unstable_by_key(windows);
+        for group in
+            transfers.chunk_by(|a, b| windows(a) == windows(b)).flat_map(|it| it.chunks(most))
+        {
+            Survey::of(group).inspect(|survey| self.choose_together(group, survey, uploads));
         }
     }
 
-    /// Makes one dispatch of those of `group` that suit the shader, if there are at `least` so many. It returns
-    /// how many it has taken.
-    fn scatter(&mut self, group: &[Transfer], least: usize) -> usize {
-        let tuning = self.tuning;
-        let suitable = || group.iter().copied().filter(|&it| suits_shader(tuning, it));
-        let Some(first) = suitable().next() else { return 0 };
-        let (mut source, mut destination) = (first.source_extent(), first.destination);
-        let (mut count, mut longest, mut edges) = (0, 0, 0);
-        for transfer @ Transfer { destination: to, .. } in suitable() {
-            (source, destination) = (source.hull(transfer.source_extent()), destination.hull(to));
-            (count, longest) = (count + 1, longest.max(to.len()));
-            edges |= transfer.source | to.start | to.end;
-        }
-        if count < least || !self.allows(source, destination) {
-            return 0;
-        }
-        let (source, destination) = (binding(source), binding(destination));
-        let (table, words) = (&mut self.plan.table, |bytes: u64| (bytes / 4) as u32);
-        let first = table.len();
-        for transfer in suitable() {
-            let mut rest = transfer.destination;
-            while !rest.is_empty() {
-                let Transfer { source: from, destination: to } =
-                    transfer.part(rest.take(ENTRY_BYTES));
-                table.extend(
-                    [from - source.start, to.start - destination.start, to.len()].map(words),
-                );
+    /// The transfers all start in one window on each side.
+    fn choose_together(&mut self, group: &[Transfer], survey: &Survey, uploads: bool) {
+        let tuning @ &Tuning {
+            scatter_min_uploads,
+            scatter_min_copies,
+            scatter_max,
+            update_max,
+            ..
+        } = self.tuning;
+        let least = if uploads { scatter_min_uploads } else { scatter_min_copies };
+        let all_suit =
+            survey.longest <= scatter_max && survey.is_in_units_of(4) && survey.is_in_one_window();
+        let suitable = group.iter().filter(|&&it| suits_shader(tuning, it));
+        let scattered = match group.len() >= least {
+            true if all_suit && self.scatter(group.iter(), survey) => return,
+            true if !all_suit => Survey::of(suitable.clone())
+                .is_some_and(|it| it.count >= least && self.scatter(suitable, &it)),
+            _ => false,
+        };
+        let first_region = self.plan.regions.len();
+        for &transfer in group.iter().filter(|&&it| !scattered || !suits_shader(tuning, it)) {
+            let to = transfer.destination;
+            match uploads && to.len() <= update_max && to.is_word_aligned() {
+                true => self.plan.ops.push(Op::Update(transfer)),
+                false => self.plan.regions.push(transfer),
             }
+        }
+        if self.plan.regions.len() > first_region {
+            self.plan.ops.push(Op::Copy(first_region..self.plan.regions.len()));
+        }
+    }
+
+    /// Makes one dispatch of transfers that suit the shader, unless they may not be bound.
+    #[inline]
+    fn scatter<'t>(
+        &mut self,
+        transfers: impl Iterator<Item = &'t Transfer>,
+        survey: &Survey,
+    ) -> bool {
+        if !self.allows(survey.source, survey.destination) {
+            return false;
+        }
+        let (source, destination) = (binding(survey.source), binding(survey.destination));
+        let entry = |it: Transfer| {
+            let bytes = [
+                it.source - source.start,
+                it.destination.start - destination.start,
+                it.destination.len(),
+            ];
+            bytes.map(|bytes| (bytes / 4) as u32)
+        };
+        let table = &mut self.plan.table;
+        let first = table.len();
+        for &transfer in transfers {
+            let mut rest = transfer.destination;
+            while rest.len() > ENTRY_BYTES {
+                table.extend(entry(transfer.part(rest.take(ENTRY_BYTES))));
+            }
+            table.extend(entry(transfer.part(rest)));
         }
         self.scatters.push(Scatter {
             source,
             destination,
             table: first..table.len(),
             packed_from: None,
-            words: words(longest.min(ENTRY_BYTES)),
-            in_vectors: edges.is_multiple_of(16),
+            words: (survey.longest.min(ENTRY_BYTES) / 4) as u32,
+            in_vectors: survey.is_in_units_of(16),
         });
-        count
+        true
     }
 
     pub(super) fn fill(&mut self, mut destination: Extent, value: u32) {

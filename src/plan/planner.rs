@@ -16,6 +16,7 @@ use smallvec::SmallVec;
 use super::hazards::Hazards;
 use super::overlaps::Overlaps;
 use super::paths::{MAX_ENTRIES, MayBind, Paths};
+use super::survey::Survey;
 use super::{
     Barrier, Batch, Command, CommandsOf, Extent, Neighbours, Op, Plan, Records, Scatter, Stages,
     Stretch, Transfer, Tuning,
@@ -61,9 +62,8 @@ struct Scratch {
     fills: Vec<(Extent, u32)>,
     uploads: Vec<Transfer>,
     copies: Vec<Transfer>,
-    /// Transfers in call order, and what shows of them.
+    /// Transfers in call order, which may overlap.
     unresolved: Vec<Transfer>,
-    resolved: Vec<Transfer>,
     overlaps: Overlaps,
 }
 
@@ -245,37 +245,36 @@ impl Planning<'_> {
         packed
     }
 
+    /// Takes what shows of the unresolved transfers. The caller puts the list back, empty.
+    fn resolve(&mut self) -> Option<(Vec<Transfer>, Survey)> {
+        let Scratch { unresolved, overlaps, .. } = &mut self.planner.scratch;
+        let survey = Survey::of(&*unresolved)?;
+        overlaps.resolve(unresolved, &survey);
+        Some((mem::take(unresolved), survey))
+    }
+
     fn write_unresolved(&mut self) {
-        let Scratch { unresolved, resolved, overlaps, .. } = &mut self.planner.scratch;
-        if unresolved.is_empty() {
-            return;
-        }
-        overlaps.resolve(unresolved, resolved);
+        let Some((mut writes, survey)) = self.resolve() else { return };
         // A few join the phase, where those of several commands may add up to a dispatch.
-        let mut writes = mem::take(resolved);
         if writes.len() < MIN_BULK {
             for &write in &writes {
                 self.access(&[(write.destination, true)], Stages::TRANSFER);
                 write.append_to(&mut self.planner.scratch.uploads);
             }
         } else {
-            self.transfer_in_bulk(&mut writes, true);
+            self.transfer_in_bulk(&mut writes, &survey, true);
         }
         writes.clear();
-        self.planner.scratch.resolved = writes;
+        self.planner.scratch.unresolved = writes;
     }
 
     /// Resolves overlaps among many copies, after which they need no check against each other. It refuses,
     /// and plans nothing, if one reads what any writes.
     fn copy_in_bulk(&mut self, commands: &[Command]) -> bool {
         let all = commands.iter().filter_map(Command::as_copy);
-        let Scratch { unresolved, resolved, overlaps, .. } = &mut self.planner.scratch;
-        all.clone().for_each(|copy| copy.append_to(unresolved));
-        let hull = |side: fn(&Transfer) -> Extent| unresolved.iter().map(side).reduce(Extent::hull);
-        let hulls = hull(|copy| copy.source_extent()).zip(hull(|copy| copy.destination));
-        overlaps.resolve(unresolved, resolved);
-        let mut copies = mem::take(resolved);
-        let independent = hulls.is_some_and(|(read, written)| !read.overlaps(written)) || {
+        all.clone().for_each(|copy| copy.append_to(&mut self.planner.scratch.unresolved));
+        let Some((mut copies, survey)) = self.resolve() else { return true };
+        let independent = !survey.source.overlaps(survey.destination) || {
             copies.sort_unstable_by_key(|copy| copy.destination.start);
             all.map(Transfer::source_extent).all(|read| {
                 let next = copies.partition_point(|copy| copy.destination.end <= read.start);
@@ -283,26 +282,27 @@ impl Planning<'_> {
             })
         };
         if independent {
-            self.transfer_in_bulk(&mut copies, false);
+            self.transfer_in_bulk(&mut copies, &survey, false);
         }
         copies.clear();
-        self.planner.scratch.resolved = copies;
+        self.planner.scratch.unresolved = copies;
         independent
     }
 
     /// Plans transfers that do not conflict with each other.
-    fn transfer_in_bulk(&mut self, transfers: &mut [Transfer], uploads: bool) {
+    fn transfer_in_bulk(&mut self, transfers: &mut [Transfer], survey: &Survey, uploads: bool) {
         let hazards = &self.planner.hazards;
-        let conflicts = |it: &Transfer| {
-            hazards.conflicts(it.destination, true)
-                || !uploads && hazards.conflicts(it.source_extent(), false)
+        let conflict = |read, written| {
+            hazards.conflicts(written, true) || !uploads && hazards.conflicts(read, false)
         };
-        if !hazards.is_empty() && transfers.iter().any(conflicts) {
+        if conflict(survey.source, survey.destination)
+            && transfers.iter().any(|it| conflict(it.source_extent(), it.destination))
+        {
             self.barrier();
         }
         let first = self.planner.plan.ops.len();
         let mut paths = self.paths().0;
-        paths.choose(transfers, uploads);
+        paths.choose(transfers, survey, uploads);
         let scatters = paths.scatters;
         let Planner { hazards, plan, .. } = &mut *self.planner;
         for op in &plan.ops[first..] {
@@ -398,7 +398,7 @@ impl Planning<'_> {
         let (mut paths, Scratch { fills, uploads, copies, .. }) = self.paths();
         fills.drain(..).for_each(|(destination, value)| paths.fill(destination, value));
         for (list, are_uploads) in [(uploads, true), (copies, false)] {
-            paths.choose(list, are_uploads);
+            Survey::of(&*list).inspect(|survey| paths.choose(list, survey, are_uploads));
             list.clear();
         }
         let scatters = paths.scatters;

@@ -6,6 +6,7 @@ use fastrand::Rng;
 
 use super::overlaps::Overlaps;
 use super::range_set::RangeSet;
+use super::survey::Survey;
 use super::*;
 use crate::Location;
 
@@ -64,8 +65,8 @@ fn resolved_writes_are_disjoint_and_the_later_one_wins() {
                 destination: Extent { start: start * unit, end: end * unit },
             }
         }));
-        let mut visible = Vec::new();
-        overlaps.resolve(&mut list.clone(), &mut visible);
+        let mut visible = list.clone();
+        overlaps.resolve(&mut visible, &Survey::of(&list).unwrap());
         let (found, model) = (sources(&visible), HashMap::<_, _>::from_iter(sources(&list)));
         assert_eq!((found.len(), HashMap::from_iter(found)), (model.len(), model));
     }

@@ -139,6 +139,23 @@ pub(crate) fn write(buffer: Argument, offset: u64, size: u64, unit: Unit) -> Out
     destination(buffer, Request::new(offset, Some(size)), unit)
 }
 
+/// The size of a buffer that has been found fit for writes, so that each needs only its range checked.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Writable(u64);
+
+pub(crate) fn writable(buffer: Argument) -> Outcome<Writable> {
+    buffer.needs(Usages::COPY_DST).map(|()| Writable(buffer.shape.size))
+}
+
+impl Writable {
+    /// As [`write`], with no reason for a refusal.
+    #[inline(always)]
+    pub(crate) fn span(self, offset: u64, size: u64, unit: Unit) -> Option<Span> {
+        let is_aligned = unit == Unit::Byte || (offset | size).is_multiple_of(4);
+        Span::fitting(offset, size, self.0).filter(|_| is_aligned)
+    }
+}
+
 /// `count` records of `size` bytes, each to its index. The span runs from the buffer's start to the end of the
 /// last.
 pub(crate) fn scattered(
@@ -147,7 +164,7 @@ pub(crate) fn scattered(
     count: usize,
     size: u64,
 ) -> Outcome<Span> {
-    write(buffer, 0, 0, Unit::Word)?;
+    writable(buffer)?;
     if !size.is_multiple_of(4) {
         return Err(Reason::BadRecordSize { size });
     }

@@ -67,6 +67,11 @@ impl Span {
         Ok(span)
     }
 
+    #[inline(always)]
+    pub(super) fn fitting(start: u64, len: u64, size: u64) -> Option<Self> {
+        start.checked_add(len).filter(|&end| end <= size).map(|end| Self { start, end })
+    }
+
     pub(super) fn whole(size: u64) -> Self {
         Self { start: 0, end: size }
     }

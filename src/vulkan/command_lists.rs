@@ -9,7 +9,8 @@ use std::time::Duration;
 use ash::vk;
 use smallvec::SmallVec;
 
-use super::{Gpu, Live, failed, scatter};
+use super::scatter::Descriptors;
+use super::{Gpu, Live, failed};
 use crate::error::Outcome;
 use crate::plan::{Serial, SerialQueue};
 use crate::util::QuickLock;
@@ -17,7 +18,7 @@ use crate::util::QuickLock;
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Object {
     List(vk::CommandPool, vk::CommandBuffer),
-    Descriptors(vk::DescriptorPool),
+    Descriptors(Descriptors),
     Event(vk::Event),
 }
 
@@ -32,7 +33,7 @@ struct State {
     all: HashSet<Object>,
     busy: SerialQueue<Object>,
     lists: Vec<(vk::CommandPool, vk::CommandBuffer)>,
-    descriptors: Vec<vk::DescriptorPool>,
+    descriptors: Vec<Descriptors>,
     events: Vec<vk::Event>,
     reached: Serial,
 }
@@ -146,7 +147,7 @@ impl Object {
         unsafe {
             match self {
                 Self::List(pool, _) => gpu.device.destroy_command_pool(pool, None),
-                Self::Descriptors(pool) => gpu.device.destroy_descriptor_pool(pool, None),
+                Self::Descriptors((pool, _)) => gpu.device.destroy_descriptor_pool(pool, None),
                 Self::Event(event) => gpu.device.destroy_event(event, None),
             }
         }
@@ -167,15 +168,14 @@ impl CommandList {
         self.handle
     }
 
-    /// An empty pool for [`scatter::SETS_PER_POOL`] sets, which lives as long as this list's commands.
-    pub(super) fn add_descriptor_pool(&mut self, live: Live<'_>) -> Outcome<vk::DescriptorPool> {
-        let create = || scatter::create_descriptor_pool(live);
-        let pool = self.home.take(|it| &mut it.descriptors, Object::Descriptors, create)?;
-        self.objects.push(Object::Descriptors(pool));
-        // SAFETY: the pool was idle, so the GPU has finished with its sets.
-        unsafe { live.gpu().device.reset_descriptor_pool(pool, Default::default()) }
-            .map_err(failed("vkResetDescriptorPool"))?;
-        Ok(pool)
+    /// Idle sets, which are this list's for as long as its commands live.
+    pub(super) fn add_descriptors(
+        &mut self,
+        create: impl FnOnce() -> Outcome<Descriptors>,
+    ) -> Outcome<Descriptors> {
+        let descriptors = self.home.take(|it| &mut it.descriptors, Object::Descriptors, create)?;
+        self.objects.push(Object::Descriptors(descriptors));
+        Ok(descriptors)
     }
 
     /// # Safety

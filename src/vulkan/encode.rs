@@ -89,7 +89,7 @@ impl Encoder {
             blocks: [None; 2],
             open: None,
             groups: self.group.iter().cloned().collect(),
-            descriptors: (vk::DescriptorPool::null(), 0),
+            sets: SmallVec::new(),
             table_room: table.as_ref().map_or(Extent::default(), Lease::extent),
             encoded: CommandBuffers { table, ..CommandBuffers::default() },
         };
@@ -117,8 +117,8 @@ struct Encoding<'a> {
     open: Option<CommandList>,
     /// The debug groups that the current op lies in. `open` has begun them all.
     groups: SmallVec<[Arc<str>; 2]>,
-    /// A pool, and how many more sets it has.
-    descriptors: (vk::DescriptorPool, usize),
+    /// Descriptor sets that no dispatch has used.
+    sets: SmallVec<[vk::DescriptorSet; SETS_PER_POOL]>,
     /// The part of the table's lease that no dispatch has used.
     table_room: Extent,
     encoded: CommandBuffers,
@@ -257,16 +257,16 @@ impl Encoding<'_> {
         bytes.flush()?;
         let table = lease.region().at(table);
 
-        if self.descriptors.1 == 0 {
-            self.descriptors = (self.list()?.add_descriptor_pool(live)?, SETS_PER_POOL);
+        let pipeline = &self.encoder.scatter;
+        if self.sets.is_empty() {
+            self.sets =
+                self.list()?.add_descriptors(|| pipeline.create_descriptors(live))?.1.into();
         }
-        self.descriptors.1 -= 1;
+        let set = self.sets.pop().expect("a pool has sets");
         let (list, source) = (self.list()?.handle(), self.region(SOURCE, scatter.source));
         let bindings = [table, source, self.region(DESTINATION, scatter.destination)];
-        // SAFETY: the list is recording, and the pool has a set left.
-        unsafe {
-            self.encoder.scatter.dispatch(live, (list, self.descriptors.0), bindings, scatter)
-        }?;
+        // SAFETY: the list is recording, and nothing else has the set.
+        unsafe { pipeline.dispatch(live, (list, set), bindings, scatter) };
         self.encoded.stats.scatter_dispatches += 1;
         self.encoded.stats.scatter_entries += scatter.entries() as u64;
         Ok(true)

@@ -15,7 +15,11 @@ const BINDINGS: usize = 3;
 type Shape = [u32; 5];
 const NAME: &str = "vkbuf scatter";
 const GROUP_SIZE: u32 = 64;
-pub(super) const SETS_PER_POOL: usize = 16;
+pub(super) const SETS_PER_POOL: usize = 4;
+
+/// A pool and all its sets, which are never freed. Resetting and allocating them took a third of a frame's
+/// submit on lavapipe.
+pub(super) type Descriptors = (vk::DescriptorPool, [vk::DescriptorSet; SETS_PER_POOL]);
 
 #[derive(Default)]
 pub(super) struct ScatterPipeline {
@@ -85,14 +89,14 @@ impl ScatterPipeline {
 
     /// # Safety
     ///
-    /// `commands` is recording, `pool` is the caller's and has room, and the regions are alive.
+    /// `commands` is recording, `set` is this pipeline's and idle, and the regions are alive.
     pub(super) unsafe fn dispatch(
         &self,
         live: Live<'_>,
-        (commands, pool): (vk::CommandBuffer, vk::DescriptorPool),
+        (commands, set): (vk::CommandBuffer, vk::DescriptorSet),
         bindings: [Region; BINDINGS],
         scatter: &Scatter,
-    ) -> Outcome {
+    ) {
         let &Scatter { packed_from, words, in_vectors, .. } = scatter;
         let units = if in_vectors { words / 4 } else { words };
         let (entries, width) =
@@ -107,18 +111,12 @@ impl ScatterPipeline {
                 .offset(region.offset())
                 .range(region.extent.len())]
         });
-        let info = vk::DescriptorSetAllocateInfo::default()
-            .descriptor_pool(pool)
-            .set_layouts(std::slice::from_ref(&self.set_layout));
         // SAFETY: by the contract above. The planner keeps the ranges within maxStorageBufferRange
         // (VUID-VkWriteDescriptorSet-descriptorType-00333) and the groups within 65,535.
         unsafe {
-            let sets = device
-                .allocate_descriptor_sets(&info)
-                .map_err(failed("vkAllocateDescriptorSets"))?;
             let writes: [_; BINDINGS] = std::array::from_fn(|binding| {
                 vk::WriteDescriptorSet::default()
-                    .dst_set(sets[0])
+                    .dst_set(set)
                     .dst_binding(binding as u32)
                     .descriptor_type(vk::DescriptorType::STORAGE_BUFFER)
                     .buffer_info(&buffers[binding])
@@ -130,14 +128,39 @@ impl ScatterPipeline {
                 vk::PipelineBindPoint::COMPUTE,
                 self.layout,
                 0,
-                &sets,
+                &[set],
                 &[],
             );
             let (stage, shape) = (vk::ShaderStageFlags::COMPUTE, bytemuck::bytes_of(&shape));
             device.cmd_push_constants(commands, self.layout, stage, 0, shape);
             device.cmd_dispatch(commands, (entries * width).div_ceil(GROUP_SIZE), 1, 1);
         }
-        Ok(())
+    }
+
+    /// The caller must destroy the pool.
+    pub(super) fn create_descriptors(&self, live: Live<'_>) -> Outcome<Descriptors> {
+        let (gpu, descriptor_count) = (live.gpu(), (SETS_PER_POOL * BINDINGS) as u32);
+        let sizes =
+            [vk::DescriptorPoolSize { ty: vk::DescriptorType::STORAGE_BUFFER, descriptor_count }];
+        let info = vk::DescriptorPoolCreateInfo::default()
+            .max_sets(SETS_PER_POOL as u32)
+            .pool_sizes(&sizes);
+        // SAFETY: the counts are not 0, and the new pool has room for the sets.
+        unsafe {
+            let pool = gpu
+                .device
+                .create_descriptor_pool(&info, None)
+                .map_err(failed("vkCreateDescriptorPool"))?;
+            let layouts = [self.set_layout; SETS_PER_POOL];
+            let info = vk::DescriptorSetAllocateInfo::default()
+                .descriptor_pool(pool)
+                .set_layouts(&layouts);
+            let sets = gpu.device.allocate_descriptor_sets(&info).map_err(|result| {
+                gpu.device.destroy_descriptor_pool(pool, None);
+                failed("vkAllocateDescriptorSets")(result)
+            })?;
+            Ok((gpu.name(pool, NAME), std::array::from_fn(|index| gpu.name(sets[index], NAME))))
+        }
     }
 
     /// # Safety
@@ -151,15 +174,4 @@ impl ScatterPipeline {
             gpu.device.destroy_descriptor_set_layout(self.set_layout, None);
         }
     }
-}
-
-pub(super) fn create_descriptor_pool(live: Live<'_>) -> Outcome<vk::DescriptorPool> {
-    let descriptor_count = (SETS_PER_POOL * BINDINGS) as u32;
-    let sizes =
-        [vk::DescriptorPoolSize { ty: vk::DescriptorType::STORAGE_BUFFER, descriptor_count }];
-    let info =
-        vk::DescriptorPoolCreateInfo::default().max_sets(SETS_PER_POOL as u32).pool_sizes(&sizes);
-    // SAFETY: the counts are not 0.
-    let pool = unsafe { live.gpu().device.create_descriptor_pool(&info, None) };
-    Ok(live.gpu().name(pool.map_err(failed("vkCreateDescriptorPool"))?, NAME))
 }

@@ -4,6 +4,7 @@
 use std::collections::HashMap;
 use std::mem;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::{Buffer, BufferInner};
 use crate::engine::Core;
@@ -11,6 +12,9 @@ use crate::engine::lanes::Lane;
 use crate::error::{Outcome, Reason, Refusal};
 use crate::plan::Transfer;
 use crate::vulkan::{LastUse, Live, Origin, Region};
+
+/// A copy takes 2 µs on an H200, so this many take a tenth of a short frame's millisecond.
+const FEW_COPIES: u64 = 48;
 
 /// The moves that have their places. Dropping it gives those back.
 struct Moves<'a> {
@@ -30,18 +34,29 @@ pub(crate) fn defragment<'a>(
     max_bytes: u64,
 ) -> Result<Vec<usize>, Refusal> {
     core.gpu.check()?;
-    if let Some(stranger) = waiting.iter().flatten().find(|it| !Arc::ptr_eq(&it.core, core)) {
-        return Err(Refusal::of(stranger.label(), Reason::WrongDevice { what: "the buffer" }));
+    // Each call goes on from where the last one stopped. A copy costs about the same whatever its length, so the long
+    // buffers come first.
+    let start = core.defragmented.load(Relaxed) % waiting.len().max(1);
+    let [mut long, mut short] = [Vec::new(), Vec::with_capacity(waiting.len())];
+    for position in (start..waiting.len()).chain(0..start) {
+        let Some(buffer) = waiting[position].as_ref() else { continue };
+        if !Arc::ptr_eq(&buffer.core, core) {
+            return Err(Refusal::of(buffer.label(), Reason::WrongDevice { what: "the buffer" }));
+        }
+        let list =
+            if buffer.shape.size() >= max_bytes / FEW_COPIES { &mut long } else { &mut short };
+        list.push(position);
     }
     core.catch_up();
     let pin = core.gpu.pin()?;
     let mut moves =
         Moves { core, chosen: Vec::new(), bytes_left: max_bytes, is_full: false, next: Vec::new() };
-    for (position, buffer) in waiting.iter_mut().enumerate() {
+    for position in long.into_iter().chain(short) {
+        moves.consider(position, &mut waiting[position], pin.live())?;
         if moves.is_full {
+            core.defragmented.store(position, Relaxed);
             break;
         }
-        moves.consider(position, buffer, pin.live())?;
     }
     if !moves.is_full && !moves.next.is_empty() {
         let origins = waiting

@@ -19,7 +19,7 @@ use super::{Buffer, Core, May, Route};
 use crate::error::{Outcome, Reason, Refusal, shorten};
 use crate::plan::{Command, CommandsOf, Extent, KEPT_RECORDS, Marker, Serial, Transfer};
 use crate::stats::Stats;
-use crate::validate::{self, Argument, Request, Unit};
+use crate::validate::{self, Request, Unit, Writable};
 use crate::vulkan::{CommandList, LastUse};
 
 /// Each command buffer repeats the debug groups that it lies in, so deeper ones are not shown.
@@ -32,6 +32,7 @@ pub(crate) struct Commands {
     /// The address of the buffer that the last records go to, until another command follows them. It is 0
     /// if there is none.
     writing: usize,
+    writable: Writable,
     /// That buffer's index in `uses`, and the bytes that `writes` had before.
     run: (usize, u64),
     pub(super) list: Vec<Command>,
@@ -82,6 +83,7 @@ impl Commands {
         Box::new(Self {
             writes,
             writing: 0,
+            writable: Writable::default(),
             run: (0, 0),
             list,
             uses,
@@ -166,12 +168,12 @@ impl Commands {
         data: &[u8],
         unit: Unit,
     ) -> bool {
-        let argument = Argument { shape: buffer.shape, ours: true };
+        if !self.is_writing(buffer) || self.core.gpu.lost().is_some() {
+            return false;
+        }
+        let Some(span) = self.writable.span(offset, data.len() as u64, unit) else { return false };
         // SAFETY: an encoder's belt has a relay from its first write on.
-        self.is_writing(buffer)
-            && self.core.gpu.lost().is_none()
-            && validate::write(argument, offset, data.len() as u64, unit)
-                .is_ok_and(|span| unsafe { self.writes.push_short(buffer.at(span), data) })
+        unsafe { self.writes.push_short(buffer.at(span), data) }
     }
 
     /// An encoder's write. It may wait for memory, and never submits.
@@ -210,6 +212,7 @@ impl Commands {
             self.end_writes();
             self.run = (self.uses.add(buffer, Use::Ordinary), self.writes.records.totals().1);
             self.writing = std::ptr::from_ref(&**buffer).addr();
+            self.writable = validate::writable(buffer.argument(&self.core)).unwrap_or_default();
         }
     }
 

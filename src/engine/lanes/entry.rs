@@ -59,6 +59,8 @@ pub(super) struct BufferState {
     /// While this is one more than the ledger's `seals`, a write needs only its record: the buffer is
     /// available, has no job and nothing to zero, and is already part of the next submit.
     ready: u64,
+    /// Likewise, a write needs only its memcpy: the buffer is available and idle in cached memory, and has no job.
+    direct: u64,
     /// The buffer's size, until its region is handed back.
     size: Option<u64>,
     destroyed: bool,
@@ -83,6 +85,7 @@ impl BufferState {
         ledger.stats.buffers_created += 1;
         Self {
             ready: 0,
+            direct: 0,
             size: Some(size),
             destroyed: false,
             last_use: LastUse::default(),
@@ -111,7 +114,7 @@ impl<'a> BufferEntry<'a> {
     /// Makes the next submit a use of the buffer, and returns who needs a barrier against that use.
     #[inline(always)]
     pub(crate) fn mark_use(&mut self, how: Use) -> Neighbours {
-        self.state.last_use.serial = self.ledger.sealed.next();
+        (self.state.last_use.serial, self.state.direct) = (self.ledger.sealed.next(), 0);
         let own = match self.is_shared() {
             true => self.state.host.only_host() | self.state.shares.engine(),
             false => self.state.host,
@@ -130,6 +133,7 @@ impl<'a> BufferEntry<'a> {
     /// Notes a use that has been submitted elsewhere, and that is ordered by semaphores.
     pub(crate) fn note_use_elsewhere(&mut self, until: &LastUse) {
         self.state.last_use.extend(until);
+        self.state.direct = 0;
     }
 
     #[inline]
@@ -195,6 +199,17 @@ impl<'a> BufferEntry<'a> {
         // SAFETY: the device is live, and the caller has made the destination from the data's length.
         self.state.ready > self.ledger.seals
             && unsafe { self.ledger.list.push_short(destination, data) }
+    }
+
+    /// Whether [`allow_direct`](Self::allow_direct) still holds.
+    #[inline(always)]
+    pub(crate) fn is_direct(&self) -> bool {
+        self.state.direct > self.ledger.seals
+    }
+
+    /// Notes that the host may write the buffer, which is ordinary and idle, until anything else is done with it.
+    pub(crate) fn allow_direct(&mut self) {
+        self.state.direct = self.ledger.seals + 1;
     }
 
     /// The lane's own list, and the staging that it has taken since the last submit and used before that.
@@ -319,7 +334,7 @@ impl<'a> BufferEntry<'a> {
     }
 
     pub(crate) fn mapping(&mut self) -> &mut Option<Box<Mapping>> {
-        self.state.ready = 0;
+        (self.state.ready, self.state.direct) = (0, 0);
         &mut self.state.mapping
     }
 
@@ -327,6 +342,7 @@ impl<'a> BufferEntry<'a> {
     /// then needs no barrier.
     pub(crate) fn begin_share(&mut self, engine: Neighbours, region: Extent, reached: Serial) {
         let (was_idle, is_first) = (self.is_idle(reached), !self.is_shared());
+        self.state.direct = 0;
         self.state.shares.add(engine);
         self.ledger.shares.add(engine);
         if is_first && self.state.jobs.as_ref().is_some_and(|jobs| jobs.submitting().count() > 0) {
@@ -371,7 +387,7 @@ impl<'a> BufferEntry<'a> {
 
     /// Keeps the memory alive, and every other user away from `bytes`, until [`end_job`](Self::end_job).
     pub(crate) fn begin_job(&mut self, bytes: Footprint, task: Task) -> Job {
-        self.state.ready = 0;
+        (self.state.ready, self.state.direct) = (0, 0);
         self.state.jobs.get_or_insert_default().begin(bytes, task)
     }
 
@@ -404,7 +420,7 @@ impl<'a> BufferEntry<'a> {
 
     #[inline]
     pub(crate) fn destroy(&mut self) -> Released {
-        (self.state.destroyed, self.state.ready) = (true, 0);
+        (self.state.destroyed, self.state.ready, self.state.direct) = (true, 0, 0);
         let request = self.state.mapping.as_ref().and_then(|mapping| mapping.cancel());
         Released { request, ..self.release() }
     }

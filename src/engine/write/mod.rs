@@ -64,7 +64,31 @@ impl<'a> Write<'a> {
         let Self { buffer, destination, data } = self;
         let Ok(mut lane) = buffer.lock_live() else { return false };
         let (mut entry, live) = lane.split(buffer.slot);
-        entry.push_if_ready(destination, data, live) || self.first_since_a_submit(&mut entry, live)
+        match buffer.region.host() {
+            _ if entry.push_if_ready(destination, data, live) => true,
+            Some(block) if entry.is_direct() => self.directly_and_simply(&mut entry, block, live),
+            _ => self.first_since_a_submit(&mut entry, live),
+        }
+    }
+
+    /// `block` comes from [`direct_memory`], and nothing has used the buffer since.
+    #[inline(always)]
+    fn directly_and_simply(
+        self,
+        entry: &mut BufferEntry<'_>,
+        block: &HostBlock,
+        live: Live<'_>,
+    ) -> bool {
+        let Self { destination, data, .. } = self;
+        let is_simple = data.len() <= SHORT
+            && destination.is_word_aligned()
+            && entry.overwrite_for_free(destination);
+        if is_simple {
+            count_direct(entry, 1, destination.len());
+            // SAFETY: the buffer is idle, unmapped and alive, it has no job, and its lane is locked.
+            unsafe { HostBytes::new(block, destination, live) }.write_short(data);
+        }
+        is_simple
     }
 
     #[inline(never)]
@@ -78,13 +102,10 @@ impl<'a> Write<'a> {
             let pushed = unsafe { entry.list().0.push_short(destination, data) };
             return pushed.then(|| entry.prepare_write(destination)).is_some();
         };
-        if !destination.is_word_aligned() || !entry.overwrite_for_free(destination) {
-            return false;
+        if block.cached {
+            entry.allow_direct();
         }
-        count_direct(entry, 1, destination.len());
-        // SAFETY: the buffer is idle, unmapped and alive, it has no job, and its lane is locked.
-        unsafe { HostBytes::new(block, destination, live) }.write_short(data);
-        true
+        self.directly_and_simply(entry, block, live)
     }
 
     /// Writes all of the data or none of it.

@@ -7,12 +7,13 @@ use crate::engine::write_list::WriteList;
 use crate::engine::{Buffer, May};
 use crate::error::Outcome;
 use crate::plan::Extent;
-use crate::validate::{self, Argument, Unit};
+use crate::validate::{self, Argument, Unit, Writable};
 use crate::vulkan::Hold;
 
 pub(crate) struct Writer {
     list: WriteList,
     argument: Argument,
+    writable: Writable,
     /// The addresses of the buffer.
     extent: Extent,
     hold: Hold,
@@ -22,11 +23,18 @@ pub(crate) struct Writer {
 impl Writer {
     /// `argument` describes `buffer`. The commit checks the buffer's state again.
     pub(crate) fn new(buffer: &Buffer, argument: Argument) -> Outcome<Self> {
-        validate::write(argument, 0, 0, Unit::Word)?;
+        let writable = validate::writable(argument)?;
         let mut list = WriteList::default();
         list.records = buffer.take_spare_records()?;
         let hold = buffer.core.gpu.hold("a BufferWriter", buffer.label())?;
-        Ok(Self { list, argument, extent: buffer.region.extent, hold, buffer: buffer.clone() })
+        Ok(Self {
+            list,
+            argument,
+            writable,
+            extent: buffer.region.extent,
+            hold,
+            buffer: buffer.clone(),
+        })
     }
 
     pub(crate) fn buffer(&self) -> &Buffer {
@@ -36,9 +44,11 @@ impl Writer {
     /// The usual write: valid, short, and with room at hand. It declines any other, having written nothing.
     #[inline(always)]
     pub(crate) fn write_simply(&mut self, offset: u64, data: &[u8]) -> bool {
+        let Some(span) = self.writable.span(offset, data.len() as u64, Unit::Word) else {
+            return false;
+        };
         // SAFETY: the hold keeps the device open.
-        validate::write(self.argument, offset, data.len() as u64, Unit::Word)
-            .is_ok_and(|span| unsafe { self.list.push_short(self.extent.at(span), data) })
+        unsafe { self.list.push_short(self.extent.at(span), data) }
     }
 
     /// Writes all of `data` or none of it.

@@ -9,7 +9,7 @@ use crate::plan::Extent;
 
 /// How far the free run beside a cut is followed, in nodes. A run that is longer is taken for less than it is.
 const MAX_RUN: usize = 32;
-/// How many holes are tried, tightest first.
+/// How many holes are tried for one that has room.
 const MAX_HOLES: usize = 2 * PROBES;
 
 impl<T> Cutter<T> {
@@ -38,18 +38,29 @@ impl<T> Cutter<T> {
         }
         let square = |bytes: u64| i128::from(bytes).pow(2);
         let is_firm = |node: u32| node != cut && (node == NONE || !self.node(node).is_leaving);
-        let place = self.holes(size, PROBES).take(MAX_HOLES).find_map(|hole| {
-            let &Node { extent, before, after, .. } = self.node(hole);
-            let bytes = extent.fit(size, alignment).filter(|_| is_firm(before))?;
-            let (skipped, rest) = (bytes.start - extent.start, extent.end - bytes.end);
-            let then = match after == cut {
-                true => square(rest + size + b),
-                false if !is_firm(after) || (before, after) == (NONE, NONE) => return None,
-                false if empties => return Some((hole, bytes)),
-                false => square(a + size + b) + square(rest) - square(extent.len()),
-            };
-            (then + square(skipped) > square(a) + square(b)).then_some((hole, bytes))
-        })?;
+        let (own, now) = (self.node(cut).before, square(a) + square(b));
+        let fit = |hole: u32| {
+            let &Node { extent, before, ref value, .. } = self.node(hole);
+            let bytes =
+                extent.fit(size, alignment).filter(|_| value.is_none() && is_firm(before))?;
+            Some((hole, bytes, square(bytes.start - extent.start), extent.end - bytes.end))
+        };
+        let is_elsewhere = |&hole: &u32| {
+            let &Node { before, after, .. } = self.node(hole);
+            is_firm(after) && (before, after) != (NONE, NONE)
+        };
+        // The tightest hole loses the least.
+        let elsewhere = self.holes(size, PROBES).take(MAX_HOLES).filter(is_elsewhere).find_map(fit);
+        let elsewhere = elsewhere.filter(|&(hole, _, skipped, rest)| {
+            empties
+                || square(a + size + b) + skipped + square(rest)
+                    > now + square(self.node(hole).extent.len())
+        });
+        let slid = || {
+            let before = (own != NONE && a >= size).then(|| fit(own))?;
+            before.filter(|&(_, _, skipped, rest)| skipped + square(rest + size + b) > now)
+        };
+        let place = elsewhere.or_else(slid).map(|(hole, bytes, ..)| (hole, bytes))?;
         Some((place, [first, last].map(|node| (node != NONE).then_some(node))))
     }
 
