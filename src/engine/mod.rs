@@ -287,8 +287,8 @@ impl Core {
         }
         *self.spare_lists.lock() = Vec::new();
         for mut lane in self.lanes.each() {
+            buffer::Spares::trim(&mut lane);
             lane.trim();
-            *lane.extra() = Default::default();
         }
     }
 

@@ -208,10 +208,9 @@ impl<T> Chunks<T> {
 
     /// Takes a cut back. `surplus` gets the chunks that must now go back to the driver.
     #[inline]
-    pub(crate) fn give(&mut self, cut: Cut, surplus: &mut Vec<usize>) -> T {
+    pub(crate) fn give(&mut self, cut: Cut, surplus: &mut Vec<usize>) {
         let (shelf, class) = (usize::from(cut.shelf), usize::from(cut.class));
-        let (value, emptied) = self.shelves[shelf].cutters[class].give(cut.node);
-        if let Some(span) = emptied
+        if let Some(span) = self.shelves[shelf].cutters[class].give(cut.node)
             && !self.chunks[&block_of(span.extent.start)].reserved
         {
             let chunk = span.extent;
@@ -219,7 +218,6 @@ impl<T> Chunks<T> {
             self.keep(shelf, chunk);
             self.evict_surplus(surplus);
         }
-        value
     }
 
     /// How large a new chunk for `size` bytes should be, if there is no shortage. With `few`, the

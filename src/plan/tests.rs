@@ -97,7 +97,8 @@ fn every_unwritten_byte_is_zeroed_once_before_it_is_read_and_no_written_one_is()
         Valid,
     }
     for mut random in seeds() {
-        let (mut gaps, mut model) = (Unzeroed::new(Extent::new(0, 2048)), [Byte::Garbage; 2048]);
+        let (mut gaps, mut model) = (Unzeroed::default(), [Byte::Garbage; 2048]);
+        gaps.start_again(Extent::new(0, 2048));
         for _ in 0..200 {
             let (access, overwrites) = (extent(&mut random, 2048, 40), random.bool());
             let mut zero = |gap: Extent| {
@@ -151,7 +152,7 @@ fn cuts_never_overlap_and_holes_join_up_again() {
                 assert!(bytes.len() == size && bytes.start.is_multiple_of(alignment));
                 assert!(!taken[cells(bytes)].contains(&true));
                 taken[cells(bytes)].fill(true);
-                cuts.push(cutter.cut(found, bytes));
+                cuts.push((cutter.cut(found, ()), bytes));
             } else {
                 let longest = taken.split(|&taken| taken).map(<[_]>::len).max().unwrap() as u64;
                 assert!(
@@ -160,7 +161,8 @@ fn cuts_never_overlap_and_holes_join_up_again() {
                 );
             }
             while !cuts.is_empty() && random.u8(..5) < 2 {
-                let (bytes, emptied) = cutter.give(cuts.swap_remove(random.usize(..cuts.len())));
+                let (cut, bytes) = cuts.swap_remove(random.usize(..cuts.len()));
+                let emptied = cutter.give(cut);
                 taken[cells(bytes)].fill(false);
                 assert_eq!(emptied.map(|span| span.extent.len()), cuts.is_empty().then_some(8192));
             }

@@ -18,8 +18,11 @@ pub(crate) struct Unzeroed {
 }
 
 impl Unzeroed {
-    pub(crate) fn new(buffer: Extent) -> Self {
-        Self { fresh: buffer, gaps: Vec::new() }
+    /// All of `buffer` is unwritten.
+    #[inline]
+    pub(crate) fn start_again(&mut self, buffer: Extent) {
+        self.fresh = buffer;
+        self.gaps.clear();
     }
 
     #[inline]

@@ -23,6 +23,12 @@ struct Inner<T> {
 /// An allocation that holds no value.
 pub(crate) struct Spare<T>(Box<MaybeUninit<Inner<T>>>);
 
+impl<T> Default for Spare<T> {
+    fn default() -> Self {
+        Self(Box::new_uninit())
+    }
+}
+
 /// Two are equal if they point at the same value.
 pub(crate) struct Counted<T: Recycle>(NonNull<Inner<T>>);
 
@@ -32,10 +38,9 @@ unsafe impl<T: Recycle + Send + Sync> Send for Counted<T> {}
 unsafe impl<T: Recycle + Send + Sync> Sync for Counted<T> {}
 
 impl<T: Recycle> Counted<T> {
-    #[inline]
-    pub(crate) fn new(spare: Option<Spare<T>>, value: T) -> Self {
-        let allocation = spare.map_or_else(Box::new_uninit, |spare| spare.0);
-        Self(Box::leak(Box::write(allocation, Inner { count: AtomicUsize::new(1), value })).into())
+    #[inline(always)]
+    pub(crate) fn new(spare: Spare<T>, value: T) -> Self {
+        Self(Box::leak(Box::write(spare.0, Inner { count: AtomicUsize::new(1), value })).into())
     }
 
     /// How many pointers to the value there are.

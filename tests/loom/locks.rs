@@ -69,7 +69,7 @@ fn the_last_counted_pointer_recycles_its_value_once_and_after_every_use() {
     }
     explore(3, || {
         let recycled = Arc::new(Count::default());
-        let pointer = Counted::new(None, Value(Count::default(), recycled.clone()));
+        let pointer = Counted::new(Spare::default(), Value(Count::default(), recycled.clone()));
         let others =
             [pointer.clone(), pointer.clone()].map(|it| spawn(move || it.clone().0.0.get()));
         drop(pointer);

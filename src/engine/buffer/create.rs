@@ -10,7 +10,7 @@ use crate::engine::{Core, May};
 use crate::error::{Outcome, Reason};
 use crate::flags::Location;
 use crate::plan::{Extent, Home, MAX_IN_SLAB, Neighbours};
-use crate::util::Counted;
+use crate::util::{Counted, Spare};
 use crate::validate::{self, BufferUsages, Shape};
 use crate::vulkan::{HostBytes, Import, LastUse, Purpose, Region, Wish};
 
@@ -118,19 +118,21 @@ impl Description {
         let unzeroed = if is_written { Extent::default() } else { region.extent };
         let index = core.lanes.deal();
         let mut lane = (core.lanes.lock_live(index, &core.gpu))
-            .inspect_err(|_: &Reason| _ = core.store.retire(&region, LastUse::default()))?;
-        let slot = lane.insert(shape.size(), host, unzeroed);
-        let spare = lane.extra().handles.pop();
+            .inspect_err(|_: &Reason| _ = core.store.retire(&region, &LastUse::default()))?;
+        let (spare, slot) =
+            lane.extra().handles.pop().unwrap_or_else(|| (Spare::default(), lane.add_slot()));
+        lane.entry(slot).begin(shape.size(), host, unzeroed);
         drop(lane);
+        let (core, label) = (Arc::clone(core), self.label.clone());
         let buffer = Counted::new(
             spare,
             BufferInner {
-                core: Arc::clone(core),
+                core,
                 lane: index,
                 slot,
                 shape,
                 region,
-                label: self.label.clone(),
+                label,
                 has_extra_usage,
                 has_host_pointer,
                 last_list_bytes: 0.into(),

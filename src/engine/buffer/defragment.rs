@@ -126,7 +126,7 @@ impl<'a> Moves<'a> {
         drop(lanes);
         moved.sort_unstable_by_key(|&(position, ..)| position);
         Ok(Vec::from_iter(moved.into_iter().map(|(position, old, until)| {
-            self.core.store.retire(&old, until);
+            self.core.store.retire(&old, &until);
             position
         })))
     }
@@ -135,7 +135,7 @@ impl<'a> Moves<'a> {
 impl Drop for Moves<'_> {
     fn drop(&mut self) {
         for (_, buffer, new) in &self.chosen {
-            self.core.store.retire(new, LastUse::default());
+            self.core.store.retire(new, &LastUse::default());
             self.core.store.stay(&buffer.region);
         }
     }

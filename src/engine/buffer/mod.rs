@@ -20,9 +20,9 @@ use super::lanes::{BufferEntry, Job, LaneGuard, LiveLane, Released, Task};
 use super::{BRIEF, Core};
 use crate::error::{Error, Outcome, Reason};
 use crate::plan::{Extent, Footprint, Records};
-use crate::util::{Counted, Quiet, Recycle, Spare};
+use crate::util::{Counted, Quiet, Recycle, Spare, out_of_line};
 use crate::validate::{self, Argument, MapState, Shape, Span, Status};
-use crate::vulkan::{HostBytes, Live, Region};
+use crate::vulkan::{HostBytes, LastUse, Live, Region};
 
 /// Allocations that a lane keeps for later buffers.
 const MAX_SPARE: usize = 64;
@@ -32,9 +32,17 @@ pub(crate) type Buffer = Counted<BufferInner>;
 /// Heap memory that a lane's lock guards, for reuse.
 #[derive(Default)]
 pub(crate) struct Spares {
-    handles: Vec<Spare<BufferInner>>,
+    /// Each with a slot that no buffer has.
+    handles: Vec<(Spare<BufferInner>, usize)>,
     /// An empty list for the next writer. Growing one afresh costs page faults.
     records: Records,
+}
+
+impl Spares {
+    /// Gives back those of a lane.
+    pub(super) fn trim(lane: &mut LaneGuard<'_, Self>) {
+        mem::take(lane.extra()).handles.into_iter().for_each(|(_, slot)| lane.remove(slot));
+    }
 }
 
 pub(crate) struct BufferInner {
@@ -178,7 +186,7 @@ impl BufferInner {
         if released.had_mapping() {
             end_mapping(&self.core, released);
         }
-        if last_use.is_some_and(|last_use| self.core.store.retire(&self.region, last_use)) {
+        if last_use.is_some_and(|last_use| self.core.store.retire(&self.region, &last_use)) {
             self.core.sweep();
         }
     }
@@ -274,13 +282,21 @@ impl Recycle for BufferInner {
     #[inline]
     fn recycle(self, allocation: Spare<Self>) {
         let mut lane = self.lock();
-        let released = lane.entry(self.slot).destroy();
-        lane.remove(self.slot);
-        let spare = &mut lane.extra().handles;
-        if spare.len() < MAX_SPARE {
-            spare.push(allocation);
+        let Some(serial) = lane.entry(self.slot).release_simply() else {
+            return out_of_line(|| {
+                let released = lane.entry(self.slot).destroy();
+                lane.remove(self.slot);
+                self.dispose(lane, released);
+            });
+        };
+        match &mut lane.extra().handles {
+            spare if spare.len() < MAX_SPARE => spare.push((allocation, self.slot)),
+            _ => lane.remove(self.slot),
         }
-        self.dispose(lane, released);
+        drop(lane);
+        if self.core.store.retire(&self.region, &LastUse::at(serial)) {
+            self.core.sweep();
+        }
     }
 }
 

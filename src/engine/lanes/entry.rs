@@ -55,6 +55,7 @@ impl Released {
     }
 }
 
+#[derive(Default)]
 pub(super) struct BufferState {
     /// While this is one more than the ledger's `seals`, a write needs only its record: the buffer is
     /// available, has no job and nothing to zero, and is already part of the next submit.
@@ -77,28 +78,6 @@ pub(super) struct BufferState {
     jobs: Option<Box<Jobs>>,
 }
 
-impl BufferState {
-    #[inline(always)]
-    pub(super) fn new(size: u64, host: Neighbours, unzeroed: Extent, ledger: &mut Ledger) -> Self {
-        ledger.live_buffers += 1;
-        ledger.live_bytes += size;
-        ledger.stats.buffers_created += 1;
-        Self {
-            ready: 0,
-            direct: 0,
-            size: Some(size),
-            destroyed: false,
-            last_use: LastUse::default(),
-            host,
-            unzeroed: Unzeroed::new(unzeroed),
-            mapping: None,
-            shares: Shares::default(),
-            retainers: 0,
-            jobs: None,
-        }
-    }
-}
-
 /// One buffer of a locked lane.
 pub(crate) struct BufferEntry<'a> {
     state: &'a mut BufferState,
@@ -109,6 +88,19 @@ impl<'a> BufferEntry<'a> {
     #[inline(always)]
     pub(super) fn new(state: &'a mut BufferState, ledger: &'a mut Ledger) -> Self {
         Self { state, ledger }
+    }
+
+    /// Starts a buffer, of which `unzeroed` holds stale bytes. The slot is new, or its last buffer was
+    /// [released simply](Self::release_simply).
+    #[inline(always)]
+    pub(crate) fn begin(&mut self, size: u64, host: Neighbours, unzeroed: Extent) {
+        let Self { state, ledger } = self;
+        (state.size, state.host, state.last_use.serial) = (Some(size), host, Serial::default());
+        (state.destroyed, state.ready, state.direct) = (false, 0, 0);
+        state.unzeroed.start_again(unzeroed);
+        ledger.live_buffers += 1;
+        ledger.live_bytes += size;
+        ledger.stats.buffers_created += 1;
     }
 
     /// Makes the next submit a use of the buffer, and returns who needs a barrier against that use.
@@ -423,6 +415,18 @@ impl<'a> BufferEntry<'a> {
         (self.state.destroyed, self.state.ready, self.state.direct) = (true, 0, 0);
         let request = self.state.mapping.as_ref().and_then(|mapping| mapping.cancel());
         Released { request, ..self.release() }
+    }
+
+    /// The usual end of a buffer that has no handle left: it is ordinary, and only the main queue has used it. Its
+    /// region is free after the result. It declines any other buffer.
+    #[inline(always)]
+    pub(crate) fn release_simply(&mut self) -> Option<Serial> {
+        let is_usual =
+            self.is_ordinary() && !self.is_shared() && self.state.last_use.points.is_empty();
+        let size = self.state.size.take_if(|_| is_usual)?;
+        self.ledger.live_buffers -= 1;
+        self.ledger.live_bytes -= size;
+        Some(self.ledger.last_wait.max(self.state.last_use.serial))
     }
 
     /// Lets go of the mapping and the memory of a destroyed buffer, unless they are still in use.

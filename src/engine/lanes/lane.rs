@@ -11,7 +11,7 @@ use super::Job;
 use super::entry::{BufferEntry, BufferState};
 use super::ledger::Ledger;
 use crate::error::Outcome;
-use crate::plan::{Batch, Extent, Neighbours, Serial, Size, Transfer};
+use crate::plan::{Batch, Neighbours, Serial, Size, Transfer};
 use crate::stats::{MemoryReport, Stats};
 use crate::util::{QuickGuard, QuickLock};
 use crate::vulkan::{Gpu, Lease, Live};
@@ -108,13 +108,12 @@ pub(crate) struct Lane<X> {
 }
 
 impl<X> Lane<X> {
-    /// Adds a buffer, of which `unzeroed` holds stale bytes, and returns its slot.
-    #[inline(always)]
-    pub(crate) fn insert(&mut self, size: u64, host: Neighbours, unzeroed: Extent) -> usize {
-        self.buffers.insert(BufferState::new(size, host, unzeroed, &mut self.ledger))
+    /// A slot for a buffer to [`begin`](BufferEntry::begin) in.
+    pub(crate) fn add_slot(&mut self) -> usize {
+        self.buffers.insert(BufferState::default())
     }
 
-    /// Forgets a buffer that has been destroyed and has no handle left.
+    /// Gives up a slot whose buffer has been released, and has no handle left.
     #[inline]
     pub(crate) fn remove(&mut self, slot: usize) {
         self.buffers.remove(slot);

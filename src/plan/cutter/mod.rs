@@ -70,7 +70,8 @@ impl<T> Cutter<T> {
 
     /// Adds a span that is not empty, and touches no other.
     pub(crate) fn add(&mut self, extent: Extent) -> EmptySpan {
-        let node = self.insert_hole(extent, NONE, NONE);
+        let node = self.insert(extent, NONE, NONE);
+        self.list(node);
         self.free_bytes += extent.len();
         EmptySpan { node, extent }
     }
@@ -94,42 +95,52 @@ impl<T> Cutter<T> {
             .find_map(|hole| Some((hole, self.node(hole).extent.fit(size, alignment)?)))
     }
 
-    /// Cuts `bytes`, which are not empty, out of `hole`. The cut takes the hole's number.
-    #[inline]
+    /// Cuts `bytes`, which are not empty, out of `hole`, and returns the cut's number.
+    #[inline(always)]
     pub(crate) fn cut(&mut self, (hole, bytes): (u32, Extent), value: T) -> u32 {
-        self.unlist(hole);
-        let node = &mut self.nodes[hole as usize];
-        let Node { extent: Extent { start, end }, before, after, .. } = *node;
-        (node.extent, node.value, node.is_leaving) = (bytes, Some(value), false);
+        let &Node { extent: Extent { start, end }, before, .. } = self.node(hole);
+        let cut = if bytes.end < end {
+            self.resize(hole, Extent { start: bytes.end, end });
+            self.insert(bytes, before, hole)
+        } else {
+            self.unlist(hole);
+            self.nodes[hole as usize].extent = bytes;
+            hole
+        };
+        self.nodes[cut as usize].value = Some(value);
         self.free_bytes -= bytes.len();
-        let rests = [(start, bytes.start, before, hole), (bytes.end, end, hole, after)];
-        for (start, end, before, after) in rests.into_iter().filter(|rest| rest.0 < rest.1) {
-            let rest = self.insert_hole(Extent { start, end }, before, after);
-            self.join(before, rest);
-            self.join(rest, after);
+        if start < bytes.start {
+            let skipped = self.insert(Extent { start, end: bytes.start }, before, cut);
+            self.list(skipped);
         }
-        hole
+        cut
     }
 
-    /// Takes a cut back. It also gives the span, if that is now empty.
+    /// Takes a cut back, and drops its value. It gives the span, if that is now empty.
     #[inline]
-    pub(crate) fn give(&mut self, cut: u32) -> (T, Option<EmptySpan>) {
+    pub(crate) fn give(&mut self, cut: u32) -> Option<EmptySpan> {
         let node = &mut self.nodes[cut as usize];
-        let value = node.value.take().expect("a cut is given back once");
-        let Node { mut extent, mut before, mut after, .. } = *node;
+        assert!(node.value.is_some(), "a cut is given back once");
+        (node.value, node.is_leaving) = (None, false);
+        let Node { mut extent, before, after, .. } = *node;
         self.free_bytes += extent.len();
-        if let Some(hole) = self.take_hole(before) {
-            (extent.start, before) = (hole.extent.start, hole.before);
-            self.join(before, cut);
+        let is_hole = |node: u32| node != NONE && self.node(node).value.is_none();
+        let (kept, other) = match (is_hole(before), is_hole(after)) {
+            (false, false) => {
+                self.list(cut);
+                return self.as_empty_span(cut);
+            }
+            (true, joins_both) => (before, joins_both.then_some(after)),
+            (false, true) => (after, None),
+        };
+        self.unlink(cut);
+        if let Some(other) = other {
+            extent.end = self.node(other).extent.end;
+            self.unlist(other);
+            self.unlink(other);
         }
-        if let Some(hole) = self.take_hole(after) {
-            (extent.end, after) = (hole.extent.end, hole.after);
-            self.join(cut, after);
-        }
-        let node = &mut self.nodes[cut as usize];
-        (node.extent, node.is_leaving) = (extent, false);
-        self.list(cut);
-        (value, self.as_empty_span(cut))
+        self.resize(kept, extent.hull(self.node(kept).extent));
+        self.as_empty_span(kept)
     }
 
     #[inline]
@@ -201,20 +212,32 @@ impl<T> Cutter<T> {
         }
     }
 
-    #[inline]
-    fn insert_hole(&mut self, extent: Extent, before: u32, after: u32) -> u32 {
+    /// Adds a hole that is in no bin yet.
+    #[inline(always)]
+    fn insert(&mut self, extent: Extent, before: u32, after: u32) -> u32 {
         let node = Node { extent, before, after, links: [NONE; 2], value: None, is_leaving: false };
-        let hole = self.nodes.insert(node) as u32;
-        self.list(hole);
-        hole
+        let number = self.nodes.insert(node) as u32;
+        self.join(before, number);
+        self.join(number, after);
+        number
     }
 
-    /// Removes `node` if it is a hole.
+    /// Removes a node that is in no bin.
     #[inline]
-    fn take_hole(&mut self, node: u32) -> Option<Node<T>> {
-        self.nodes.get(node as usize).filter(|node| node.value.is_none())?;
-        self.unlist(node);
-        Some(self.nodes.remove(node as usize))
+    fn unlink(&mut self, node: u32) {
+        let &Node { before, after, .. } = self.node(node);
+        self.join(before, after);
+        self.nodes.remove(node as usize);
+    }
+
+    #[inline]
+    fn resize(&mut self, hole: u32, extent: Extent) {
+        if bin_of(extent.len()) == bin_of(self.node(hole).extent.len()) {
+            return self.nodes[hole as usize].extent = extent;
+        }
+        self.unlist(hole);
+        self.nodes[hole as usize].extent = extent;
+        self.list(hole);
     }
 
     #[inline]

@@ -62,6 +62,6 @@ impl Lease {
 
 impl Drop for Lease {
     fn drop(&mut self) {
-        self.store.retire(&self.region, std::mem::take(&mut self.last_use));
+        self.store.retire(&self.region, &self.last_use);
     }
 }

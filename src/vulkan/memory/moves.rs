@@ -62,7 +62,7 @@ impl Store {
             // SAFETY: buffers that are created alike have the same requirements, which the cut keeps.
             Ok(Some(buffer)) => unsafe { self.bind(buffer, new) },
             Err(reason) => {
-                self.retire(&new, LastUse::default());
+                self.retire(&new, &LastUse::default());
                 Err(reason)
             }
         };

@@ -112,7 +112,7 @@ impl Store {
 impl State {
     pub(super) fn free_in_pool(&mut self, number: usize, cut: u32) {
         let pool = &mut self.pools[number];
-        if let (_, Some(span)) = pool.cutter.give(cut) {
+        if let Some(span) = pool.cutter.give(cut) {
             let block = &mut pool.blocks[block_of(span.extent.start)];
             (block.empty, block.is_used) = (Some(span), true);
             if pool.closed_at.is_some() {
@@ -139,6 +139,6 @@ impl State {
         if closed_at.is_some() && blocks.is_empty() {
             self.pools.remove(number);
         }
-        gone.iter().for_each(|region| self.retire(region, until.clone()));
+        gone.iter().for_each(|region| self.retire(region, &until));
     }
 }

@@ -139,7 +139,7 @@ impl Store {
     /// Hands a region back. Neither the host nor any work after `last_use` may use it. It returns
     /// whether there is now anything to [`sweep`](Self::sweep).
     #[inline]
-    pub(crate) fn retire(&self, region: &Region, last_use: LastUse) -> bool {
+    pub(crate) fn retire(&self, region: &Region, last_use: &LastUse) -> bool {
         let mut state = self.state.lock();
         if !state.closed {
             state.retire(region, last_use);
@@ -264,7 +264,7 @@ impl Store {
     fn take_everything(&self) -> (Vec<Garbage>, Vec<Owner>) {
         let mut state = self.state.lock();
         let chunks = mem::replace(&mut state.chunks, Chunks::new(0, 0));
-        chunks.into_values().for_each(|holding| state.discard(holding));
+        chunks.into_values().for_each(|holding| state.discard(holding.own_buffer));
         state.surplus = state.blocks.iter().map(|(number, _)| number).collect();
         let (garbage, totals) = (state.take_garbage(), mem::take(&mut state.totals));
         let totals = Totals { staging: 0, held: 0, retired: 0, ..totals };
@@ -341,7 +341,7 @@ impl State {
     }
 
     #[inline]
-    pub(super) fn retire(&mut self, region: &Region, last_use: LastUse) {
+    pub(super) fn retire(&mut self, region: &Region, last_use: &LastUse) {
         let (size, purpose) = (region.extent.len(), self.purpose(region.origin));
         self.totals.held -= if purpose.is_held() { size } else { 0 };
         if last_use.has_passed(self.reached) {
@@ -362,9 +362,9 @@ impl State {
         }
         self.cutter(region.origin).into_iter().for_each(|(it, cut)| it.set_leaving(cut, true));
         if let Origin::Pool(pool, _) = region.origin {
-            self.pools[pool as usize].note_leaving(&last_use);
+            self.pools[pool as usize].note_leaving(last_use);
         }
-        self.retired.push(last_use, (region.extent, region.origin));
+        self.retired.push(last_use.clone(), (region.extent, region.origin));
     }
 
     fn reclaim(&mut self, reached: Serial) {
@@ -387,10 +387,11 @@ impl State {
         self.totals.turnover += extent.len();
         match origin {
             Origin::Chunk(cut) => {
-                let holding = self.chunks.give(cut, &mut self.surplus);
-                self.totals.staging -=
-                    if holding.purpose == Purpose::Staging { extent.len() } else { 0 };
-                self.discard(holding);
+                let &mut Holding { purpose, own_buffer, .. } =
+                    self.chunks.cutter(cut).value(cut.node);
+                self.totals.staging -= if purpose == Purpose::Staging { extent.len() } else { 0 };
+                self.discard(own_buffer);
+                self.chunks.give(cut, &mut self.surplus);
             }
             Origin::Pool(pool, cut) => self.free_in_pool(pool as usize, cut),
             Origin::Block => {
@@ -404,9 +405,9 @@ impl State {
     }
 
     #[inline]
-    fn discard(&mut self, holding: Holding) {
-        if holding.own_buffer != vk::Buffer::null() {
-            self.garbage.push(Garbage::Buffer(holding.own_buffer));
+    fn discard(&mut self, own_buffer: vk::Buffer) {
+        if own_buffer != vk::Buffer::null() {
+            self.garbage.push(Garbage::Buffer(own_buffer));
         }
     }
 

@@ -108,7 +108,7 @@ impl Store {
         let memory = self.state.lock().memory_of(region.extent);
         // SAFETY: the caller's contract.
         let (handle, base_address) = unsafe { buffer.bind(memory, offset) }
-            .inspect_err(|_| _ = self.retire(&region, LastUse::default()))?;
+            .inspect_err(|_| _ = self.retire(&region, &LastUse::default()))?;
         let mut state = self.state.lock();
         state.chunks.cutter(cut).value(cut.node).own_buffer = handle;
         state.totals.stats.allocations += 1;
