@@ -123,6 +123,8 @@ impl CommandEncoder {
     /// - `Operation`: the data's length in bytes is not a multiple of 4.
     /// - `Validation`: as for [`clear_buffer`](Self::clear_buffer).
     /// - `OutOfMemory`.
+    ///
+    /// The loss of the device may show only at [`finish`](Self::finish).
     #[inline(always)]
     pub fn write_buffer<T: NoUninit>(
         &mut self,

@@ -83,6 +83,7 @@ pub(crate) struct Core {
     values: drop_later::Values,
     spare_lists: QuickLock<Vec<commands::Lists>>,
     pace: QuickLock<submit::Pace>,
+    race: QuickLock<write::Race>,
     messages: Arc<Messages>,
     /// No other thread can be waiting for a queue lock, so the last flush may run inside one.
     is_dropping: bool,
@@ -147,6 +148,7 @@ impl Core {
             values: Default::default(),
             spare_lists: QuickLock::default(),
             pace: QuickLock::default(),
+            race: QuickLock::default(),
             is_dropping: false,
             owner: Mutex::new(owner),
             gpu,

@@ -98,34 +98,38 @@ impl Overlaps {
 
     /// Adds an entry to `table` for each record of `stretch`: its destination, in words from `origin`, or
     /// [`HIDDEN`]. If only part of a record shows, that goes to `parts`. `hull` is the stretch's, and lies
-    /// in one window.
+    /// in one window. Every destination's two ends are multiples of each power of two that the result is.
     pub(super) fn resolve_packed(
         &mut self,
         (stretch, hull): (Stretch<'_>, Extent),
         origin: u64,
         table: &mut Vec<u32>,
         parts: &mut Vec<Transfer>,
-    ) {
+    ) -> u64 {
         let [lowest, origin] = [hull.start, origin].map(|at| ((at - stretch.base) / 4) as u32);
+        let (first, words) = (table.len(), (stretch.len / 4) as u32);
+        table.extend_from_slice(stretch.places);
+        let (entries, slots) = (&mut table[first..], hull.len().div_ceil(stretch.len));
+        let bits = bitmap(&mut self.bits, slots);
+        let is_on_a_grid = hide_repeats(entries, (lowest, origin), words, bits);
+        let slot = |place: &u32| u64::from((place - lowest) / words);
+        wipe(bits, entries.len(), stretch.places.iter().map(|place| slot(place)..slot(place) + 1));
+        if is_on_a_grid {
+            return 4 * u64::from(lowest) | stretch.len;
+        }
         let edges = stretch.places.iter().fold(0, |edges, place| edges | (place - lowest));
-        let shift = (4 * u64::from(edges) | stretch.len).trailing_zeros();
-        let grid = Grid { base: hull.start, shift };
-        let (bits, first) = (bitmap(&mut self.bits, grid.bits(hull).end), table.len());
-        table.extend(stretch.places.iter().map(|place| place - origin));
-        let entries = &mut table[first..];
-        if stretch.len == 1 << shift {
-            hide_repeats(entries, lowest - origin, shift - 2, bits);
-        } else {
-            for (index, entry) in entries.iter_mut().enumerate().rev() {
-                let write = stretch.transfer(index);
-                let part = |bits| parts.push(write.part(grid.extent(bits)));
-                if !cover(bits, grid.bits(write.destination), part) {
-                    *entry = HIDDEN;
-                }
-            }
+        let grid =
+            Grid { base: hull.start, shift: (4 * u64::from(edges) | stretch.len).trailing_zeros() };
+        let bits = bitmap(&mut self.bits, grid.bits(hull).end);
+        for (index, entry) in entries.iter_mut().enumerate().rev() {
+            let write = stretch.transfer(index);
+            let part = |bits| parts.push(write.part(grid.extent(bits)));
+            let is_whole = cover(bits, grid.bits(write.destination), part);
+            *entry = if is_whole { stretch.places[index] - origin } else { HIDDEN };
         }
         let writes = (0..stretch.places.len()).map(|index| stretch.transfer(index));
         wipe(bits, entries.len(), writes.map(|write| grid.bits(write.destination)));
+        4 * u64::from(lowest | edges) | stretch.len
     }
 }
 
@@ -138,15 +142,28 @@ fn bitmap(zeros: &mut Vec<u64>, bits: u64) -> &mut [u64] {
     &mut zeros[..words]
 }
 
-/// The hot case, in which each record is one bit. It has no branch that depends on the repeats.
+/// The hot case, in which the records lie on a grid of their own length, so that each is one bit. It turns places into
+/// entries with no branch that depends on the repeats, and gives up at a record that is off the grid.
 #[inline(never)]
-fn hide_repeats(entries: &mut [u32], lowest: u32, shift: u32, bits: &mut [u64]) {
-    for entry in entries.iter_mut().rev() {
-        let bit = (*entry - lowest) >> shift;
-        let word = &mut bits[bit as usize / 64];
-        *entry |= HIDDEN * (*word >> (bit % 64) & 1) as u32;
-        *word |= 1 << (bit % 64);
+fn hide_repeats(
+    places: &mut [u32],
+    (lowest, origin): (u32, u32),
+    words: u32,
+    bits: &mut [u64],
+) -> bool {
+    // This divides a multiple of `words` exactly, and turns any other number into more than 2^32 / `words`. The bitmap
+    // is shorter than that, since a window has 2^25 words.
+    let (twos, odd) = (words.trailing_zeros(), words >> words.trailing_zeros());
+    let inverse =
+        (0..4).fold(odd, |it, _| it.wrapping_mul(2u32.wrapping_sub(odd.wrapping_mul(it))));
+    for place in places.iter_mut().rev() {
+        let bit = (*place - lowest).wrapping_mul(inverse).rotate_right(twos);
+        let Some(word) = bits.get_mut(bit as usize / 64) else { return false };
+        let mask = 1 << (bit % 64);
+        *place = if *word & mask == 0 { *place - origin } else { HIDDEN };
+        *word |= mask;
     }
+    true
 }
 
 /// Sets the bits of `range`, and returns whether all were clear. If only some were, `part` gets those.

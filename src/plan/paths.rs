@@ -90,15 +90,14 @@ impl Paths<'_> {
         }
         let (table, destination) = (&mut self.plan.table, binding(hull));
         let first = table.len();
-        overlaps.resolve_packed((stretch, hull), destination.start, table, rest);
-        let places = stretch.places.iter().fold(0, |bits, place| bits | place);
+        let edges = overlaps.resolve_packed((stretch, hull), destination.start, table, rest);
         self.scatters.push(Scatter {
             source: binding(source),
             destination,
             table: first..table.len(),
             packed_from: Some((source.start % ALIGNMENT / 4) as u32),
             words: (stretch.len / 4) as u32,
-            in_vectors: (source.start | stretch.len | (4 * u64::from(places))).is_multiple_of(16),
+            in_vectors: (source.start | edges).is_multiple_of(16),
         });
         true
     }

@@ -32,7 +32,8 @@ pub(crate) struct Commands {
     /// The address of the buffer that the last records go to, until another command follows them. It is 0
     /// if there is none.
     writing: usize,
-    writable: Writable,
+    /// That buffer's size and addresses.
+    writable: (Writable, Extent),
     /// That buffer's index in `uses`, and the bytes that `writes` had before.
     run: (usize, u64),
     pub(super) list: Vec<Command>,
@@ -83,7 +84,7 @@ impl Commands {
         Box::new(Self {
             writes,
             writing: 0,
-            writable: Writable::default(),
+            writable: Default::default(),
             run: (0, 0),
             list,
             uses,
@@ -168,12 +169,11 @@ impl Commands {
         data: &[u8],
         unit: Unit,
     ) -> bool {
-        if !self.is_writing(buffer) || self.core.gpu.lost().is_some() {
-            return false;
-        }
-        let Some(span) = self.writable.span(offset, data.len() as u64, unit) else { return false };
+        let (writable, extent) = self.writable;
+        let span = writable.span(offset, data.len() as u64, unit);
+        let Some(span) = span.filter(|_| self.is_writing(buffer)) else { return false };
         // SAFETY: an encoder's belt has a relay from its first write on.
-        unsafe { self.writes.push_short(buffer.at(span), data) }
+        unsafe { self.writes.push_short(extent.at(span), data) }
     }
 
     /// An encoder's write. It may wait for memory, and never submits.
@@ -212,7 +212,8 @@ impl Commands {
             self.end_writes();
             self.run = (self.uses.add(buffer, Use::Ordinary), self.writes.records.totals().1);
             self.writing = std::ptr::from_ref(&**buffer).addr();
-            self.writable = validate::writable(buffer.argument(&self.core)).unwrap_or_default();
+            let size = validate::writable(buffer.argument(&self.core)).unwrap_or_default();
+            self.writable = (size, buffer.region.extent);
         }
     }
 

@@ -16,7 +16,7 @@ use super::queue::Sealed;
 use super::{Commands, Core, Route};
 use crate::error::{Outcome, Refusal};
 use crate::plan::{Neighbours, Serial};
-use crate::vulkan::{Batches, LastUse, Lease, Purpose, Signals, Wish};
+use crate::vulkan::{Batches, LastUse, Lease, Signals};
 use handover::Handover;
 use seal::Neighbourhood;
 
@@ -123,7 +123,7 @@ impl<'a> Work<'a> {
                 Attempt::After(job) => job.wait(),
                 Attempt::NeedsTable(size) => {
                     allocations_left -= 1;
-                    self.table = core.store.lease(&Wish::new(Purpose::Table, size)).ok();
+                    self.table = core.store.lease(&core.store.table_wish(size)).ok();
                 }
                 // A serial that was handed out during a refused submit is two submits ahead.
                 Attempt::Done(_) if matches!(self.aim, Aim::Reach(_)) => {}

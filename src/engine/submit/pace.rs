@@ -55,7 +55,7 @@ impl Pace {
     }
 
     /// Whether some other thread submits frames.
-    fn has_rival(&self, submitted: Serial) -> bool {
+    pub(in crate::engine) fn has_rival(&self, submitted: Serial) -> bool {
         self.submitters.iter().flatten().any(|&(thread, serial)| {
             thread != ThreadKey::current() && serial >= submitted.before(RECENT)
         })

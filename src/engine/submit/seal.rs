@@ -12,7 +12,7 @@ use crate::engine::{Commands, Core};
 use crate::error::Refusal;
 use crate::plan::{Neighbours, Size};
 use crate::validate;
-use crate::vulkan::{Purpose, Semaphores, Wish};
+use crate::vulkan::Semaphores;
 
 type Lanes<'a> = [LaneGuard<'a, Spares>; LANES];
 
@@ -59,7 +59,7 @@ pub(super) fn seal<'a>(
     }
     let (items, table_bytes) = measure(core, work, &turn, &lanes);
     if work.table.as_ref().map_or(0, |table| table.extent().len()) < table_bytes {
-        work.table = core.store.lease_at_hand(&Wish::new(Purpose::Table, table_bytes));
+        work.table = core.store.lease_at_hand(&core.store.table_wish(table_bytes));
         if work.table.is_none() && may_allocate {
             return Ok(Err(Attempt::NeedsTable(table_bytes)));
         }

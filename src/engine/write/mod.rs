@@ -6,6 +6,7 @@
 
 mod list;
 mod long;
+mod race;
 mod scattered;
 mod view;
 mod writer;
@@ -13,6 +14,7 @@ mod writer;
 use std::iter;
 
 pub(super) use list::{Supply, commit};
+pub(super) use race::Race;
 pub(crate) use scattered::Scattered;
 pub(crate) use view::StagedBytes;
 pub(crate) use writer::Writer;
@@ -110,6 +112,14 @@ impl<'a> Write<'a> {
 
     /// Writes all of the data or none of it.
     pub(crate) fn make(self, may: May) -> Outcome {
+        if self.destination.len() < race::MIN_RACED {
+            self.make_as(may, true)
+        } else {
+            race::make(self, may)
+        }
+    }
+
+    fn make_as(self, may: May, may_be_direct: bool) -> Outcome {
         let (Self { buffer, destination, .. }, core) = (self, &self.buffer.core);
         let (backlog, mut spare, mut may_flush) = (core.backlog(may), None, true);
         let least = WriteList::lease_for(destination);
@@ -121,7 +131,10 @@ impl<'a> Write<'a> {
                 entry.stats().writes += 1;
                 return Ok(());
             }
-            if !is_behind && let Some(block) = direct_memory(buffer, &mut entry, destination) {
+            if !is_behind
+                && may_be_direct
+                && let Some(block) = direct_memory(buffer, &mut entry, destination)
+            {
                 return self.directly(lane, block);
             }
             if is_behind || least > BRIEF.min(core.staging_budget()) {

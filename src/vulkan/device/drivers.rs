@@ -20,7 +20,8 @@ const NVIDIA: Driver = Driver {
     max_buffer_size: u64::MAX,
     padding: 0,
     tuning: Tuning {
-        scatter_max: 16 << 10,
+        // On an H200, writes of 1 to 32 KiB take 2.9 µs each with this, and 4.5 with 16 KiB.
+        scatter_max: 64 << 10,
         scatter_min_uploads: 64,
         scatter_min_copies: 4,
         update_max: 4 << 10,

@@ -20,6 +20,8 @@ pub(crate) struct Belt {
     /// Where the next short write goes, and the end of the room for such: in the last lease, or the relay.
     next: *mut u8,
     end: *mut u8,
+    /// How far from `next` the line lies that a short write readies for later: in the lease, either way.
+    ahead: usize,
     /// The address that `end` stands for.
     end_address: u64,
     leases: SmallVec<[Lease; 1]>,
@@ -42,6 +44,7 @@ impl Default for Belt {
         Self {
             next,
             end,
+            ahead: 0,
             end_address: 0,
             leases,
             full: Vec::new(),
@@ -115,7 +118,7 @@ impl Belt {
         assert!(data.len().wrapping_sub(1) < self.short_room());
         let to = self.next;
         // A later store that misses the cache holds up the next lock, for about 10 ns on a Xeon.
-        prefetch(to, 2 << 10);
+        prefetch(to, self.ahead);
         // SAFETY: the bytes lie in the relay or in the last lease, which is mapped and is this belt's alone.
         unsafe {
             self.next = to.add(data.len());
@@ -173,7 +176,9 @@ impl Belt {
             true => (block.pointer_to(position), room),
             false => (self.relay.as_mut_ptr(), room.min(RELAY)),
         };
+        let to_the_lease = block.pointer_to(position).addr().wrapping_sub(next.addr());
         (self.next, self.end) = (next, next.wrapping_add(room));
+        self.ahead = if self.relay.is_empty() { 2 << 10 } else { to_the_lease };
         (self.end_address, self.is_flushed) = (position + room as u64, false);
     }
 
