@@ -7,9 +7,8 @@ use std::sync::Arc;
 use bytemuck::NoUninit;
 
 use super::{Buffer, BufferWriter, Pending, ReadBytes, WriteView};
-use crate::engine::{Core, May, Read, Scattered, StagedBytes, Write, Writer};
+use crate::engine::{BufferInner, Core, May, Read, Scattered, StagedBytes, Write, Writer};
 use crate::error::Result;
-use crate::util::out_of_line;
 use crate::validate::{self, Request, Unit};
 
 /// Runs writes, reads and command buffers in the order that they were given.
@@ -191,23 +190,31 @@ impl Queue {
         may: May,
     ) -> Result<()> {
         let buffer = &*buffer.0;
-        if let Ok(span) =
-            validate::write(buffer.argument(&self.core), offset, data.len() as u64, unit)
+        if let Ok(writable) = validate::writable(buffer.argument(&self.core))
+            && let Some(span) = writable.span(offset, data.len() as u64, unit)
             && Write::new(buffer, span, data).simply()
         {
             return Ok(());
         }
-        out_of_line(move || {
-            let span =
-                validate::write(buffer.argument(&self.core), offset, data.len() as u64, unit);
-            let written = self
-                .core
-                .gpu()
-                .check()
-                .and(span)
-                .and_then(|span| Write::new(buffer, span, data).make(may));
-            written.map_err(|reason| self.core.fail(operation, buffer.label(), reason))
-        })
+        self.write_slowly((operation, unit, may), buffer, offset, data)
+    }
+
+    #[inline(never)]
+    fn write_slowly(
+        &self,
+        (operation, unit, may): (&'static str, Unit, May),
+        buffer: &BufferInner,
+        offset: u64,
+        data: &[u8],
+    ) -> Result<()> {
+        let span = validate::write(buffer.argument(&self.core), offset, data.len() as u64, unit);
+        let written = self
+            .core
+            .gpu()
+            .check()
+            .and(span)
+            .and_then(|span| Write::new(buffer, span, data).make(may));
+        written.map_err(|reason| self.core.fail(operation, buffer.label(), reason))
     }
 
     /// Reads `range`, at any alignment, as it is after all earlier writes and submits. It submits, and does not

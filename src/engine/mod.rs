@@ -34,7 +34,8 @@ use ash::vk;
 pub(crate) use arena::{Arena, ArenaSettings, Frame};
 pub(crate) use backlog::May;
 pub(crate) use buffer::{
-    Buffer, BufferSettings, Description, EngineUse, Pool, PoolSettings, Share, View, defragment,
+    Buffer, BufferInner, BufferSettings, Description, EngineUse, Pool, PoolSettings, Share, View,
+    defragment,
 };
 pub(crate) use commands::{Commands, DeclaredUse};
 pub(crate) use read::Read;

@@ -108,10 +108,14 @@ impl Overlaps {
     ) -> u64 {
         let [lowest, origin] = [hull.start, origin].map(|at| ((at - stretch.base) / 4) as u32);
         let (first, words) = (table.len(), (stretch.len / 4) as u32);
-        table.extend_from_slice(stretch.places);
+        table.extend(stretch.places.iter().map(|place| place - origin));
         let (entries, slots) = (&mut table[first..], hull.len().div_ceil(stretch.len));
         let bits = bitmap(&mut self.bits, slots);
-        let is_on_a_grid = hide_repeats(entries, (lowest, origin), words, bits);
+        // Rotating by a count that is known only at run time takes a third of the loop.
+        let is_on_a_grid = match words {
+            16 => hide_repeats(entries, lowest - origin, 16, bits),
+            _ => hide_repeats(entries, lowest - origin, words, bits),
+        };
         let slot = |place: &u32| u64::from((place - lowest) / words);
         wipe(bits, entries.len(), stretch.places.iter().map(|place| slot(place)..slot(place) + 1));
         if is_on_a_grid {
@@ -142,26 +146,20 @@ fn bitmap(zeros: &mut Vec<u64>, bits: u64) -> &mut [u64] {
     &mut zeros[..words]
 }
 
-/// The hot case, in which the records lie on a grid of their own length, so that each is one bit. It turns places into
-/// entries with no branch that depends on the repeats, and gives up at a record that is off the grid.
-#[inline(never)]
-fn hide_repeats(
-    places: &mut [u32],
-    (lowest, origin): (u32, u32),
-    words: u32,
-    bits: &mut [u64],
-) -> bool {
+/// The hot case, in which the records lie on a grid of their own length, so that each is one bit. It has
+/// no branch that depends on the repeats, and gives up at a record that is off the grid.
+#[inline(always)]
+fn hide_repeats(entries: &mut [u32], lowest: u32, words: u32, bits: &mut [u64]) -> bool {
     // This divides a multiple of `words` exactly, and turns any other number into more than 2^32 / `words`. The bitmap
     // is shorter than that, since a window has 2^25 words.
     let (twos, odd) = (words.trailing_zeros(), words >> words.trailing_zeros());
     let inverse =
         (0..4).fold(odd, |it, _| it.wrapping_mul(2u32.wrapping_sub(odd.wrapping_mul(it))));
-    for place in places.iter_mut().rev() {
-        let bit = (*place - lowest).wrapping_mul(inverse).rotate_right(twos);
+    for entry in entries.iter_mut().rev() {
+        let bit = (*entry - lowest).wrapping_mul(inverse).rotate_right(twos);
         let Some(word) = bits.get_mut(bit as usize / 64) else { return false };
-        let mask = 1 << (bit % 64);
-        *place = if *word & mask == 0 { *place - origin } else { HIDDEN };
-        *word |= mask;
+        let before = std::mem::replace(word, *word | 1 << (bit % 64));
+        *entry = if *word == before { HIDDEN } else { *entry };
     }
     true
 }

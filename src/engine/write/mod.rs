@@ -69,7 +69,7 @@ impl<'a> Write<'a> {
         match buffer.region.host() {
             _ if entry.push_if_ready(destination, data, live) => true,
             Some(block) if entry.is_direct() => self.directly_and_simply(&mut entry, block, live),
-            _ => self.first_since_a_submit(&mut entry, live),
+            _ => Self::first_since_a_submit(buffer, destination.start, data, lane),
         }
     }
 
@@ -93,9 +93,17 @@ impl<'a> Write<'a> {
         is_simple
     }
 
+    /// Its arguments fit in registers. Each store before a lock is taken delays that.
     #[inline(never)]
-    fn first_since_a_submit(self, entry: &mut BufferEntry<'_>, live: Live<'_>) -> bool {
-        let Self { buffer, destination, data } = self;
+    fn first_since_a_submit(
+        buffer: &'a BufferInner,
+        start: u64,
+        data: &'a [u8],
+        mut lane: LiveLane<'_, Spares>,
+    ) -> bool {
+        let (destination, (mut entry, live)) =
+            (Extent::new(start, data.len() as u64), lane.split(buffer.slot));
+        let entry = &mut entry;
         if !(1..=SHORT).contains(&data.len()) || !entry.is_ordinary() {
             return false;
         }
@@ -107,7 +115,7 @@ impl<'a> Write<'a> {
         if block.cached {
             entry.allow_direct();
         }
-        self.directly_and_simply(entry, block, live)
+        Self { buffer, destination, data }.directly_and_simply(entry, block, live)
     }
 
     /// Writes all of the data or none of it.
