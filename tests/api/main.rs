@@ -4,13 +4,18 @@
 mod common;
 
 mod create;
+mod defragment;
 mod device;
+mod drop_later;
 mod encode;
 mod import;
 mod map;
+mod memory_map;
 mod paths;
 mod pending;
+mod pool;
 mod read;
+mod scattered;
 mod submit;
 mod uploader;
 mod write;

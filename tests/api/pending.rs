@@ -27,7 +27,8 @@ fn waker() -> (Waker, mpsc::Receiver<()>) {
 fn a_future_is_woken_with_no_polling() {
     let gpu = Gpu::new();
     let (buffer, (waker, woken)) = (gpu.filled(RW, &[1; 4]), waker());
-    let gate = gpu.hold();
+    // The read of a shared buffer is sure to need the queue.
+    let (_guard, gate) = (buffer.share().unwrap(), gpu.hold());
     let mut read = pin!(gpu.queue.read_buffer(&buffer, ..).unwrap());
     assert!(read.as_mut().poll(&mut Context::from_waker(&waker)).is_pending());
     gate.open();

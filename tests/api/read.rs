@@ -99,3 +99,22 @@ fn a_read_in_an_encoder_is_pending_until_its_submit_and_ends_with_its_commands()
     gpu.destroy().unwrap();
     assert_fails(unsubmitted.wait(), DeviceLost, "destroyed");
 }
+
+#[test]
+fn wait_into_fills_memory_of_the_right_length_and_takes_no_more() {
+    let gpu = Gpu::staged();
+    let (data, mut bytes) = (noise(8 << 20, 1), vec![0; 8 << 20]);
+    let read = gpu.queue.read_buffer(&gpu.filled(RW, &data), ..).unwrap();
+    assert_fails(
+        read.wait_into(&mut bytes[1..]),
+        ErrorKind::Operation,
+        "the memory for it has 8388607",
+    );
+    let heap = gpu.memory_report().held_bytes;
+    read.wait_into(&mut bytes).unwrap();
+    assert!(bytes == data && gpu.memory_report().held_bytes == heap);
+    assert!(*read.wait().unwrap() == data);
+    bytes.fill(0);
+    read.wait_into(&mut bytes).unwrap();
+    assert!(bytes == data);
+}

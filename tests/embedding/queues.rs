@@ -122,3 +122,46 @@ fn submit_with_waits_and_then_signals_its_semaphore_and_fence() {
     }
     assert_eq!(gpu.read(&buffer), [5; 64]);
 }
+
+#[test]
+fn a_frame_with_async_work_makes_the_engines_two_submits_and_no_more() {
+    let engine = Engine::new();
+    for &other in &engine.queues {
+        println!("the async work on {other:?}");
+        let gpu = engine.lend();
+        let descriptor =
+            BufferDescriptor { label: None, size: 4096, usage: RW, mapped_at_creation: false };
+        let options = BufferOptions::new().other_queue_families(&[other.family]);
+        // SAFETY: it asks for no extra usage.
+        let [input, output] = [(); 2].map(|()| {
+            unsafe { gpu.create_buffer_with(&descriptor, options) }.unwrap().share().unwrap()
+        });
+        let (updated, done, mut reads) = (Gate::new(&gpu), Gate::new(&gpu), Vec::new());
+        for frame in 1..=8 {
+            let mut encoder = gpu.create_command_encoder(None);
+            reads.push(encoder.read_buffer(output.buffer(), ..).unwrap());
+            encoder.write_buffer(input.buffer(), 0, &noise(4096, frame)).unwrap();
+            let (semaphores, values) = ([updated.semaphore], [frame]);
+            let mut values =
+                vk::TimelineSemaphoreSubmitInfo::default().signal_semaphore_values(&values);
+            let signal =
+                [vk::SubmitInfo::default().signal_semaphores(&semaphores).push_next(&mut values)];
+            let steps = [Step::Commands(encoder.finish().unwrap()), Step::Raw(&signal)];
+            // SAFETY: the guards are held, each signal is submitted before its wait, and both semaphores outlive a flush.
+            unsafe {
+                gpu.queue.submit_frame(steps, vk::Fence::null()).unwrap();
+                let (wait, signal) = ((updated.semaphore, frame), (done.semaphore, frame));
+                engine.submit_on(other, Some(wait), Some(signal), |it| {
+                    engine.copy(it, input.raw(), output.raw())
+                });
+                [&input, &output].into_iter().for_each(|it| it.used_until(done.semaphore, frame));
+            }
+        }
+        assert_eq!(gpu.stats().submits, 8);
+        (1..)
+            .zip(&reads[1..])
+            .for_each(|(frame, read)| assert!(*read.wait().unwrap() == noise(4096, frame)));
+        engine.wait_idle();
+        gpu.finish();
+    }
+}

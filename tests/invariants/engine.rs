@@ -37,13 +37,30 @@ impl Engine {
     }
 
     pub(crate) fn record(&self, body: impl FnOnce(vk::CommandBuffer)) -> vk::CommandBuffer {
+        self.record_as(Default::default(), body)
+    }
+
+    pub(crate) fn record_replayable(
+        &self,
+        body: impl FnOnce(vk::CommandBuffer),
+    ) -> vk::CommandBuffer {
+        self.record_as(vk::CommandBufferUsageFlags::SIMULTANEOUS_USE, body)
+    }
+
+    fn record_as(
+        &self,
+        flags: vk::CommandBufferUsageFlags,
+        body: impl FnOnce(vk::CommandBuffer),
+    ) -> vk::CommandBuffer {
         let info = vk::CommandBufferAllocateInfo::default()
             .command_pool(self.pool)
             .command_buffer_count(1);
         // SAFETY: the command buffer is new, and no two threads share an engine.
         unsafe {
             let commands = self.device.allocate_command_buffers(&info).unwrap()[0];
-            self.device.begin_command_buffer(commands, &Default::default()).unwrap();
+            self.device
+                .begin_command_buffer(commands, &vk::CommandBufferBeginInfo::default().flags(flags))
+                .unwrap();
             body(commands);
             self.device.end_command_buffer(commands).unwrap();
             commands

@@ -193,6 +193,38 @@ impl Run {
         self.submit(|| uploader.flush())?;
         self.attempt(|| uploader.write_buffer(&located, 0, &[1u32]))?;
 
+        // A pool that grows, scattered records, a move, and a frame of steps.
+        let pool = self.attempt(|| device.create_pool(PoolOptions::new(RW).block_size(1024)))?;
+        let mut meshes = Vec::new();
+        for size in [400, 400, 400] {
+            meshes.push(self.attempt(|| pool.create_buffer(Some("mesh"), size, 36))?);
+        }
+        meshes.remove(0);
+        self.attempt(|| queue.write_scattered(&meshes[1], &[2, 0], &[1u32, 2]))?;
+        assert_eq!(self.attempt(|| queue.defragment(&mut meshes, u64::MAX))?.len(), 1);
+        queue.drop_later(String::from("an image"));
+        let (framed, mut bytes) = (Cell::new(None), [0u32; 3]);
+        self.submit(|| {
+            let [mut before, mut after] = [(); 2].map(|()| device.create_command_encoder(None));
+            before.write_scattered(&meshes[1], &[1], &[3u32])?;
+            framed.set(Some(after.read_buffer(&meshes[1], ..12)?));
+            let batches = [Default::default()];
+            let steps = [
+                Step::Commands(before.finish()?),
+                Step::Raw(&batches),
+                Step::Commands(after.finish()?),
+            ];
+            // SAFETY: the batch is empty, and the semaphore is vkbuf's.
+            unsafe {
+                let done = queue.submit_frame(steps, vk::Fence::null())?;
+                guard.used_until(done.semaphore(), done.value());
+                Ok(done)
+            }
+        })?;
+        let framed = framed.take().unwrap();
+        self.attempt(|| framed.wait_into(bytemuck::cast_slice_mut(&mut bytes)))?;
+        assert_eq!(bytes, [2, 3, 1]);
+
         // Every way to read.
         let listed = self.await_result(|| {
             let mut encoder = device.create_command_encoder(None);

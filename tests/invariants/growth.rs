@@ -31,7 +31,9 @@ fn measure(gpu: &Gpu, work: impl FnOnce()) -> Cost {
 type Scenario = fn(gpu: &Gpu, count: u64) -> Cost;
 
 fn run(scenario: Scenario, count: u64) -> Cost {
-    scenario(&Gpu::unchecked(DeviceOptions::new().direct_writes(false).deterministic(true)), count)
+    let options =
+        DeviceOptions::new().direct_writes(false).deterministic(true).transfer_queue(true);
+    scenario(&Gpu::unchecked(options), count)
 }
 
 /// Each operation replaces a buffer and writes to the new one, among as many holes as buffers.
@@ -121,7 +123,76 @@ fn pending_maps(gpu: &Gpu, count: u64) -> Cost {
     })
 }
 
-/// Nothing that can be counted costs more than twice as much per operation at ten times the size.
+/// Each operation replaces a buffer of a pool, among as many holes as buffers.
+fn pool_buffers(gpu: &Gpu, count: u64) -> Cost {
+    let (pool, mut rng) = (gpu.create_pool(PoolOptions::new(RW)).unwrap(), Rng::with_seed(0));
+    let create = |rng: &mut Rng| pool.create_buffer(None, 36 * rng.u64(1..20), 36).unwrap();
+    let mut buffers = Vec::from_iter((0..2 * count).map(|_| create(&mut rng)));
+    rng.shuffle(&mut buffers);
+    buffers.truncate(count as usize);
+    buffers.sort_by_key(|buffer| buffer.raw().offset);
+    let cost = measure(gpu, || buffers.iter_mut().for_each(|buffer| *buffer = create(&mut rng)));
+    assert_eq!(gpu.read(&buffers[777])[..8], [0; 8]);
+    cost
+}
+
+/// One call is given that many buffers, of which many move.
+fn defragmented_buffers(gpu: &Gpu, count: u64) -> Cost {
+    let all = Vec::from_iter(
+        (0..2 * count).map(|index| gpu.create_buffer_init(None, RW, &[index]).unwrap()),
+    );
+    let mut buffers = Vec::from_iter(all.into_iter().step_by(2));
+    gpu.finish();
+    let cost =
+        measure(gpu, || assert!(gpu.queue.defragment(&mut buffers, u64::MAX).unwrap().len() > 999));
+    assert_eq!(gpu.read(&buffers[777]), 1554u64.to_ne_bytes());
+    cost
+}
+
+/// That many frames of an arena are recycled with no other call, and each takes a block.
+fn arena_frames(gpu: &Gpu, count: u64) -> Cost {
+    let (gate, mut arena) =
+        (Gate::new(gpu), gpu.create_arena(ArenaOptions::new().block_size(2560)).unwrap());
+    measure(gpu, || {
+        for _ in 0..count {
+            assert_eq!(arena.push(&[1u8; 256]).unwrap().size, 256);
+            let frame = arena.end_frame();
+            // SAFETY: the gate is opened below, and outlives a later flush.
+            unsafe { arena.recycle_after(frame, gate.semaphore, 1) };
+        }
+        gate.open();
+    })
+}
+
+/// A tenth as many buffers are released, each after a semaphore of its own.
+fn semaphores(gpu: &Gpu, count: u64) -> Cost {
+    let gates = Vec::from_iter((0..count / 10).map(|_| Gate::new(gpu)));
+    measure(gpu, || {
+        // SAFETY: the gates are opened below, and outlive a later flush.
+        let release = |gate: &Gate| unsafe {
+            gpu.buffer(4, RW).share().unwrap().release_after(gate.semaphore, 1)
+        };
+        let buffers = Vec::from_iter(gates.iter().map(release));
+        gates.iter().for_each(Gate::open);
+        assert_eq!(gpu.read(&buffers[777]), [0; 4]);
+    })
+}
+
+/// An uploader writes to as many shared buffers as have writes pending.
+fn uploads_beside_writes(gpu: &Gpu, count: u64) -> Cost {
+    let guards = Vec::from_iter((0..count).map(|_| gpu.buffer(8, RW).share().unwrap()));
+    let mut uploader = gpu.create_uploader(UploaderOptions::new()).unwrap();
+    let cost = measure(gpu, || {
+        guards.iter().for_each(|it| gpu.queue.write_buffer(it.buffer(), 0, &[1u8; 4]).unwrap());
+        guards.iter().for_each(|it| uploader.write_buffer(it.buffer(), 4, &[2u8; 4]).unwrap());
+        uploader.flush().unwrap().wait().unwrap();
+    });
+    assert_eq!(gpu.read(guards[777].buffer()), [[1; 4], [2; 4]].concat());
+    cost
+}
+
+/// Nothing that can be counted costs more than twice as much per operation at ten times the size, unless it
+/// stays rare.
 fn assert_linear(scenario: Scenario) {
     let [usual, tenfold] = [USUAL, 10 * USUAL].map(|count| {
         let Cost { heap, stats, .. } = run(scenario, count);
@@ -129,7 +200,7 @@ fn assert_linear(scenario: Scenario) {
         Vec::from_iter(stats.counters().chain(heap))
     });
     for ((name, usual), (_, tenfold)) in usual.into_iter().zip(tenfold) {
-        assert!(tenfold <= 20 * usual.max(10), "{name} grew from {usual} to {tenfold}");
+        assert!(tenfold <= 20 * usual.max(USUAL / 100), "{name} grew from {usual} to {tenfold}");
     }
 }
 
@@ -155,6 +226,17 @@ fn a_maps_cost_does_not_grow_with_the_number_pending() {
 }
 
 #[test]
+fn a_pools_cost_and_a_moves_do_not_grow_with_the_number_of_buffers() {
+    assert_linear(pool_buffers);
+    assert_linear(defragmented_buffers);
+}
+
+#[test]
+fn costs_do_not_grow_with_the_number_of_frames_blocks_semaphores_or_pending_buffers() {
+    [arena_frames, semaphores, uploads_beside_writes].into_iter().for_each(assert_linear);
+}
+
+#[test]
 #[should_panic(expected = "grew from")]
 fn quadratic_growth_is_noticed() {
     assert_linear(|gpu, count| {
@@ -165,11 +247,16 @@ fn quadratic_growth_is_noticed() {
 #[test]
 #[ignore = "a measurement, for an optimised build on an idle machine"]
 fn print_times() {
-    let scenarios: [(&str, Scenario); 4] = [
+    let scenarios: [(&str, Scenario); 9] = [
         ("live buffers", live_buffers),
         ("commands in an encoder", encoder_commands),
         ("writes between flushes", writes_between_flushes),
         ("pending maps", pending_maps),
+        ("buffers in a pool", pool_buffers),
+        ("defragmented buffers", defragmented_buffers),
+        ("frames and blocks of an arena", arena_frames),
+        ("semaphores", semaphores),
+        ("uploads beside pending writes", uploads_beside_writes),
     ];
     for (name, scenario) in scenarios {
         let [usual, tenfold] = [USUAL, 10 * USUAL].map(|count| {

@@ -91,6 +91,8 @@ mod order {
     fn vkbuf_does_not_submit_while_the_engine_has_the_queue() {
         everywhere(|gpu| {
             let (engine, buffer) = (Engine::beside(gpu), gpu.filled(RW, &[1; 4]));
+            // The read of a shared buffer is sure to need the queue.
+            let _guard = buffer.share().unwrap();
             thread::scope(|scope| {
                 gpu.raw().lock.with(|| {
                     let reader = scope.spawn(|| assert_eq!(gpu.read(&buffer), [1; 4]));

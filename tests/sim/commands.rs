@@ -66,6 +66,8 @@ pub(super) struct Recordings {
     pub sets: BTreeMap<vk::DescriptorSet, Set>,
     /// Every stage that a barrier has named.
     pub barrier_stages: Stages,
+    /// How many transfers and dispatches have been recorded outside any debug group.
+    pub unlabelled: usize,
 }
 
 impl State {
@@ -91,7 +93,12 @@ impl State {
             accesses.push((access, span));
         }
         self.check_overlaps(&mut accesses);
-        self.recording(commands).commands.push(Command::Touch(accesses));
+        self.push(commands, Command::Touch(accesses));
+    }
+
+    fn push(&mut self, commands: vk::CommandBuffer, command: Command) {
+        self.recordings.unlabelled += usize::from(self.recording(commands).groups.is_empty());
+        self.recording(commands).commands.push(command);
     }
 
     /// Checks the accesses of one command against each other, and drops the empty ones.
@@ -395,7 +402,8 @@ pub(super) unsafe extern "system" fn dispatch(commands: vk::CommandBuffer, x: u3
             recording.objects.extend([Object::of(handle), Object::of(set.pool)]);
             // What any other shader touches is unknown, and left to the Khronos layer.
             if let Ok(spans) = spans.try_into() {
-                recording.commands.push(Command::Scatter(spans, recording.constants));
+                let scatter = Command::Scatter(spans, recording.constants);
+                state.push(commands, scatter);
             }
         }
         real.cmd_dispatch(commands, x, y, z);

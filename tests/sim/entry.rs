@@ -58,6 +58,7 @@ pub(super) unsafe fn stand_in(name: *const c_char) -> vk::PFN_vkVoidFunction {
         PFN_vkGetBufferMemoryRequirements => memory::requirements,
         PFN_vkBindBufferMemory => memory::bind,
 
+        PFN_vkSetDebugUtilsObjectNameEXT => objects::set_name,
         PFN_vkCreateBuffer => objects::create_buffer,
         PFN_vkDestroyBuffer => objects::destroy_buffer,
         PFN_vkCreateSemaphore => objects::create_semaphore,

@@ -256,6 +256,20 @@ impl Sim {
         self.shared().lock().objects.len()
     }
 
+    pub fn name_of(&self, handle: impl vk::Handle) -> Option<String> {
+        self.shared().lock().names.get(&state::Object::of(handle)).cloned()
+    }
+
+    /// The types of the live objects that a debugger would show no name for.
+    pub fn unnamed_objects(&self) -> Vec<vk::ObjectType> {
+        let state = self.shared().lock();
+        state.objects.iter().filter(|it| !state.names.contains_key(it)).map(|it| it.0).collect()
+    }
+
+    pub fn unlabelled_commands(&self) -> usize {
+        self.shared().lock().recordings.unlabelled
+    }
+
     /// The debug groups that are open in a command buffer.
     pub fn groups(&self, commands: vk::CommandBuffer) -> Vec<String> {
         self.shared().lock().recordings.buffers[&commands].groups.clone()

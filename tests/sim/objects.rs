@@ -37,6 +37,7 @@ macro_rules! destroy {
             call(device, $name, |state, real| {
                 state.require_idle(Object::of(handle), $name);
                 state.objects.remove(&Object::of(handle));
+                state.names.remove(&Object::of(handle));
                 state.queue.order.forget(Object::of(handle));
                 $($forget(state, handle);)?
                 real.$function(handle, None);
@@ -110,6 +111,17 @@ pub(super) unsafe extern "system" fn create_command_pool(
         state.objects.insert(Object::of(*out));
         state.recordings.families.insert(*out, family);
         Ok(())
+    })
+}
+
+pub(super) unsafe extern "system" fn set_name(
+    device: vk::Device,
+    info: *const vk::DebugUtilsObjectNameInfoEXT<'_>,
+) -> vk::Result {
+    call(device, "vkSetDebugUtilsObjectNameEXT", |state, _| {
+        let name = (*info).object_name_as_c_str().unwrap().to_string_lossy().into_owned();
+        state.names.insert(Object((*info).object_type, (*info).object_handle), name);
+        vk::Result::SUCCESS
     })
 }
 

@@ -31,7 +31,7 @@ pub(super) struct Shared {
 
 /// Any Vulkan object.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Object(vk::ObjectType, u64);
+pub(super) struct Object(pub vk::ObjectType, pub u64);
 
 impl Object {
     pub fn of<H: Handle>(handle: H) -> Self {
@@ -45,6 +45,7 @@ pub(super) struct State {
     pub limits: vk::PhysicalDeviceLimits,
     /// Those created and not yet destroyed. What a pool owns is not listed.
     pub objects: BTreeSet<Object>,
+    pub names: BTreeMap<Object, String>,
     /// The `EXCLUSIVE` buffers of a device with two families, and the family that first used each.
     pub exclusive: BTreeMap<Object, Option<Family>>,
     pub memory: Memory,
@@ -74,6 +75,7 @@ impl Shared {
                 profile,
                 limits: properties.limits,
                 objects: BTreeSet::new(),
+                names: BTreeMap::new(),
                 exclusive: BTreeMap::new(),
                 memory: Memory::new(&profile),
                 recordings: Recordings::default(),

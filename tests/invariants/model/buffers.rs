@@ -27,6 +27,10 @@ impl Model<'_> {
             |slot: &usize| self.slots[*slot].as_ref().is_none_or(|h| self.shadows[h.id].destroyed);
         let slot = (first..SLOTS).chain(0..first).find(spent).unwrap_or(first);
 
+        if self.rarely(4) {
+            let old = self.create_in_pool().and_then(|new| self.slots[slot].replace(new));
+            return self.let_go(old);
+        }
         let usage = match self.rng.u8(..20) {
             0 => Usages::from_bits_retain(self.rng.u32(..0x500) >> self.one_of(&[0, 7])),
             1..5 => READBACK,
@@ -78,12 +82,9 @@ impl Model<'_> {
         let call = format_args!("#{id} = create({descriptor:?}, {location:?}, way {way})");
         let Some(buffer) = self.judge(call, result, verdict) else { return };
         self.shadows.push(Shadow {
-            bytes: data.map_or_else(|| vec![0; size as usize], <[u8]>::to_vec),
             mapping: mapped_at_creation.then(|| Mapping::new(0..size, MapMode::Write, None)),
-            usage,
-            foreign: false,
-            destroyed: false,
             has_pointer: matches!(location, Location::Host | Location::DeviceMapped),
+            ..Shadow::new(data.map_or_else(|| vec![0; size as usize], <[u8]>::to_vec), usage)
         });
         let old = self.slots[slot].replace(Handle { id, buffer });
         self.let_go(old);
@@ -126,7 +127,7 @@ impl Model<'_> {
         let (shadow, buffer) = (&self.shadows[handle.id], &handle.buffer);
         assert_eq!((buffer.size(), buffer.usage()), (shadow.size(), shadow.usage));
         assert_eq!(buffer.map_state() == MapState::Unmapped, shadow.mapping.is_none());
-        assert!(buffer.raw().offset.is_multiple_of(256));
+        assert!(buffer.raw().offset.is_multiple_of(shadow.alignment));
         self.compare(&handle);
     }
 

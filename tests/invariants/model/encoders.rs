@@ -6,11 +6,12 @@ use std::ops::Range;
 
 use ash::vk::{self, AccessFlags2 as Access};
 use vkbuf::{
-    BufferUsages as Usages, BufferUse, CommandEncoder, ErrorKind, Pending, ReadBytes, SubmitOptions,
+    BufferUsages as Usages, BufferUse, CommandEncoder, ErrorKind, Pending, ReadBytes, Step,
+    SubmitOptions,
 };
 
 use super::arguments::Request;
-use super::transfers::{readable, writable};
+use super::transfers::{RECORD, readable, writable};
 use super::{ENCODERS, Handle, Model, Shadow, Verdict, require, valid};
 use crate::support::sample;
 
@@ -72,7 +73,8 @@ impl Model<'_> {
         self.with_encoder(|model, encoder| match model.rng.u8(..22) {
             0..4 => model.fill(encoder),
             4..13 => model.copy(encoder),
-            13..16 => model.encode_write(encoder),
+            13..15 => model.encode_write(encoder),
+            15 => model.encode_scattered(encoder),
             16..19 => model.record_raw(encoder),
             19..21 => model.encode_read(encoder),
             _ => model.annotate(encoder),
@@ -117,6 +119,24 @@ impl Model<'_> {
             verdict,
         )?;
         encoder.script.add(id, range?, Source::Data(data))
+    }
+
+    fn encode_scattered(&mut self, encoder: &mut Encoder) -> Option<()> {
+        let Handle { id, buffer } = self.pick(writable)?;
+        let (indices, records, fit) = self.records(buffer.size());
+        let result = encoder.real.write_scattered(&buffer, &indices, records);
+        let verdict = valid(fit && self.shadows[id].allows(Usages::COPY_DST));
+        self.judge_command(
+            encoder,
+            format_args!("write_scattered(#{id}, {indices:?})"),
+            result,
+            verdict,
+        )?;
+        encoder.script.add(id, 0..0, Source::Data(&[]))?;
+        indices.iter().zip(records).try_for_each(|(&index, record)| {
+            let start = u64::from(index) * RECORD;
+            encoder.script.add(id, start..start + RECORD, Source::Data(record))
+        })
     }
 
     fn encode_read(&mut self, encoder: &mut Encoder) -> Option<()> {
@@ -289,10 +309,23 @@ impl Model<'_> {
         for _ in 0..self.rng.usize(1..4) {
             chosen.extend(self.index(self.finished.len()).map(|index| self.finished.remove(index)));
         }
-        let (command_buffers, scripts): (Vec<_>, Vec<Script>) = chosen.into_iter().unzip();
+        let (command_buffers, mut scripts): (Vec<_>, Vec<Script>) = chosen.into_iter().unzip();
         let uses: Vec<_> = scripts.iter().map(|script| &script.uses).collect();
         let verdict = valid(uses.iter().copied().flatten().all(|&id| self.shadows[id].available()));
+        // The engine's batch goes somewhere among the commands.
+        let engines =
+            (verdict.is_ok() && self.rarely(2)).then(|| self.record_for_the_engine()).flatten();
+        let place = self.rng.usize(..=scripts.len());
         let result = match self.earlier_work() {
+            _ if engines.is_some() => {
+                let handles = Vec::from_iter(engines.iter().map(|(commands, _)| *commands));
+                let batch = [vk::SubmitInfo::default().command_buffers(&handles)];
+                let mut steps = Vec::from_iter(command_buffers.into_iter().map(Step::Commands));
+                steps.insert(place, Step::Raw(&batch));
+                self.note(format_args!("with the engine's batch at {place}:"));
+                // SAFETY: the batch uses shared buffers and frames that the model still holds.
+                unsafe { self.gpu.queue.submit_frame(steps, vk::Fence::null()) }
+            }
             // SAFETY: the semaphore is the device's, and that work has been submitted.
             Some((semaphore, value)) => unsafe {
                 let options = SubmitOptions::new().wait(semaphore, value);
@@ -314,6 +347,13 @@ impl Model<'_> {
             return;
         };
         self.submissions.push(submission);
+        let later = scripts.split_off(place);
+        self.play(scripts);
+        engines.into_iter().for_each(|(_, work)| self.play_engine(work));
+        self.play(later);
+    }
+
+    fn play(&mut self, scripts: Vec<Script>) {
         for (id, Range { start, end }, source) in
             scripts.into_iter().flat_map(|script| script.effects)
         {

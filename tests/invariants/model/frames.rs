@@ -21,6 +21,16 @@ pub(super) struct Guard {
 
 type Pushed = (RawBuffer, &'static [u8]);
 
+/// What one command buffer of the engine's does.
+pub(super) struct EngineWork {
+    from: Option<usize>,
+    to: usize,
+    pushed: Option<Pushed>,
+    range: std::ops::Range<u64>,
+    offset: u64,
+    value: u32,
+}
+
 pub(super) struct Frames {
     arena: Arena,
     /// What the open frame holds.
@@ -53,6 +63,12 @@ impl Model<'_> {
 
     pub(super) fn unshare(&mut self) {
         let Some(index) = self.index(self.guards.len()) else { return };
+        if self.rarely(3) {
+            let (semaphore, value) = self.end_of_the_engines_work();
+            self.note(format_args!("used_until(#{})", self.guards[index].id));
+            // SAFETY: as for the release below.
+            return unsafe { self.guards[index].shared.used_until(semaphore, value) };
+        }
         let Guard { id, shared, .. } = self.guards.remove(index);
         self.note(format_args!("unshare(#{id})"));
         if self.rarely(2) {
@@ -60,6 +76,17 @@ impl Model<'_> {
             // SAFETY: the value follows the engine's work and a barrier to the host, and the semaphore
             // outlives a last flush.
             unsafe { shared.release_after(semaphore, value) };
+        }
+    }
+
+    /// Only a guard whose buffer has left its slot has the last handle.
+    pub(super) fn defragment_guards(&mut self, max_bytes: u64) {
+        let result =
+            self.gpu.queue.defragment(self.guards.iter_mut().map(|it| &mut it.shared), max_bytes);
+        for at in self.judge(format_args!("defragment(guards)"), result, Ok(())).unwrap_or_default()
+        {
+            let Guard { id, ref shared, .. } = self.guards[at];
+            self.compare(&Handle { id, buffer: shared.buffer().clone() });
         }
     }
 
@@ -111,10 +138,15 @@ impl Model<'_> {
     /// The engine writes a shared buffer: a fill, or a copy from another or from an arena. It records a
     /// barrier only against its own work, and it may use a destroyed buffer.
     pub(super) fn run_engine(&mut self) {
-        let (Some(from), Some(to)) = (self.index(self.guards.len()), self.index(self.guards.len()))
-        else {
-            return;
-        };
+        if let Some((commands, work)) = self.record_for_the_engine() {
+            self.submit_for_the_engine(commands);
+            self.play_engine(work);
+        }
+    }
+
+    /// The command buffer must be the engine's next on the queue.
+    pub(super) fn record_for_the_engine(&mut self) -> Option<(vk::CommandBuffer, EngineWork)> {
+        let (from, to) = (self.index(self.guards.len())?, self.index(self.guards.len())?);
         let may_write = self.guards[to].writes;
         let [(mut from, mut source), (to, target)] =
             [from, to].map(|at| (Some(self.guards[at].id), self.guards[at].shared.raw()));
@@ -127,7 +159,7 @@ impl Model<'_> {
         let unmapped = |id: usize| self.shadows[id].mapping.is_none() && !self.is_viewed(id);
         let writable = self.shadows[to].usage.intersects(Usages::COPY_DST | Usages::STORAGE);
         if len == 0 || !from.is_none_or(unmapped) || !unmapped(to) || !writable || !may_write {
-            return;
+            return None;
         }
         self.heal();
 
@@ -151,7 +183,14 @@ impl Model<'_> {
                 engine.copy(commands, source.handle, target.handle, &[region]);
             }
         });
-        self.submit_for_the_engine(commands);
+        Some((commands, EngineWork { from, to, pushed, range, offset, value }))
+    }
+
+    pub(super) fn play_engine(
+        &mut self,
+        EngineWork { from, to, pushed, range, offset, value }: EngineWork,
+    ) {
+        let len = range.end - range.start;
         let bytes = match (from, pushed) {
             (_, Some((_, data))) => data[offset as usize..][..len as usize].to_vec(),
             (Some(from), _) if from != to => self.shadows[from].at(offset, len).to_vec(),

@@ -11,6 +11,7 @@ mod buffers;
 mod encoders;
 mod frames;
 mod mapping;
+mod pools;
 mod transfers;
 
 use std::fmt::Arguments;
@@ -30,12 +31,14 @@ const ENCODERS: usize = 3;
 type Action = fn(&mut Model<'_>);
 
 /// What a step can do, and how often.
-const ACTIONS: [(u32, Action); 32] = [
+const ACTIONS: [(u32, Action); 34] = [
     (50, |model| model.create()),
     (10, |model| model.destroy()),
     (10, |model| model.drop_buffer()),
     (190, |model| model.write()),
     (3, |model| model.write_many()),
+    (25, |model| model.write_scattered()),
+    (25, |model| model.defragment()),
     (25, |model| model.read()),
     (25, |model| model.collect_read()),
     (15, |model| model.read_into()),
@@ -87,10 +90,24 @@ struct Shadow {
     destroyed: bool,
     /// Its location promises a host pointer.
     has_pointer: bool,
+    /// What its offset is a multiple of.
+    alignment: u64,
     mapping: Option<mapping::Mapping>,
 }
 
 impl Shadow {
+    fn new(bytes: Vec<u8>, usage: Usages) -> Self {
+        Self {
+            bytes,
+            usage,
+            foreign: false,
+            destroyed: false,
+            has_pointer: false,
+            alignment: 256,
+            mapping: None,
+        }
+    }
+
     fn size(&self) -> u64 {
         self.bytes.len() as u64
     }
@@ -139,6 +156,7 @@ pub(crate) struct Model<'a> {
     /// Each with its buffer, its offset and what it holds.
     write_views: Vec<(WriteView, usize, u64, Vec<u8>)>,
     batches: batches::Batches,
+    pool: Option<vkbuf::Pool>,
     guards: Vec<frames::Guard>,
     frames: Option<frames::Frames>,
     /// The buffers that the engine has used since its last barrier.
@@ -147,14 +165,9 @@ pub(crate) struct Model<'a> {
 
 impl<'a> Model<'a> {
     pub(crate) fn new(gpu: &'a Gpu, foreign: &Buffer) -> Self {
-        let bytes = vec![0; foreign.size() as usize];
         let shadow = Shadow {
-            bytes,
-            usage: foreign.usage(),
             foreign: true,
-            destroyed: false,
-            has_pointer: false,
-            mapping: None,
+            ..Shadow::new(vec![0; foreign.size() as usize], foreign.usage())
         };
         Self {
             gpu,
@@ -174,6 +187,7 @@ impl<'a> Model<'a> {
             submissions: Vec::new(),
             write_views: Vec::new(),
             batches: Default::default(),
+            pool: None,
             guards: Vec::new(),
             frames: None,
             engine_used: Vec::new(),
@@ -272,7 +286,9 @@ impl<'a> Model<'a> {
     }
 
     fn housekeep(&mut self) {
-        match self.rng.u8(..4) {
+        match self.rng.u8(..6) {
+            4 => self.gpu.queue.drop_later(self.pool.take()),
+            5 => self.check_memory_map(),
             0 => drop(self.judge(format_args!("poll()"), self.gpu.poll(), Ok(()))),
             3 => {
                 let location = self.one_of(&[Location::Device, Location::Host]);

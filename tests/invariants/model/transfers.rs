@@ -17,6 +17,9 @@ pub(super) fn readable(shadow: &Shadow) -> bool {
     shadow.available() && shadow.allows(Usages::COPY_SRC)
 }
 
+/// The size of a scattered record.
+pub(super) const RECORD: u64 = 12;
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Write {
     Words,
@@ -83,6 +86,45 @@ impl Model<'_> {
         }
     }
 
+    /// Indices and records for a buffer of `size` bytes, and whether they suit it.
+    pub(super) fn records(
+        &mut self,
+        size: u64,
+    ) -> (Vec<u32>, &'static [[u8; RECORD as usize]], bool) {
+        let places = (size / RECORD) as u32;
+        let count = if places == 0 {
+            self.rarely(10).into()
+        } else {
+            self.one_of(&[0, 1, 3, 3, 20, 20, 400, 1500])
+        };
+        let mut indices = Vec::from_iter((0..count).map(|_| self.rng.u32(..places.max(1))));
+        let records = sample(self.rng.u64(..), count * RECORD).as_chunks().0;
+        match self.rng.u8(..40) {
+            0 => indices.push(0),
+            1 => indices.iter_mut().take(1).for_each(|index| *index = places),
+            _ => {}
+        }
+        let fit = indices.len() == records.len() && indices.iter().all(|&index| index < places);
+        (indices, records, fit)
+    }
+
+    pub(super) fn write_scattered(&mut self) {
+        let Some(Handle { id, buffer }) = self.pick(writable) else { return };
+        let (indices, records, fit) = self.records(buffer.size());
+        let (result, verdict) = (
+            self.gpu.queue.write_scattered(&buffer, &indices, records),
+            valid(fit && writable(&self.shadows[id])),
+        );
+        if self
+            .judge(format_args!("write_scattered(#{id}, {indices:?})"), result, verdict)
+            .is_some()
+        {
+            for (&index, record) in indices.iter().zip(records) {
+                self.shadows[id].at(u64::from(index) * RECORD, RECORD).copy_from_slice(record);
+            }
+        }
+    }
+
     pub(super) fn begin_write_view(&mut self) {
         let Some(Handle { id, buffer }) = self.pick(writable) else { return };
         let unit = self.one_of(&[1, 4]);
@@ -136,6 +178,12 @@ impl Model<'_> {
         let (mut pending, expected) = self.reads.remove(index);
         if self.rarely(10) {
             return self.note(format_args!("drop(read {index})"));
+        }
+        if self.rarely(3) {
+            let mut bytes = vec![0xee; expected.len()];
+            let result = self.insist(|| pending.wait_into(&mut bytes));
+            self.judge(format_args!("wait_into(read {index})"), result, Ok(()));
+            return assert_bytes(&bytes, &expected);
         }
         let result = self.complete(&mut pending);
         let bytes = self.judge(format_args!("wait(read {index})"), result, Ok(()));
