@@ -47,7 +47,7 @@ pub(crate) enum Role {
 }
 
 /// Names a cut. Its holder gives it back once.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct Cut {
     shelf: u16,
     class: u8,

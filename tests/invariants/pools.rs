@@ -51,6 +51,9 @@ fn packing_meshes_that_scratch_buffers_lay_between_leaves_a_quarter_more_and_64_
             gpu.memory_report().allocated_bytes
         };
         let before = allocated();
+        gpu.queue.defragment(&mut meshes, u64::MAX).unwrap();
+        gpu.finish();
+        assert!(allocated() <= 2 * alive, "one call wins most of it");
         settle(&gpu, &mut meshes);
         println!("{} MiB alive keep {}, and then {}", alive / MIB, before / MIB, allocated() / MIB);
         assert!(before > 3 * alive && allocated() <= alive + alive / 4 + 64 * MIB);

@@ -5,7 +5,7 @@
 //! *leaving* counts as free already, and the holes beside it take no cut that is moved.
 
 use super::{Cutter, NONE, Node, PROBES};
-use crate::plan::Extent;
+use crate::plan::{Extent, Resident, offset_of};
 
 /// How far the free run beside a cut is followed, in nodes. A run that is longer is taken for less than it is.
 const MAX_RUN: usize = 32;
@@ -62,6 +62,32 @@ impl<T> Cutter<T> {
         };
         let place = elsewhere.or_else(slid).map(|(hole, bytes, ..)| (hole, bytes))?;
         Some((place, [first, last].map(|node| (node != NONE).then_some(node))))
+    }
+
+    /// What lies round `cut`, which is staying.
+    pub(crate) fn resident(&self, cut: u32, alignment: u64) -> Resident {
+        let &Node { extent: bytes, before, after, .. } = self.node(cut);
+        let (a, first) = self.free_run(cut, |node| node.before);
+        let (b, last) = self.free_run(cut, |node| node.after);
+        let hole = |node: u32| {
+            Some((node, self.nodes.get(node as usize).filter(|it| it.value.is_none())?.extent))
+        };
+        let (share, span_size) =
+            (bytes.len() + b + if first == NONE { a } else { 0 }, offset_of(bytes.end) + b);
+        Resident {
+            bytes,
+            alignment,
+            share,
+            span_size: (last == NONE).then_some(span_size),
+            holes: [before, after].map(hole),
+        }
+    }
+
+    /// Whether `bytes` still lie in `hole`.
+    pub(crate) fn is_free(&self, (hole, bytes): (u32, Extent)) -> bool {
+        self.nodes
+            .get(hole as usize)
+            .is_some_and(|it| it.value.is_none() && it.extent.contains(bytes))
     }
 
     /// The bytes on one side of `cut` that are free or leaving, and the node after them.

@@ -5,7 +5,7 @@ use ash::vk;
 use super::region::{Holding, Origin};
 use super::{Purpose, Region, Store, Wish};
 use crate::error::Outcome;
-use crate::plan::Extent;
+use crate::plan::{Extent, Resident};
 use crate::vulkan::{LastUse, Live};
 
 impl Store {
@@ -19,11 +19,20 @@ impl Store {
         })
     }
 
-    /// A new region for the buffer at `old`, if a move would help, and the buffers beside `old` that may then
-    /// follow. The caller must retire one of the two regions, and if that is the new one, [`stay`](Self::stay).
+    /// What lies round the buffer at `origin`, and the same value for all that are cut with it.
+    pub(crate) fn resident(&self, origin: Origin) -> Option<(Origin, Resident)> {
+        let mut state = self.state.lock();
+        let (cutter, cut) = state.cutter(origin)?;
+        Some((origin.with(0), cutter.resident(cut, cutter.staying(cut)?.alignment)))
+    }
+
+    /// A new region for the buffer at `old`: at `place` if that is still free, or with none, where a move would help.
+    /// With it come the buffers beside `old` that may then follow. The caller must retire one of the two regions, and
+    /// if that is the new one, [`stay`](Self::stay).
     pub(crate) fn begin_move(
         &self,
         old: &Region,
+        place: Option<(u32, Extent)>,
         live: Live<'_>,
     ) -> Outcome<Option<(Region, [Option<Origin>; 2])>> {
         let mut state = self.state.lock();
@@ -31,7 +40,11 @@ impl Store {
         let Holding { own_buffer, extra_usage, size, alignment, ref label, .. } =
             *cutter.value(cut);
         let label = label.clone();
-        let Some((found @ (_, bytes), beside)) = cutter.better_place(cut, alignment) else {
+        let place = match place {
+            Some(place) => cutter.is_free(place).then_some((place, [None; 2])),
+            None => cutter.better_place(cut, alignment),
+        };
+        let Some((found @ (_, bytes), beside)) = place else {
             return Ok(None);
         };
         let holding = Holding { own_buffer: vk::Buffer::null(), ..cutter.value(cut).clone() };

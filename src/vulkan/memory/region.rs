@@ -27,7 +27,7 @@ pub(crate) struct Region {
 }
 
 /// Where a region goes back to.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum Origin {
     /// It is all of its block.
     Block,
