@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use bytemuck::NoUninit;
 
-use super::queue::scattered;
+use super::queue::{scattered, scattered_bytes};
 use super::{Buffer, BufferUse, Pending, RawRecorder, ReadBytes};
 use crate::engine::{Commands, Core, Read, Scattered};
 use crate::error::{Error, Refusal, Result};
@@ -156,6 +156,18 @@ impl CommandEncoder {
         records: &[T],
     ) -> Result<()> {
         self.scatter(buffer, scattered(indices, records))
+    }
+
+    /// For the C binding, whose record size is known only at run time. It takes the whole records in `data`.
+    #[doc(hidden)]
+    pub fn write_scattered_bytes(
+        &mut self,
+        buffer: &Buffer,
+        indices: &[u32],
+        data: &[u8],
+        record_size: usize,
+    ) -> Result<()> {
+        self.scatter(buffer, scattered_bytes(indices, data, record_size))
     }
 
     fn scatter(&mut self, Buffer(buffer): &Buffer, records: Scattered<'_>) -> Result<()> {

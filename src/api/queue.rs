@@ -107,6 +107,18 @@ impl Queue {
         self.scatter(buffer, scattered(indices, records))
     }
 
+    /// For the C binding, whose record size is known only at run time. It takes the whole records in `data`.
+    #[doc(hidden)]
+    pub fn write_scattered_bytes(
+        &self,
+        buffer: &Buffer,
+        indices: &[u32],
+        data: &[u8],
+        record_size: usize,
+    ) -> Result<()> {
+        self.scatter(buffer, scattered_bytes(indices, data, record_size))
+    }
+
     fn scatter(&self, Buffer(buffer): &Buffer, records: Scattered<'_>) -> Result<()> {
         let hull =
             self.core.gpu().check().and_then(|()| records.check(buffer.argument(&self.core)));
@@ -252,6 +264,15 @@ impl Queue {
 pub(super) fn scattered<'a, T: NoUninit>(indices: &'a [u32], records: &'a [T]) -> Scattered<'a> {
     let data = if size_of::<T>() == 0 { &[] } else { bytemuck::cast_slice(records) };
     Scattered { indices, data, count: records.len(), size: size_of::<T>() as u64 }
+}
+
+pub(super) fn scattered_bytes<'a>(
+    indices: &'a [u32],
+    data: &'a [u8],
+    size: usize,
+) -> Scattered<'a> {
+    let count = data.len().checked_div(size).unwrap_or(indices.len());
+    Scattered { indices, data: &data[..count * size], count, size: size as u64 }
 }
 
 impl fmt::Debug for Queue {
