@@ -157,7 +157,6 @@ void run() {
   std::cout << '\n';
 
   // After this no handle makes a Vulkan call, so they and the engine may go in either order.
-  arena.release();
   device.destroy().value();
 }
 

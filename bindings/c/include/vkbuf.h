@@ -38,7 +38,8 @@
 #define VKBUF_VERSION_PATCH 0
 
 // Memory for data that lives one frame. The GPU reads it in place, and must not write it, so it
-// costs no lock, submit, barrier or copy. While it lives, vkbuf_device_destroy fails.
+// costs no lock, submit, barrier or copy. vkbuf_device_destroy is refused while its open frame has
+// bytes in it.
 typedef struct VkbufArena VkbufArena;
 
 // All that an arena has handed out for one frame.
@@ -73,11 +74,11 @@ typedef struct VkbufSharedBuffer VkbufSharedBuffer;
 // place in order when the batch is sent: by a flush, or by a call that finds the budget full.
 //
 // In a shared buffer, the engine's earlier use of the bytes must have finished when they are written.
-// It then leaves them alone until the flush has completed and it has called vkbuf_queue_flush or
-// vkbuf_queue_submit_raw, or else it waits on the flush's semaphore.
+// It then leaves them alone until the flush has completed and it has flushed the queue or submitted
+// through it, or else it waits on the flush's semaphore.
 typedef struct VkbufUploader VkbufUploader;
 
-// Keeps mapped bytes valid, even after the buffer or the device is destroyed.
+// Keeps mapped bytes valid, even after the buffer is destroyed or the device is lost.
 typedef struct VkbufView VkbufView;
 
 // A write whose bytes are produced in place. Only vkbuf_write_view_finish makes the write.
@@ -175,8 +176,8 @@ typedef struct VkbufMemoryReport {
   // Staging blocks, busy or idle.
   VkDeviceSize staging_bytes;
   VkDeviceSize peak_staging_bytes;
-  // Arenas, write views, copies behind mappings, read results, and data in encoders that are not
-  // yet submitted.
+  // Arenas, uploaders, writers, write views, copies behind mappings, read results, and data in
+  // encoders that are not yet submitted.
   VkDeviceSize held_bytes;
   // Memory that will be freed once the GPU has finished with it.
   VkDeviceSize pending_free_bytes;
@@ -194,7 +195,8 @@ typedef struct VkbufHeap {
   VkBool32 device_local;
   // Whether the driver has VK_EXT_memory_budget. Without it, the next two fields are 0.
   VkBool32 has_driver_budget;
-  // How much the driver lets this process use now.
+  // The driver's estimate of how much this process can use now. vkbuf refuses nothing because of
+  // it; the hard limit is the option memory_budget.
   VkDeviceSize driver_budget;
   // How much the whole process uses.
   VkDeviceSize driver_usage;
@@ -227,7 +229,7 @@ typedef struct VkbufBufferDescriptor {
   VkbufLocation location;
   uint32_t other_queue_family_count;
   // The family of every other queue that uses this buffer, even if it is vkbuf's own family. It
-  // implies `dedicated`.
+  // shares a VkBuffer only with buffers that name the same families.
   const uint32_t *other_queue_families;
 } VkbufBufferDescriptor;
 
@@ -403,7 +405,8 @@ typedef struct VkbufUploaderOptions {
   size_t struct_size;
   // Names the uploader in errors and debuggers.
   const char *label;
-  // The most staging memory, at least 1 KiB. 0: 32 MiB.
+  // The most bytes that are unsent or in flight, at least 1 KiB. 0: 32 MiB. One view or recording
+  // alone may pass it.
   VkDeviceSize budget;
 } VkbufUploaderOptions;
 
@@ -585,15 +588,17 @@ VkbufStatus vkbuf_device_create(const struct VkbufDeviceOptions *options,
 // submits. It is needed only with completion_thread off.
 VkbufStatus vkbuf_device_poll(struct VkbufDevice *device);
 
-// Gives idle memory back, reserved memory included. It never submits or waits for the GPU.
+// Gives idle memory back: what is kept or reserved, and the idle blocks of an arena or a pool but its
+// first. It never submits or waits for the GPU.
 VkbufStatus vkbuf_device_trim(struct VkbufDevice *device);
 
-// Submits what is pending, waits for it, stops vkbuf's threads and frees all its Vulkan objects.
-// After success no handle makes a Vulkan call, so an engine may destroy its VkDevice. It may be
-// repeated.
+// Submits what is pending, each uploader's batch included, waits for it, stops vkbuf's threads and
+// frees all its Vulkan objects. After success no handle makes a Vulkan call, so an engine may destroy
+// its VkDevice. It may be repeated.
 //
-// With a live view, arena or writer it loses the device and gives VKBUF_ERROR_OPERATION: release
-// what the message names, and call it again.
+// It gives VKBUF_ERROR_OPERATION, and changes nothing, while something is still in use: a view, a
+// writer, an arena's open frame with bytes in it, a recording callback, or the queue's lock on this
+// thread. The message names it.
 VKBUF_MUST_CHECK
 VkbufStatus vkbuf_device_destroy(struct VkbufDevice *device);
 
@@ -661,8 +666,8 @@ VkbufStatus vkbuf_device_list_heaps(struct VkbufDevice *device,
                                     VkbufHeapCallback callback,
                                     void *user_data);
 
-// Allocates ahead, so that `bytes` are free for buffers at `location`, and keeps that memory until
-// vkbuf_device_trim. It may submit, to get memory back.
+// Allocates ahead, so that `bytes` are free in one piece for buffers at `location`, and keeps that
+// memory until vkbuf_device_trim. It may submit, to get memory back.
 VKBUF_MUST_CHECK
 VkbufStatus vkbuf_device_reserve(struct VkbufDevice *device,
                                  VkbufLocation location,
@@ -698,8 +703,8 @@ VkbufStatus vkbuf_buffer_retain(struct VkbufBuffer *buffer);
 // Drops a reference. Whatever still uses the buffer keeps it alive.
 void vkbuf_buffer_release(struct VkbufBuffer *buffer);
 
-// Adopts `descriptor->size` bytes of a VkBuffer. They count as written, cannot be mapped, and must
-// overlap no other import. The descriptor gives only a label, a size and a usage.
+// Adopts `descriptor->size` bytes of a VkBuffer. They count as written, and cannot be mapped. A range
+// that overlaps a live import is refused. The descriptor gives only a label, a size and a usage.
 //
 // The handle must be bound, usable by vkbuf's queue family, and valid until `release` runs: that is,
 // until the buffer has been released and a later flush has finished, or the device is destroyed.
@@ -759,8 +764,9 @@ VkbufStatus vkbuf_device_get_queue(struct VkbufDevice *device,
                                    struct VkbufQueue **queue);
 
 // Writes `data` after all earlier submits and before all later ones. It is copied before the call
-// returns. `offset` and `size` are multiples of 4. When the staging budget is used up, the call
-// submits and waits for room.
+// returns. `offset` and `size` are multiples of 4. At any length it is one step: no other call and no
+// frame sees a part of it. When the staging budget is used up, the call submits and waits for room.
+// It also submits the pieces of a write of over 4 MiB to a buffer that is not shared.
 VKBUF_MUST_CHECK
 VkbufStatus vkbuf_queue_write_buffer(struct VkbufQueue *queue,
                                      struct VkbufBuffer *buffer,
@@ -786,7 +792,8 @@ VkbufStatus vkbuf_queue_write_bytes(struct VkbufQueue *queue,
                                     size_t size);
 
 // Starts reading a range of a COPY_SRC buffer, at any alignment. `size` may be VK_WHOLE_SIZE. It
-// submits, and does not block. vkbuf_pending_get_bytes gives the result.
+// submits, unless the buffer is idle and can be read in place, and does not block.
+// vkbuf_pending_get_bytes gives the result.
 VKBUF_MUST_CHECK
 VkbufStatus vkbuf_queue_read_buffer(struct VkbufQueue *queue,
                                     struct VkbufBuffer *buffer,
@@ -794,7 +801,8 @@ VkbufStatus vkbuf_queue_read_buffer(struct VkbufQueue *queue,
                                     VkDeviceSize size,
                                     struct VkbufPending **pending);
 
-// Fills `data` from a COPY_SRC buffer, at any alignment. It submits, and blocks until it has.
+// Fills `data` from a COPY_SRC buffer, at any alignment, and blocks until it has. It may submit. At
+// any length it sees all of another thread's write, or none.
 VKBUF_MUST_CHECK
 VkbufStatus vkbuf_queue_read_buffer_into(struct VkbufQueue *queue,
                                          struct VkbufBuffer *buffer,
@@ -824,7 +832,8 @@ void vkbuf_queue_release(struct VkbufQueue *queue);
 
 // Points `data` at `size` zeroed, cached bytes that the GPU will copy from, which saves the copy
 // that vkbuf_queue_write_buffer makes. They start at a multiple of 16, and are valid until `view` is
-// used up or released. `offset` and `size` are multiples of 4. It may submit, to get memory back.
+// used up or released. `offset` and `size` need no alignment. It may submit and wait, to get memory
+// back.
 VKBUF_MUST_CHECK
 VkbufStatus vkbuf_queue_write_buffer_with(struct VkbufQueue *queue,
                                           struct VkbufBuffer *buffer,
@@ -845,7 +854,7 @@ VkbufStatus vkbuf_write_view_discard(struct VkbufWriteView *view);
 void vkbuf_write_view_release(struct VkbufWriteView *view);
 
 // Collects many writes to one COPY_DST buffer, at less cost for each than vkbuf_queue_write_buffer.
-// It may submit, to get memory back.
+// Its writes may submit and wait, to get memory back.
 VKBUF_MUST_CHECK
 VkbufStatus vkbuf_queue_writer(struct VkbufQueue *queue,
                                struct VkbufBuffer *buffer,
@@ -1056,17 +1065,18 @@ VkbufStatus vkbuf_shared_buffer_get_host_pointer(struct VkbufSharedBuffer *share
 // Adds a reference.
 VkbufStatus vkbuf_shared_buffer_retain(struct VkbufSharedBuffer *shared);
 
-// Drops a reference. After the last, the engine must submit no more work on the buffer.
+// Drops a reference. After the last, the engine must submit no more work on the buffer. A share that
+// ends with no submit or flush in its life logs a warning, unless the buffer has a host pointer.
 void vkbuf_shared_buffer_release(struct VkbufSharedBuffer *shared);
 
 // Drops the last reference, and ends the share when a timeline semaphore reaches `value`, with no
 // submit. The buffer's maps and its free then wait for that value, and for no later work. If the
 // call fails, as it does while there are other references, the caller keeps its own.
 //
-// The signal must be already submitted, or come from the host, and follow all the engine's work on
-// the buffer. If that work writes, it must end with a barrier to HOST_READ | HOST_WRITE. A semaphore
-// of the engine's must live until the device is destroyed, or until it has reached `value` and a
-// later flush has finished.
+// The signal must be already submitted, or come from the host with no further vkbuf call, and follow
+// all the engine's work on the buffer. If that work writes, it must end with a barrier to HOST_READ |
+// HOST_WRITE. A semaphore of the engine's must live until the device is destroyed, or until it has
+// reached `value` and a later flush has finished.
 VKBUF_MUST_CHECK
 VkbufStatus vkbuf_shared_buffer_release_after(struct VkbufSharedBuffer *shared,
                                               VkSemaphore semaphore,
@@ -1085,7 +1095,7 @@ VkbufStatus vkbuf_command_encoder_record_raw(struct VkbufCommandEncoder *encoder
 
 // As vkbuf_queue_submit, with semaphores and a fence. They must be valid for a vkQueueSubmit, and
 // live until it has finished. The signal for each wait must be already submitted, or come from the
-// host. Wait on the fence itself before you reset or destroy it.
+// host with no further vkbuf call. Wait on the fence itself before you reset or destroy it.
 VKBUF_MUST_CHECK
 VkbufStatus vkbuf_queue_submit_with(struct VkbufQueue *queue,
                                     struct VkbufCommandBuffer *const *command_buffers,
@@ -1118,8 +1128,8 @@ VkbufStatus vkbuf_queue_submit_raw2(struct VkbufQueue *queue,
 
 // Orders all of vkbuf's later work, maps and frees after `semaphore` reaches `value`: the way to take
 // buffers back from another queue. It submits, and does not block. The signal must be already
-// submitted, or come from the host. The semaphore must live until `pending`, which may be null, has
-// completed.
+// submitted, or come from the host with no further vkbuf call. The semaphore must live until
+// `pending`, which may be null, has completed.
 VKBUF_MUST_CHECK
 VkbufStatus vkbuf_queue_wait_for(struct VkbufQueue *queue,
                                  VkSemaphore semaphore,
@@ -1144,8 +1154,9 @@ VkbufStatus vkbuf_arena_push(struct VkbufArena *arena,
 // be a power of two. Write them through `data` before the frame ends. They may be write-combined,
 // which makes reading them slow. Unwritten bytes are zero, or this arena's earlier ones.
 //
-// At the budget it waits for recycled frames. If they are too few it gives VKBUF_ERROR_WOULD_BLOCK,
-// or VKBUF_ERROR_OPERATION if `size` is past the whole budget.
+// At the budget it waits for frames that were recycled, and flushes for those that were only released.
+// If they are too few it gives VKBUF_ERROR_WOULD_BLOCK, or VKBUF_ERROR_OPERATION if `size` is past
+// the whole budget.
 VKBUF_MUST_CHECK
 VkbufStatus vkbuf_arena_alloc(struct VkbufArena *arena,
                               VkDeviceSize size,
@@ -1195,7 +1206,8 @@ VkbufStatus vkbuf_device_create_uploader(struct VkbufDevice *device,
                                          struct VkbufUploader **uploader);
 
 // As vkbuf_queue_write_buffer, into the batch, for a buffer with no map usage. When the budget is
-// full, it sends the batch and waits for room.
+// full, it sends the batch and waits for room. A write of over 4 MiB, or a quarter of the budget, goes
+// in pieces.
 VKBUF_MUST_CHECK
 VkbufStatus vkbuf_uploader_write_buffer(struct VkbufUploader *uploader,
                                         struct VkbufBuffer *buffer,
@@ -1212,8 +1224,8 @@ VkbufStatus vkbuf_uploader_write_buffer_with(struct VkbufUploader *uploader,
                                              void **data,
                                              struct VkbufWriteView **view);
 
-// Stages `data` at an offset that is a multiple of `align`, and has `callback` record commands that
-// read it: the way to upload an image. If the callback drops them, it gives VKBUF_ERROR_ABORT.
+// Stages `data` at an offset that is a multiple of `align` and of 4, and has `callback` record commands
+// that read it: the way to upload an image. If the callback drops them, it gives VKBUF_ERROR_ABORT.
 //
 // The commands must be valid for the uploader's queue family, and touch no vkbuf memory but the staged
 // bytes. Hazards on whatever else they use are the caller's, and it must outlive a later flush.
@@ -1239,7 +1251,12 @@ VkbufStatus vkbuf_uploader_flush(struct VkbufUploader *uploader,
 // Uses the uploader up, and drops what it has not sent.
 VkbufStatus vkbuf_uploader_discard(struct VkbufUploader *uploader);
 
-// Frees the handle. What is left in the batch is sent first, and a failure is logged.
+// Takes the unsent commands of vkbuf_uploader_record_raw out of the batch, and leaves its writes. It is
+// for an error that is about to destroy what those commands use.
+VkbufStatus vkbuf_uploader_discard_raw(struct VkbufUploader *uploader);
+
+// Frees the handle, and sends what is left in the batch. If it cannot submit, as inside the queue's
+// lock, the batch goes with the next flush.
 void vkbuf_uploader_release(struct VkbufUploader *uploader);
 
 #ifdef __cplusplus

@@ -17,7 +17,8 @@ use crate::structs::{self, SizedStruct};
 use crate::vulkan::{VkBuffer, VkBufferUsageFlags, VkDeviceSize, VkSemaphore};
 
 /// Memory for data that lives one frame. The GPU reads it in place, and must not write it, so it
-/// costs no lock, submit, barrier or copy. While it lives, vkbuf_device_destroy fails.
+/// costs no lock, submit, barrier or copy. vkbuf_device_destroy is refused while its open frame has
+/// bytes in it.
 pub struct VkbufArena {
     inner: Exclusive<Arena>,
 }
@@ -100,8 +101,9 @@ pub unsafe extern "C" fn vkbuf_arena_push(
 /// be a power of two. Write them through `data` before the frame ends. They may be write-combined,
 /// which makes reading them slow. Unwritten bytes are zero, or this arena's earlier ones.
 ///
-/// At the budget it waits for recycled frames. If they are too few it gives VKBUF_ERROR_WOULD_BLOCK,
-/// or VKBUF_ERROR_OPERATION if `size` is past the whole budget.
+/// At the budget it waits for frames that were recycled, and flushes for those that were only released.
+/// If they are too few it gives VKBUF_ERROR_WOULD_BLOCK, or VKBUF_ERROR_OPERATION if `size` is past
+/// the whole budget.
 #[unsafe(no_mangle)]
 #[must_use]
 pub unsafe extern "C" fn vkbuf_arena_alloc(

@@ -90,7 +90,7 @@ pub struct VkbufBufferDescriptor {
     pub location: VkbufLocation,
     pub other_queue_family_count: u32,
     /// The family of every other queue that uses this buffer, even if it is vkbuf's own family. It
-    /// implies `dedicated`.
+    /// shares a VkBuffer only with buffers that name the same families.
     pub other_queue_families: *const u32,
 }
 

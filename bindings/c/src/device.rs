@@ -127,19 +127,21 @@ pub unsafe extern "C" fn vkbuf_device_poll(device: *mut VkbufDevice) -> VkbufSta
     call("poll", || Ok(unsafe { borrow(device, "device") }?.inner.poll()?))
 }
 
-/// Gives idle memory back, reserved memory included. It never submits or waits for the GPU.
+/// Gives idle memory back: what is kept or reserved, and the idle blocks of an arena or a pool but its
+/// first. It never submits or waits for the GPU.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn vkbuf_device_trim(device: *mut VkbufDevice) -> VkbufStatus {
     // SAFETY: the pointer rule.
     call("trim", || unsafe { borrow(device, "device") }.map(|device| device.inner.trim()))
 }
 
-/// Submits what is pending, waits for it, stops vkbuf's threads and frees all its Vulkan objects.
-/// After success no handle makes a Vulkan call, so an engine may destroy its VkDevice. It may be
-/// repeated.
+/// Submits what is pending, each uploader's batch included, waits for it, stops vkbuf's threads and
+/// frees all its Vulkan objects. After success no handle makes a Vulkan call, so an engine may destroy
+/// its VkDevice. It may be repeated.
 ///
-/// With a live view, arena or writer it loses the device and gives VKBUF_ERROR_OPERATION: release
-/// what the message names, and call it again.
+/// It gives VKBUF_ERROR_OPERATION, and changes nothing, while something is still in use: a view, a
+/// writer, an arena's open frame with bytes in it, a recording callback, or the queue's lock on this
+/// thread. The message names it.
 #[unsafe(no_mangle)]
 #[must_use]
 pub unsafe extern "C" fn vkbuf_device_destroy(device: *mut VkbufDevice) -> VkbufStatus {

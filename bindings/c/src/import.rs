@@ -43,8 +43,8 @@ impl Drop for Owner {
     }
 }
 
-/// Adopts `descriptor->size` bytes of a VkBuffer. They count as written, cannot be mapped, and must
-/// overlap no other import. The descriptor gives only a label, a size and a usage.
+/// Adopts `descriptor->size` bytes of a VkBuffer. They count as written, and cannot be mapped. A range
+/// that overlaps a live import is refused. The descriptor gives only a label, a size and a usage.
 ///
 /// The handle must be bound, usable by vkbuf's queue family, and valid until `release` runs: that is,
 /// until the buffer has been released and a later flush has finished, or the device is destroyed.

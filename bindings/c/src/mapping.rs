@@ -12,7 +12,7 @@ use crate::pending::VkbufPending;
 use crate::status::{Failure, VkbufStatus, call};
 use crate::vulkan::VkDeviceSize;
 
-/// Keeps mapped bytes valid, even after the buffer or the device is destroyed.
+/// Keeps mapped bytes valid, even after the buffer is destroyed or the device is lost.
 pub struct VkbufView {
     size: usize,
     _view: Box<dyn Send + Sync>,

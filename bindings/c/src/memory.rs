@@ -49,8 +49,8 @@ pub struct VkbufMemoryReport {
     /// Staging blocks, busy or idle.
     pub staging_bytes: VkDeviceSize,
     pub peak_staging_bytes: VkDeviceSize,
-    /// Arenas, write views, copies behind mappings, read results, and data in encoders that are not
-    /// yet submitted.
+    /// Arenas, uploaders, writers, write views, copies behind mappings, read results, and data in
+    /// encoders that are not yet submitted.
     pub held_bytes: VkDeviceSize,
     /// Memory that will be freed once the GPU has finished with it.
     pub pending_free_bytes: VkDeviceSize,
@@ -72,7 +72,8 @@ pub struct VkbufHeap {
     pub device_local: VkBool32,
     /// Whether the driver has VK_EXT_memory_budget. Without it, the next two fields are 0.
     pub has_driver_budget: VkBool32,
-    /// How much the driver lets this process use now.
+    /// The driver's estimate of how much this process can use now. vkbuf refuses nothing because of
+    /// it; the hard limit is the option memory_budget.
     pub driver_budget: VkDeviceSize,
     /// How much the whole process uses.
     pub driver_usage: VkDeviceSize,
@@ -140,8 +141,8 @@ pub unsafe extern "C" fn vkbuf_device_list_heaps(
     })
 }
 
-/// Allocates ahead, so that `bytes` are free for buffers at `location`, and keeps that memory until
-/// vkbuf_device_trim. It may submit, to get memory back.
+/// Allocates ahead, so that `bytes` are free in one piece for buffers at `location`, and keeps that
+/// memory until vkbuf_device_trim. It may submit, to get memory back.
 #[unsafe(no_mangle)]
 #[must_use]
 pub unsafe extern "C" fn vkbuf_device_reserve(

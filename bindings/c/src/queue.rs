@@ -47,8 +47,9 @@ pub unsafe extern "C" fn vkbuf_device_get_queue(
 }
 
 /// Writes `data` after all earlier submits and before all later ones. It is copied before the call
-/// returns. `offset` and `size` are multiples of 4. When the staging budget is used up, the call
-/// submits and waits for room.
+/// returns. `offset` and `size` are multiples of 4. At any length it is one step: no other call and no
+/// frame sees a part of it. When the staging budget is used up, the call submits and waits for room.
+/// It also submits the pieces of a write of over 4 MiB to a buffer that is not shared.
 #[unsafe(no_mangle)]
 #[must_use]
 pub unsafe extern "C" fn vkbuf_queue_write_buffer(
@@ -104,7 +105,8 @@ pub unsafe extern "C" fn vkbuf_queue_write_bytes(
 }
 
 /// Starts reading a range of a COPY_SRC buffer, at any alignment. `size` may be VK_WHOLE_SIZE. It
-/// submits, and does not block. vkbuf_pending_get_bytes gives the result.
+/// submits, unless the buffer is idle and can be read in place, and does not block.
+/// vkbuf_pending_get_bytes gives the result.
 #[unsafe(no_mangle)]
 #[must_use]
 pub unsafe extern "C" fn vkbuf_queue_read_buffer(
@@ -123,7 +125,8 @@ pub unsafe extern "C" fn vkbuf_queue_read_buffer(
     }
 }
 
-/// Fills `data` from a COPY_SRC buffer, at any alignment. It submits, and blocks until it has.
+/// Fills `data` from a COPY_SRC buffer, at any alignment, and blocks until it has. It may submit. At
+/// any length it sees all of another thread's write, or none.
 #[unsafe(no_mangle)]
 #[must_use]
 pub unsafe extern "C" fn vkbuf_queue_read_buffer_into(

@@ -37,7 +37,7 @@ unsafe impl SizedStruct for VkbufSubmitOptions {}
 
 /// As vkbuf_queue_submit, with semaphores and a fence. They must be valid for a vkQueueSubmit, and
 /// live until it has finished. The signal for each wait must be already submitted, or come from the
-/// host. Wait on the fence itself before you reset or destroy it.
+/// host with no further vkbuf call. Wait on the fence itself before you reset or destroy it.
 #[unsafe(no_mangle)]
 #[must_use]
 pub unsafe extern "C" fn vkbuf_queue_submit_with(
@@ -110,8 +110,8 @@ pub unsafe extern "C" fn vkbuf_queue_submit_raw2(
 
 /// Orders all of vkbuf's later work, maps and frees after `semaphore` reaches `value`: the way to take
 /// buffers back from another queue. It submits, and does not block. The signal must be already
-/// submitted, or come from the host. The semaphore must live until `pending`, which may be null, has
-/// completed.
+/// submitted, or come from the host with no further vkbuf call. The semaphore must live until
+/// `pending`, which may be null, has completed.
 #[unsafe(no_mangle)]
 #[must_use]
 pub unsafe extern "C" fn vkbuf_queue_wait_for(

@@ -197,7 +197,8 @@ pub unsafe extern "C" fn vkbuf_shared_buffer_retain(shared: *mut VkbufSharedBuff
     unsafe { handle::retain(shared) }
 }
 
-/// Drops a reference. After the last, the engine must submit no more work on the buffer.
+/// Drops a reference. After the last, the engine must submit no more work on the buffer. A share that
+/// ends with no submit or flush in its life logs a warning, unless the buffer has a host pointer.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn vkbuf_shared_buffer_release(shared: *mut VkbufSharedBuffer) {
     // SAFETY: the pointer rule.
@@ -208,10 +209,10 @@ pub unsafe extern "C" fn vkbuf_shared_buffer_release(shared: *mut VkbufSharedBuf
 /// submit. The buffer's maps and its free then wait for that value, and for no later work. If the
 /// call fails, as it does while there are other references, the caller keeps its own.
 ///
-/// The signal must be already submitted, or come from the host, and follow all the engine's work on
-/// the buffer. If that work writes, it must end with a barrier to HOST_READ | HOST_WRITE. A semaphore
-/// of the engine's must live until the device is destroyed, or until it has reached `value` and a
-/// later flush has finished.
+/// The signal must be already submitted, or come from the host with no further vkbuf call, and follow
+/// all the engine's work on the buffer. If that work writes, it must end with a barrier to HOST_READ |
+/// HOST_WRITE. A semaphore of the engine's must live until the device is destroyed, or until it has
+/// reached `value` and a later flush has finished.
 #[unsafe(no_mangle)]
 #[must_use]
 pub unsafe extern "C" fn vkbuf_shared_buffer_release_after(

@@ -22,8 +22,8 @@ use crate::writes::{VkbufWriteView, create_view};
 /// place in order when the batch is sent: by a flush, or by a call that finds the budget full.
 ///
 /// In a shared buffer, the engine's earlier use of the bytes must have finished when they are written.
-/// It then leaves them alone until the flush has completed and it has called vkbuf_queue_flush or
-/// vkbuf_queue_submit_raw, or else it waits on the flush's semaphore.
+/// It then leaves them alone until the flush has completed and it has flushed the queue or submitted
+/// through it, or else it waits on the flush's semaphore.
 pub struct VkbufUploader {
     inner: Exclusive<Uploader>,
 }
@@ -34,7 +34,8 @@ pub struct VkbufUploaderOptions {
     pub struct_size: usize,
     /// Names the uploader in errors and debuggers.
     pub label: *const c_char,
-    /// The most staging memory, at least 1 KiB. 0: 32 MiB.
+    /// The most bytes that are unsent or in flight, at least 1 KiB. 0: 32 MiB. One view or recording
+    /// alone may pass it.
     pub budget: VkDeviceSize,
 }
 
@@ -78,7 +79,8 @@ pub unsafe extern "C" fn vkbuf_device_create_uploader(
 }
 
 /// As vkbuf_queue_write_buffer, into the batch, for a buffer with no map usage. When the budget is
-/// full, it sends the batch and waits for room.
+/// full, it sends the batch and waits for room. A write of over 4 MiB, or a quarter of the budget, goes
+/// in pieces.
 #[unsafe(no_mangle)]
 #[must_use]
 pub unsafe extern "C" fn vkbuf_uploader_write_buffer(
@@ -115,8 +117,8 @@ pub unsafe extern "C" fn vkbuf_uploader_write_buffer_with(
     }
 }
 
-/// Stages `data` at an offset that is a multiple of `align`, and has `callback` record commands that
-/// read it: the way to upload an image. If the callback drops them, it gives VKBUF_ERROR_ABORT.
+/// Stages `data` at an offset that is a multiple of `align` and of 4, and has `callback` record commands
+/// that read it: the way to upload an image. If the callback drops them, it gives VKBUF_ERROR_ABORT.
 ///
 /// The commands must be valid for the uploader's queue family, and touch no vkbuf memory but the staged
 /// bytes. Hazards on whatever else they use are the caller's, and it must outlive a later flush.
@@ -183,7 +185,19 @@ pub unsafe extern "C" fn vkbuf_uploader_discard(uploader: *mut VkbufUploader) ->
     call("discard", || unsafe { borrow(uploader, "uploader") }?.inner.take().map(Uploader::discard))
 }
 
-/// Frees the handle. What is left in the batch is sent first, and a failure is logged.
+/// Takes the unsent commands of vkbuf_uploader_record_raw out of the batch, and leaves its writes. It is
+/// for an error that is about to destroy what those commands use.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn vkbuf_uploader_discard_raw(uploader: *mut VkbufUploader) -> VkbufStatus {
+    call("discard_raw", || {
+        // SAFETY: the pointer rule.
+        unsafe { borrow(uploader, "uploader") }?.inner.get()?.discard_raw();
+        Ok(())
+    })
+}
+
+/// Frees the handle, and sends what is left in the batch. If it cannot submit, as inside the queue's
+/// lock, the batch goes with the next flush.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn vkbuf_uploader_release(uploader: *mut VkbufUploader) {
     // SAFETY: the pointer rule.

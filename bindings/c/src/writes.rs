@@ -23,22 +23,6 @@ pub struct VkbufBufferWriter {
     inner: Exclusive<BufferWriter>,
 }
 
-impl Drop for VkbufWriteView {
-    fn drop(&mut self) {
-        if self.inner.take().map(WriteView::discard).is_ok() {
-            tracing::warn!("a write view was released with no finish, so nothing is written");
-        }
-    }
-}
-
-impl Drop for VkbufBufferWriter {
-    fn drop(&mut self) {
-        if self.inner.take().map(BufferWriter::discard).is_ok() {
-            tracing::warn!("a writer was released with no finish, so nothing is written");
-        }
-    }
-}
-
 /// Runs the body of a function that gives a view and its bytes. Both places must obey the pointer rule.
 pub(crate) unsafe fn create_view(
     data: *mut *mut c_void,
@@ -58,7 +42,8 @@ pub(crate) unsafe fn create_view(
 
 /// Points `data` at `size` zeroed, cached bytes that the GPU will copy from, which saves the copy
 /// that vkbuf_queue_write_buffer makes. They start at a multiple of 16, and are valid until `view` is
-/// used up or released. `offset` and `size` are multiples of 4. It may submit, to get memory back.
+/// used up or released. `offset` and `size` need no alignment. It may submit and wait, to get memory
+/// back.
 #[unsafe(no_mangle)]
 #[must_use]
 pub unsafe extern "C" fn vkbuf_queue_write_buffer_with(
@@ -102,7 +87,7 @@ pub unsafe extern "C" fn vkbuf_write_view_release(view: *mut VkbufWriteView) {
 }
 
 /// Collects many writes to one COPY_DST buffer, at less cost for each than vkbuf_queue_write_buffer.
-/// It may submit, to get memory back.
+/// Its writes may submit and wait, to get memory back.
 #[unsafe(no_mangle)]
 #[must_use]
 pub unsafe extern "C" fn vkbuf_queue_writer(

@@ -115,6 +115,7 @@ static void a_buffer_refuses_nulls(Fixture f) {
   OK(vkbuf_buffer_share(f.buffer, &shared));
   NULL_IS_REFUSED(vkbuf_shared_buffer_get_raw(NULL, &raw), "shared");
   NULL_IS_REFUSED(vkbuf_shared_buffer_get_raw(shared, NULL), "raw");
+  wait_for_all_work(f);
   vkbuf_shared_buffer_release(shared);
 }
 

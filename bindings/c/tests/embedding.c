@@ -40,15 +40,14 @@ static Fixture adopt(VkbufRawDevice raw, Engine *engine) {
 
 static void try_to_submit(void *fixture) {
   const Fixture *f = fixture;
-  VkbufPending *read;
-  REQUIRE(vkbuf_queue_read_buffer(f->queue, f->buffer, 0, 4, &read) < VKBUF_SUCCESS);
+  REQUIRE(vkbuf_queue_submit_raw(f->queue, NULL, 0, VK_NULL_HANDLE, NULL) < VKBUF_SUCCESS);
 }
 
 static void the_engines_lock_is_used_until_the_device_is_destroyed(VkbufRawDevice raw) {
   Engine engine = {0};
   Fixture f = adopt(raw, &engine);
   uint64_t submits;
-  REQUIRE(holds(f, "................"));
+  OK(vkbuf_queue_submit_raw(f.queue, NULL, 0, VK_NULL_HANDLE, NULL));
   OK(vkbuf_device_get_counter(f.device, "submits", &submits));
   REQUIRE(submits == 1 && engine.locks == 1 && !engine.locked);
 
@@ -68,6 +67,7 @@ static void the_last_handle_releases_the_engine(VkbufRawDevice raw) {
   VkbufSharedBuffer *shared;
   OK(vkbuf_buffer_share(f.buffer, &shared));
   OK(vkbuf_shared_buffer_retain(shared));
+  wait_for_all_work(f);
   tear_down(f);
   vkbuf_shared_buffer_release(shared);
   REQUIRE(engine.releases == 0);

@@ -156,9 +156,13 @@ static void a_full_arena_has_room_once_its_frame_is_recycled(void) {
   vkbuf_arena_frame_release(frame);
   drop_timeline(f, timeline);
 
+  // Only the bytes of the open frame hold off the device's end, and the refusal changes nothing.
   FAILS(vkbuf_device_destroy(f.device), VKBUF_ERROR_OPERATION, "frame");
-  vkbuf_arena_release(arena);
+  REQUIRE(holds(f, "................"));
+  frame = end_frame(arena);
   OK(vkbuf_device_destroy(f.device));
+  vkbuf_arena_frame_release(frame);
+  vkbuf_arena_release(arena);
   tear_down(f);
 }
 

@@ -90,6 +90,25 @@ static void a_callback_takes_the_messages_up_to_its_level(void) {
   tear_down(f);
 }
 
+static void share_and_release(Fixture f, void (*meanwhile)(Fixture)) {
+  VkbufSharedBuffer *shared;
+  OK(vkbuf_buffer_share(f.buffer, &shared));
+  meanwhile(f);
+  vkbuf_shared_buffer_release(shared);
+}
+
+static void a_share_with_no_submit_in_its_life_is_a_warning(void) {
+  Log log = {0};
+  vkbuf_set_log_callback(VKBUF_LOG_LEVEL_WARNING, keep_last, &log);
+  const Fixture f = set_up(NULL, COPY_BOTH);
+  share_and_release(f, wait_for_all_work);
+  REQUIRE(log.count == 0);
+  share_and_release(f, make_a_vkbuf_mistake);
+  REQUIRE(log.count == 1 && log.level == VKBUF_LOG_LEVEL_WARNING && strstr(log.message, "subject"));
+  vkbuf_set_log_callback(VKBUF_LOG_LEVEL_WARNING, NULL, NULL);
+  tear_down(f);
+}
+
 static void each_status_has_the_name_of_its_constant(void) {
 #define NAMED(status) REQUIRE(!strcmp(vkbuf_status_name(status), #status))
   NAMED(VKBUF_SUCCESS);
@@ -113,5 +132,6 @@ int main(void) {
   REQUIRE(unsetenv("VK_INSTANCE_LAYERS") == 0);
   the_variable_alone_puts_the_layers_messages_on_stderr();
   a_callback_takes_the_messages_up_to_its_level();
+  a_share_with_no_submit_in_its_life_is_a_warning();
   each_status_has_the_name_of_its_constant();
 }

@@ -26,6 +26,7 @@ static void only_the_hosts_locations_have_a_pointer(void) {
       REQUIRE(holds(f, "aaa............."));
     }
     NULL_IS_REFUSED(vkbuf_shared_buffer_get_host_pointer(shared, NULL), "data");
+    wait_for_all_work(f);
     vkbuf_shared_buffer_release(shared);
   }
   VkbufBuffer *buffer;

@@ -91,9 +91,10 @@ static void a_view_holds_off_unmap_and_destroy(void) {
   OK(vkbuf_view_retain(view));
   vkbuf_view_release(view);
   FAILS(vkbuf_buffer_unmap(f.buffer), VKBUF_ERROR_OPERATION, "subject");
+  FAILS(vkbuf_device_destroy(f.device), VKBUF_ERROR_OPERATION, "subject");
   OK(vkbuf_device_get_lost_reason(f.device, &reason));
   REQUIRE(reason == VKBUF_LOST_REASON_NONE);
-  FAILS(vkbuf_device_destroy(f.device), VKBUF_ERROR_OPERATION, "subject");
+  wait_for_all_work(f);
   REQUIRE(memcmp(data, "abcd", 4) == 0);
   vkbuf_view_release(view);
 

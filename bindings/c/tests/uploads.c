@@ -50,12 +50,13 @@ static VkBool32 copy(void *user_data, VkCommandBuffer commands, const VkbufRawBu
   REQUIRE(source->struct_size == sizeof *source && source->offset % 12 == 0);
   vkCmdCopyBuffer(commands, source->handle, upload->target.handle, 1, &region);
   FAILS(vkbuf_uploader_flush(upload->uploader, NULL), VKBUF_ERROR_OPERATION, "another call");
+  FAILS(vkbuf_uploader_discard_raw(upload->uploader), VKBUF_ERROR_OPERATION, "another call");
   return upload->keep;
 }
 
 // A second vkbuf device on the same VkDevice makes the uploads, so the target is none of its
 // memory.
-static void recorded_commands_run_unless_their_callback_drops_them(Fixture f) {
+static void recorded_commands_run_unless_they_are_dropped_or_discarded(Fixture f) {
   const VkbufRawDevice raw = raw_of(f.device);
   VkbufDevice *device;
   VkbufSharedBuffer *shared;
@@ -78,14 +79,71 @@ static void recorded_commands_run_unless_their_callback_drops_them(Fixture f) {
   OK(vkbuf_uploader_record_raw(upload.uploader, "ghi", 3, 12, copy, &upload));
   flush(upload.uploader);
   REQUIRE(holds(f, "abc.....ghi....."));
+
+  upload.target.offset += 4;
+  OK(vkbuf_uploader_write_buffer(upload.uploader, loader.buffer, 4, "kept", 4));
+  OK(vkbuf_uploader_record_raw(upload.uploader, "jkl", 3, 12, copy, &upload));
+  OK(vkbuf_uploader_discard_raw(upload.uploader));
+  flush(upload.uploader);
+  REQUIRE(holds(f, "abc.....ghi.....") && holds(loader, "....kept........"));
   vkbuf_uploader_release(upload.uploader);
   vkbuf_shared_buffer_release(shared);
   OK(vkbuf_device_destroy(loader.device));
   tear_down(loader);
 }
 
+static VkBool32 note_size(void *size, VkCommandBuffer commands, const VkbufRawBuffer *source) {
+  *(VkDeviceSize *)size = source->size;
+  return commands != VK_NULL_HANDLE;
+}
+
+static void one_recording_may_pass_the_budget(Fixture f) {
+  static const char texels[4096];
+  VkbufUploader *uploader = new_uploader(f);
+  VkDeviceSize staged = 0;
+  OK(vkbuf_uploader_record_raw(uploader, texels, sizeof texels, 4, note_size, &staged));
+  REQUIRE(staged == sizeof texels);
+  vkbuf_uploader_release(uploader);
+}
+
+static void release_uploader(void *uploader) { vkbuf_uploader_release(uploader); }
+
+static void a_release_under_the_queues_lock_still_delivers_the_writes(Fixture f) {
+  VkbufUploader *uploader = new_uploader(f);
+  OK(vkbuf_uploader_write_buffer(uploader, f.buffer, 0, "abcd", 4));
+  OK(vkbuf_device_with_queue_lock(f.device, release_uploader, uploader));
+  REQUIRE(counter(f, "submits") == 0);
+  wait_for_all_work(f);
+  REQUIRE(holds(f, "abcd............"));
+}
+
+// The uploader's device imports the engine's buffer, so the bytes can be read after it has gone.
+static void destroying_the_device_sends_the_batch(Fixture engine) {
+  const VkbufRawDevice raw = raw_of(engine.device);
+  const VkbufRawBuffer place = place_of(engine.buffer);
+  const VkbufBufferDescriptor descriptor = {
+      .struct_size = sizeof descriptor, .size = 16, .usage = COPY_BOTH};
+  const VkbufImportOptions options = {.struct_size = sizeof options,
+                                      .handle = place.handle,
+                                      .offset = place.offset,
+                                      .vulkan_usage = VK_BUFFER_USAGE_TRANSFER_SRC_BIT |
+                                                      VK_BUFFER_USAGE_TRANSFER_DST_BIT};
+  VkbufSharedBuffer *shared;
+  Fixture f = {0};
+  OK(vkbuf_buffer_share(engine.buffer, &shared));
+  wait_for_all_work(engine);
+  OK(vkbuf_device_from_raw(&raw, NULL, NULL, &f.device));
+  OK(vkbuf_device_import_buffer(f.device, &descriptor, &options, &f.buffer));
+  VkbufUploader *uploader = new_uploader(f);
+  OK(vkbuf_uploader_write_buffer(uploader, f.buffer, 4, "abcd", 4));
+  OK(vkbuf_device_destroy(f.device));
+  REQUIRE(holds(engine, "....abcd........"));
+  vkbuf_uploader_release(uploader);
+  vkbuf_shared_buffer_release(shared);
+  tear_down(f);
+}
+
 static void bad_arguments_are_refused(Fixture f) {
-  static const char too_long[1025];
   const VkbufUploaderOptions options = {.struct_size = sizeof options, .budget = 1};
   VkbufUploader *uploader;
   VkbufWriteView *view;
@@ -97,8 +155,8 @@ static void bad_arguments_are_refused(Fixture f) {
   uploader = new_uploader(f);
   FAILS(vkbuf_uploader_write_buffer(uploader, f.buffer, 16, "abcd", 4), VKBUF_ERROR_VALIDATION,
         "16..20");
-  FAILS(vkbuf_uploader_record_raw(uploader, too_long, sizeof too_long, 4, copy, NULL),
-        VKBUF_ERROR_OPERATION, "1025");
+  FAILS(vkbuf_uploader_record_raw(uploader, "abcd", 4, 0, copy, NULL), VKBUF_ERROR_VALIDATION,
+        "align");
   NULL_IS_REFUSED(vkbuf_uploader_write_buffer(NULL, f.buffer, 0, "abcd", 4), "uploader");
   NULL_IS_REFUSED(vkbuf_uploader_write_buffer(uploader, NULL, 0, "abcd", 4), "buffer");
   NULL_IS_REFUSED(vkbuf_uploader_write_buffer(uploader, f.buffer, 0, NULL, 4), "data");
@@ -107,6 +165,7 @@ static void bad_arguments_are_refused(Fixture f) {
   NULL_IS_REFUSED(vkbuf_uploader_get_queue_family(uploader, NULL), "family");
   NULL_IS_REFUSED(vkbuf_uploader_flush(NULL, NULL), "uploader");
   NULL_IS_REFUSED(vkbuf_uploader_discard(NULL), "uploader");
+  NULL_IS_REFUSED(vkbuf_uploader_discard_raw(NULL), "uploader");
   vkbuf_uploader_release(uploader);
 }
 
@@ -186,7 +245,10 @@ static void a_device_has_a_transfer_queue_if_it_asks_and_a_family_is_spare(void)
 
 int main(void) {
   run(writes_arrive_at_a_flush_or_a_release_unless_they_are_discarded);
-  run(recorded_commands_run_unless_their_callback_drops_them);
+  run(recorded_commands_run_unless_they_are_dropped_or_discarded);
+  run(one_recording_may_pass_the_budget);
+  run(a_release_under_the_queues_lock_still_delivers_the_writes);
+  run(destroying_the_device_sends_the_batch);
   run(bad_arguments_are_refused);
   run(a_lent_transfer_queue_takes_the_uploads_under_its_own_lock);
   a_device_has_a_transfer_queue_if_it_asks_and_a_family_is_spare();

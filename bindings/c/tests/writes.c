@@ -37,6 +37,17 @@ static void only_the_finish_of_a_view_writes(Fixture f) {
   REQUIRE(warnings == 1 && holds(f, "aaaaopqrstuvwxyz"));
 }
 
+static void a_view_takes_any_alignment(Fixture f) {
+  VkbufWriteView *view;
+  void *data;
+  OK(vkbuf_queue_write_buffer(f.queue, f.buffer, 0, "klmnopqr", 8));
+  OK(vkbuf_queue_write_buffer_with(f.queue, f.buffer, 1, 5, &data, &view));
+  memset(data, 'a', 5);
+  OK(vkbuf_write_view_finish(view));
+  vkbuf_write_view_release(view);
+  REQUIRE(holds(f, "kaaaaaqr........"));
+}
+
 static void a_view_is_checked_at_both_ends(Fixture f) {
   VkbufWriteView *view;
   void *data = &view;
@@ -103,6 +114,7 @@ static void a_writer_is_checked_at_both_ends(Fixture f) {
 int main(void) {
   vkbuf_set_log_callback(VKBUF_LOG_LEVEL_WARNING, count_warnings, NULL);
   run(only_the_finish_of_a_view_writes);
+  run(a_view_takes_any_alignment);
   run(a_view_is_checked_at_both_ends);
   run(only_the_finish_of_a_writer_writes);
   run(a_writer_is_checked_at_both_ends);

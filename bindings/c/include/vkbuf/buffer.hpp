@@ -21,7 +21,7 @@ namespace detail {
 using View = Shared<VkbufView, vkbuf_view_release, vkbuf_view_retain>;
 } // namespace detail
 
-// Mapped bytes, with bytes() and as<T>(). Destroy or release() each before the unmap.
+// Mapped bytes, with bytes() and as<T>(). unmap() is refused while one lives.
 using BufferView = detail::Bytes<detail::View, const std::byte>;
 using BufferViewMut = detail::Bytes<detail::View, std::byte>;
 

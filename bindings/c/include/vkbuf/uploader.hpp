@@ -7,9 +7,8 @@
 
 namespace vkbuf {
 
-// The destructor sends what is left, and logs any error. The one exception is an uploader that has
-// recorded commands since its last flush and is destroyed by a throw. It discards its batch,
-// because the same throw may already have destroyed the images that those commands use.
+// The destructor sends what is left. If a throw destroys the uploader, its writes still arrive, but
+// its unsent commands are dropped, because the same throw may have destroyed the images they use.
 class Uploader
     : public detail::Writes<VkbufUploader, vkbuf_uploader_release, vkbuf_uploader_discard> {
 public:
@@ -18,8 +17,8 @@ public:
   Uploader(Uploader &&) noexcept = default;
   Uploader &operator=(Uploader &&) noexcept = default;
   ~Uploader() {
-    if (has_commands_ && std::uncaught_exceptions() > exceptions_) {
-      discard();
+    if (std::uncaught_exceptions() > exceptions_) {
+      discard_raw();
     }
   }
 
@@ -44,9 +43,7 @@ public:
                         const VkbufRawBuffer *source) -> VkBool32 {
       return decltype(callback)::try_run(self, commands, RawBuffer(*source));
     };
-    const VkbufStatus status = vkbuf_uploader_record_raw(get(), data, size, align, run, &callback);
-    has_commands_ = has_commands_ || status == VKBUF_SUCCESS;
-    return callback.finish(status);
+    return callback.finish(vkbuf_uploader_record_raw(get(), data, size, align, run, &callback));
   }
   template <class Function> Result<> record_raw(Data data, VkDeviceSize align, Function &&record) {
     return record_raw(data.data(), data.size(), align, record);
@@ -54,14 +51,16 @@ public:
 
   uint32_t queue_family() const { return detail::get(vkbuf_uploader_get_queue_family, get()); }
 
-  Result<Submission> flush() {
-    Result<Submission> sent = detail::make<Submission>(vkbuf_uploader_flush, get());
-    has_commands_ = has_commands_ && !sent;
-    return sent;
+  Result<Submission> flush() { return detail::make<Submission>(vkbuf_uploader_flush, get()); }
+
+  // It does nothing to an empty uploader.
+  void discard_raw() noexcept {
+    if (*this) {
+      vkbuf_uploader_discard_raw(get());
+    }
   }
 
 private:
-  bool has_commands_ = false;
   int exceptions_ = std::uncaught_exceptions();
 };
 

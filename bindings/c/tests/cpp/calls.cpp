@@ -176,6 +176,7 @@ void a_share_has_a_pointer_and_gives_its_buffer_back(const Fixture &f) {
   const vkbuf::ReadBytes read = *f.queue.read_buffer(buffer, 0, 2)->wait();
   REQUIRE(!shared && text(read.bytes()) == "a.");
   shared = *f.buffer.share();
+  REQUIRE(f.queue.flush());
   shared.release();
   REQUIRE(!shared && !shared.buffer());
 }
@@ -264,7 +265,7 @@ void a_loan_uses_the_engines_locks_and_ends_once(const Fixture &lender) {
   REQUIRE(f.device.with_queue_lock([&] { return main.locks - main.unlocks; }) == 1);
   REQUIRE(f.device.with_transfer_queue_lock([&] { return transfer.locks - transfer.unlocks; }) ==
           1);
-  REQUIRE(f.contents() == "................" && main.unlocks == 2 && transfer.unlocks == 1);
+  REQUIRE(f.queue.submit_raw({})->wait() && main.unlocks == 2 && transfer.unlocks == 1);
   REQUIRE(releases == 0 && f.device.destroy() && releases == 1);
 }
 

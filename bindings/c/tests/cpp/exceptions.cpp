@@ -69,10 +69,15 @@ void an_exception_ends_a_view_and_a_writer_unwritten(const Fixture &f) {
   REQUIRE(warnings.count == 2 && f.contents() == "abcdefghijklmnop");
 }
 
-// An uploader that has recorded commands, and then written `letters`.
-vkbuf::Uploader uploader_of(const Fixture &f, VkDeviceSize offset, std::string_view letters) {
+// An uploader with a write of `letters`, and commands that put "xxxx" in `image`. That stands for
+// what the engine owns, so it is none of the uploader's device's memory.
+vkbuf::Uploader uploader_of(const Fixture &f, const vkbuf::SharedBuffer &image, VkDeviceSize offset,
+                            std::string_view letters) {
+  const vkbuf::RawBuffer raw = image.raw();
   vkbuf::Uploader uploader = *f.device.create_uploader();
-  REQUIRE(uploader.record_raw(letters, 4, [](VkCommandBuffer, vkbuf::RawBuffer) {}));
+  REQUIRE(uploader.record_raw(letters, 4, [&](VkCommandBuffer commands, vkbuf::RawBuffer) {
+    vkCmdFillBuffer(commands, raw.handle, raw.offset + offset, 4, 0x78787878);
+  }));
   REQUIRE(uploader.write_buffer(f.buffer, offset, letters));
   return uploader;
 }
@@ -80,19 +85,25 @@ vkbuf::Uploader uploader_of(const Fixture &f, VkDeviceSize offset, std::string_v
 // Makes an upload of its own while an exception is passing.
 struct Cleanup {
   const Fixture &f;
+  const vkbuf::SharedBuffer &image;
   // NOLINTNEXTLINE(bugprone-exception-escape): an error here should end the test.
-  ~Cleanup() { uploader_of(f, 12, "done"); }
+  ~Cleanup() { uploader_of(f, image, 12, "done"); }
 };
 
-void an_exception_drops_an_uploaders_batch_only_if_it_has_commands(const Fixture &f) {
+void an_exception_drops_an_uploaders_commands_and_delivers_its_writes(const Fixture &engine) {
+  const vkbuf::SharedBuffer image = *engine.buffer.share();
+  REQUIRE(engine.queue.flush()->wait());
+  const Fixture f{borrow(engine.device)};
   REQUIRE(throws([&] {
-    const Cleanup cleanup{f};
-    const vkbuf::Uploader with_commands = uploader_of(f, 0, "abcd");
-    vkbuf::Uploader flushed = uploader_of(f, 4, "efgh");
+    const Cleanup cleanup{f, image};
+    const vkbuf::Uploader unsent = uploader_of(f, image, 0, "abcd");
+    const vkbuf::Uploader empty;
+    vkbuf::Uploader flushed = uploader_of(f, image, 4, "efgh");
     REQUIRE(flushed.flush() && flushed.write_buffer(f.buffer, 8, "ijkl"sv));
     throw Thrown();
   }));
-  REQUIRE(f.contents() == "....efghijkldone");
+  REQUIRE(f.contents() == "abcdefghijkldone" && f.device.destroy());
+  REQUIRE(engine.contents() == "....xxxx....xxxx");
 }
 
 } // namespace
@@ -104,5 +115,5 @@ int main() {
   run(an_exception_in_a_recording_drops_the_encoder);
   run(an_exception_in_an_upload_drops_those_commands_alone);
   run(an_exception_ends_a_view_and_a_writer_unwritten);
-  run(an_exception_drops_an_uploaders_batch_only_if_it_has_commands);
+  run(an_exception_drops_an_uploaders_commands_and_delivers_its_writes);
 }

@@ -63,6 +63,14 @@ struct Fixture {
   }
 };
 
+// A second vkbuf device on the lender's VkDevice.
+inline vkbuf::Device borrow(const vkbuf::Device &lender) {
+  const VkbufRawDevice from = lender.raw();
+  return *vkbuf::Device::from_raw({from.get_instance_proc_addr, from.instance, from.physical_device,
+                                   from.device, from.queue, from.queue_family, from.api_version,
+                                   from.features});
+}
+
 // Runs a test on a new fixture, whose device can be destroyed only if the test has let go of it.
 inline void run(void (*test)(const Fixture &)) {
   const Fixture f;

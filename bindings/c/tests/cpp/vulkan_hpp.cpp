@@ -91,10 +91,7 @@ void a_recording_waits_and_signals(const Fixture &f) {
 
 // Another vkbuf device owns the VkBuffer.
 void an_import_is_released_only_if_it_succeeds(const Fixture &owner) {
-  const VkbufRawDevice from = owner.device.raw();
-  const vkbuf::Device device = *vkbuf::Device::from_raw(
-      {from.get_instance_proc_addr, from.instance, from.physical_device, from.device, from.queue,
-       from.queue_family, from.api_version, from.features});
+  const vkbuf::Device device = borrow(owner.device);
   const vkbuf::SharedBuffer shared =
       *owner.device
            .create_buffer({.size = 512,
