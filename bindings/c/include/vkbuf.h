@@ -329,7 +329,7 @@ typedef struct VkbufRawBuffer {
   size_t struct_size;
   // Unless it was imported, it is vkbuf's: never destroy it.
   VkBuffer handle;
-  // For a buffer, a multiple of 256.
+  // For a buffer, a multiple of 256, or in a pool of the alignment that was asked for.
   VkDeviceSize offset;
   VkDeviceSize size;
   // Of the first byte; 0 without VKBUF_RAW_FEATURE_BUFFER_DEVICE_ADDRESS.
@@ -793,7 +793,7 @@ VkbufStatus vkbuf_queue_write_bytes(struct VkbufQueue *queue,
 
 // Starts reading a range of a COPY_SRC buffer, at any alignment. `size` may be VK_WHOLE_SIZE. It
 // submits, unless the buffer is idle and can be read in place, and does not block.
-// vkbuf_pending_get_bytes gives the result.
+// vkbuf_pending_get_bytes or vkbuf_pending_wait_into gives the result.
 VKBUF_MUST_CHECK
 VkbufStatus vkbuf_queue_read_buffer(struct VkbufQueue *queue,
                                     struct VkbufBuffer *buffer,
@@ -943,6 +943,13 @@ VkbufStatus vkbuf_command_encoder_write_buffer(struct VkbufCommandEncoder *encod
                                                const void *data,
                                                size_t size);
 
+// As vkbuf_command_encoder_write_buffer, at any offset and of any size.
+VkbufStatus vkbuf_command_encoder_write_bytes(struct VkbufCommandEncoder *encoder,
+                                              struct VkbufBuffer *buffer,
+                                              VkDeviceSize offset,
+                                              const void *data,
+                                              size_t size);
+
 // Reads a range of a COPY_SRC buffer, at any alignment, as it is at this point among the commands.
 // `size` may be VK_WHOLE_SIZE. Any number of reads share one submit. Until that submit, a blocking
 // wait gives VKBUF_ERROR_OPERATION; if it never comes, the read ends with VKBUF_ERROR_ABORT.
@@ -964,6 +971,34 @@ VkbufStatus vkbuf_command_encoder_pop_debug_group(struct VkbufCommandEncoder *en
 VkbufStatus vkbuf_command_encoder_insert_debug_marker(struct VkbufCommandEncoder *encoder,
                                                       const char *label);
 
+// Writes record i at byte `indices[i] * record_size`, for each i. It is the fastest way to make many
+// small writes. The counts are equal, and `record_size` is a multiple of 4. It writes all the records
+// or none, and the later of two equal indices wins. They are copied before the call returns. It may
+// submit and wait, to get memory back.
+VKBUF_MUST_CHECK
+VkbufStatus vkbuf_queue_write_scattered(struct VkbufQueue *queue,
+                                        struct VkbufBuffer *buffer,
+                                        const uint32_t *indices,
+                                        size_t index_count,
+                                        const void *records,
+                                        size_t record_count,
+                                        size_t record_size);
+
+// As vkbuf_queue_write_scattered, in order among this encoder's commands.
+VkbufStatus vkbuf_command_encoder_write_scattered(struct VkbufCommandEncoder *encoder,
+                                                  struct VkbufBuffer *buffer,
+                                                  const uint32_t *indices,
+                                                  size_t index_count,
+                                                  const void *records,
+                                                  size_t record_count,
+                                                  size_t record_size);
+
+// Says whether it has completed, if only with an error. It never blocks, and unlike a wait it does not
+// copy a read's bytes.
+VKBUF_MUST_CHECK
+VkbufStatus vkbuf_pending_is_ready(struct VkbufPending *pending,
+                                   VkBool32 *ready);
+
 // Waits for the result, and gives it, or VKBUF_TIMEOUT. A timeout of 0 only checks, and UINT64_MAX
 // has no end. It may be repeated.
 VKBUF_MUST_CHECK
@@ -983,6 +1018,13 @@ VKBUF_MUST_CHECK
 VkbufStatus vkbuf_pending_get_bytes(struct VkbufPending *pending,
                                     const void **data,
                                     size_t *size);
+
+// Waits for a read, and copies its bytes straight to `data`. After vkbuf_pending_is_ready has said so,
+// it does not block. A `size` other than the read's gives VKBUF_ERROR_OPERATION. It may be repeated.
+VKBUF_MUST_CHECK
+VkbufStatus vkbuf_pending_wait_into(struct VkbufPending *pending,
+                                    void *data,
+                                    size_t size);
 
 // Gives the timeline semaphore, and its value, that mark the end of a submit or a flush, for another
 // queue to wait on. Never signal it, and stop using it before the device is destroyed.
@@ -1026,6 +1068,14 @@ VkbufStatus vkbuf_device_with_queue_lock(struct VkbufDevice *device,
 VkbufStatus vkbuf_device_with_transfer_queue_lock(struct VkbufDevice *device,
                                                   VkbufCallback callback,
                                                   void *user_data);
+
+// Gives a part of `raw`, whose offset and device address have moved together. `size` may be
+// VK_WHOLE_SIZE, and `slice` may be `raw`. A range that does not fit gives VKBUF_ERROR_VALIDATION.
+VKBUF_MUST_CHECK
+VkbufStatus vkbuf_raw_buffer_slice(const struct VkbufRawBuffer *raw,
+                                   VkDeviceSize offset,
+                                   VkDeviceSize size,
+                                   struct VkbufRawBuffer *slice);
 
 // Gives the buffer's place, for descriptor sets. It is valid until the buffer is destroyed. The GPU
 // may use it only while it is shared, or as declared to vkbuf_command_encoder_record_raw.
@@ -1214,6 +1264,14 @@ VkbufStatus vkbuf_uploader_write_buffer(struct VkbufUploader *uploader,
                                         VkDeviceSize offset,
                                         const void *data,
                                         size_t size);
+
+// As vkbuf_uploader_write_buffer, at any offset and of any size.
+VKBUF_MUST_CHECK
+VkbufStatus vkbuf_uploader_write_bytes(struct VkbufUploader *uploader,
+                                       struct VkbufBuffer *buffer,
+                                       VkDeviceSize offset,
+                                       const void *data,
+                                       size_t size);
 
 // As vkbuf_queue_write_buffer_with. The write joins the batch when the view is finished.
 VKBUF_MUST_CHECK

@@ -11,7 +11,7 @@ use crate::exclusive::Exclusive;
 use crate::handle;
 use crate::memory::{VkbufLocation, read_location};
 use crate::pending::VkbufPending;
-use crate::sharing::VkbufRawBuffer;
+use crate::raw_buffer::VkbufRawBuffer;
 use crate::status::{Outcome, VkbufStatus, call};
 use crate::structs::{self, SizedStruct};
 use crate::vulkan::{VkBuffer, VkBufferUsageFlags, VkDeviceSize, VkSemaphore};

@@ -46,6 +46,12 @@ pub(crate) unsafe fn bytes<'a>(data: *const c_void, size: usize) -> Outcome<&'a 
     unsafe { array(data.cast(), size, "data") }
 }
 
+/// Bytes that a call only writes, so they need not be initialised.
+pub(crate) unsafe fn bytes_to_fill<'a>(data: *mut c_void, size: usize) -> Outcome<&'a mut [u8]> {
+    // SAFETY: the pointer rule.
+    Ok(unsafe { std::slice::from_raw_parts_mut(array_start(data.cast(), size, "data")?, size) })
+}
+
 pub(crate) unsafe fn text<'a>(pointer: *const c_char) -> Option<Cow<'a, str>> {
     // SAFETY: the pointer rule.
     (!pointer.is_null()).then(|| unsafe { CStr::from_ptr(pointer) }.to_string_lossy())

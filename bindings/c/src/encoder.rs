@@ -126,6 +126,23 @@ pub unsafe extern "C" fn vkbuf_command_encoder_write_buffer(
     }
 }
 
+/// As vkbuf_command_encoder_write_buffer, at any offset and of any size.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn vkbuf_command_encoder_write_bytes(
+    encoder: *mut VkbufCommandEncoder,
+    buffer: *mut VkbufBuffer,
+    offset: VkDeviceSize,
+    data: *const c_void,
+    size: usize,
+) -> VkbufStatus {
+    // SAFETY: the pointer rule.
+    unsafe {
+        record("write_bytes", encoder, |encoder| {
+            Ok(encoder.write_bytes(&borrow(buffer, "buffer")?.inner, offset, bytes(data, size)?)?)
+        })
+    }
+}
+
 /// Reads a range of a COPY_SRC buffer, at any alignment, as it is at this point among the commands.
 /// `size` may be VK_WHOLE_SIZE. Any number of reads share one submit. Until that submit, a blocking
 /// wait gives VKBUF_ERROR_OPERATION; if it never comes, the read ends with VKBUF_ERROR_ABORT.

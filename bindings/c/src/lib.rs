@@ -49,9 +49,13 @@ mod commands;
 
 mod encoder;
 
+mod scattered;
+
 mod pending;
 
 mod embedding;
+
+mod raw_buffer;
 
 mod sharing;
 

@@ -10,12 +10,12 @@ use std::time::Duration;
 
 use vkbuf::{Pending, ReadBytes, Submission};
 
-use crate::arguments::{UserData, borrow, output, required};
+use crate::arguments::{UserData, borrow, bytes_to_fill, output, required};
 use crate::handle;
 use crate::status::{
     Failure, Outcome, VKBUF_ERROR_OPERATION, VKBUF_SUCCESS, VKBUF_TIMEOUT, VkbufStatus, call,
 };
-use crate::vulkan::VkSemaphore;
+use crate::vulkan::{VkBool32, VkSemaphore};
 
 /// A map, a read or a submit that has been requested. It always completes, if only with an error.
 pub struct VkbufPending {
@@ -102,6 +102,26 @@ impl Wake for Notice {
     }
 }
 
+/// Says whether it has completed, if only with an error. It never blocks, and unlike a wait it does not
+/// copy a read's bytes.
+#[unsafe(no_mangle)]
+#[must_use]
+pub unsafe extern "C" fn vkbuf_pending_is_ready(
+    pending: *mut VkbufPending,
+    ready: *mut VkBool32,
+) -> VkbufStatus {
+    // SAFETY: the pointer rule.
+    call("is_ready", || unsafe {
+        let ready = output(ready, "ready", 0)?;
+        *ready = VkBool32::from(match &borrow(pending, "pending")?.work {
+            Work::Map(map) => map.is_ready(),
+            Work::Read(read, _) => read.is_ready(),
+            Work::Submit(submission) => submission.is_ready(),
+        });
+        Ok(())
+    })
+}
+
 /// Waits for the result, and gives it, or VKBUF_TIMEOUT. A timeout of 0 only checks, and UINT64_MAX
 /// has no end. It may be repeated.
 #[unsafe(no_mangle)]
@@ -168,6 +188,24 @@ pub unsafe extern "C" fn vkbuf_pending_get_bytes(
         let bytes = kept.get_or_init(|| bytes);
         (*data, *size) = (bytes.as_ptr().cast(), bytes.len());
         Ok(())
+    })
+}
+
+/// Waits for a read, and copies its bytes straight to `data`. After vkbuf_pending_is_ready has said so,
+/// it does not block. A `size` other than the read's gives VKBUF_ERROR_OPERATION. It may be repeated.
+#[unsafe(no_mangle)]
+#[must_use]
+pub unsafe extern "C" fn vkbuf_pending_wait_into(
+    pending: *mut VkbufPending,
+    data: *mut c_void,
+    size: usize,
+) -> VkbufStatus {
+    // SAFETY: the pointer rule.
+    call("wait_into", || unsafe {
+        let Work::Read(read, _) = &borrow(pending, "pending")?.work else {
+            return Err(Failure::argument("pending is not a read"));
+        };
+        Ok(read.wait_into(bytes_to_fill(data, size)?)?)
     })
 }
 

@@ -4,7 +4,7 @@ use std::ffi::c_void;
 
 use vkbuf::{Buffer, Queue};
 
-use crate::arguments::{array_start, borrow, bytes, range};
+use crate::arguments::{borrow, bytes, bytes_to_fill, range};
 use crate::buffer::VkbufBuffer;
 use crate::commands::{VkbufCommandBuffer, use_up};
 use crate::device::VkbufDevice;
@@ -106,7 +106,7 @@ pub unsafe extern "C" fn vkbuf_queue_write_bytes(
 
 /// Starts reading a range of a COPY_SRC buffer, at any alignment. `size` may be VK_WHOLE_SIZE. It
 /// submits, unless the buffer is idle and can be read in place, and does not block.
-/// vkbuf_pending_get_bytes gives the result.
+/// vkbuf_pending_get_bytes or vkbuf_pending_wait_into gives the result.
 #[unsafe(no_mangle)]
 #[must_use]
 pub unsafe extern "C" fn vkbuf_queue_read_buffer(
@@ -136,15 +136,10 @@ pub unsafe extern "C" fn vkbuf_queue_read_buffer_into(
     data: *mut c_void,
     size: usize,
 ) -> VkbufStatus {
-    // SAFETY: the pointer rule; the bytes are only written, so they need not be initialised.
+    // SAFETY: the pointer rule.
     unsafe {
         transfer("read_buffer_into", queue, buffer, |queue, buffer| {
-            let start = array_start(data.cast::<u8>(), size, "data")?;
-            Ok(queue.read_buffer_into(
-                buffer,
-                offset,
-                std::slice::from_raw_parts_mut(start, size),
-            )?)
+            Ok(queue.read_buffer_into(buffer, offset, bytes_to_fill(data, size)?)?)
         })
     }
 }

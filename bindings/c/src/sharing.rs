@@ -3,47 +3,23 @@
 use std::ffi::c_void;
 use std::ptr;
 
-use vkbuf::{BufferUse, RawBuffer, ShareOptions, SharedBuffer};
+use vkbuf::{BufferUse, ShareOptions, SharedBuffer};
 
 use crate::arguments::{borrow, not_null, output, range, required};
 use crate::buffer::VkbufBuffer;
 use crate::commands::VkbufCommandEncoder;
 use crate::encoder::record;
 use crate::handle;
+use crate::raw_buffer::VkbufRawBuffer;
 use crate::status::{Failure, Outcome, VkbufStatus, call};
 use crate::structs::{self, SizedStruct};
 use crate::vulkan::{
-    VkAccessFlags2, VkBuffer, VkCommandBuffer, VkDeviceAddress, VkDeviceSize,
-    VkPipelineStageFlags2, VkSemaphore,
+    VkAccessFlags2, VkCommandBuffer, VkDeviceSize, VkPipelineStageFlags2, VkSemaphore,
 };
 
 /// Lets the engine's own commands use a buffer, and keeps its memory alive.
 pub struct VkbufSharedBuffer {
     inner: SharedBuffer,
-}
-
-/// Where a buffer or an arena's bytes lie. A VkBuffer may hold many, so always use the offset and the
-/// size.
-#[repr(C)]
-pub struct VkbufRawBuffer {
-    pub struct_size: usize,
-    /// Unless it was imported, it is vkbuf's: never destroy it.
-    pub handle: VkBuffer,
-    /// For a buffer, a multiple of 256.
-    pub offset: VkDeviceSize,
-    pub size: VkDeviceSize,
-    /// Of the first byte; 0 without VKBUF_RAW_FEATURE_BUFFER_DEVICE_ADDRESS.
-    pub device_address: VkDeviceAddress,
-}
-
-// SAFETY: it is integers.
-unsafe impl SizedStruct for VkbufRawBuffer {}
-
-impl From<RawBuffer> for VkbufRawBuffer {
-    fn from(RawBuffer { handle, offset, size, device_address, .. }: RawBuffer) -> Self {
-        let device_address = device_address.unwrap_or(0);
-        Self { struct_size: size_of::<Self>(), handle, offset, size, device_address }
-    }
 }
 
 /// Promises about a VkbufBufferUse, or in VkbufShareOptions.

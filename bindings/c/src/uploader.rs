@@ -11,7 +11,7 @@ use crate::device::VkbufDevice;
 use crate::exclusive::Exclusive;
 use crate::handle;
 use crate::pending::VkbufPending;
-use crate::sharing::VkbufRawBuffer;
+use crate::raw_buffer::VkbufRawBuffer;
 use crate::status::{Failure, VKBUF_ERROR_ABORT, VkbufStatus, call};
 use crate::structs::{self, SizedStruct};
 use crate::vulkan::{VkBool32, VkCommandBuffer, VkDeviceSize};
@@ -94,6 +94,23 @@ pub unsafe extern "C" fn vkbuf_uploader_write_buffer(
     call("write_buffer", || unsafe {
         let (uploader, buffer) = (borrow(uploader, "uploader")?, borrow(buffer, "buffer")?);
         Ok(uploader.inner.get()?.write_buffer(&buffer.inner, offset, bytes(data, size)?)?)
+    })
+}
+
+/// As vkbuf_uploader_write_buffer, at any offset and of any size.
+#[unsafe(no_mangle)]
+#[must_use]
+pub unsafe extern "C" fn vkbuf_uploader_write_bytes(
+    uploader: *mut VkbufUploader,
+    buffer: *mut VkbufBuffer,
+    offset: VkDeviceSize,
+    data: *const c_void,
+    size: usize,
+) -> VkbufStatus {
+    // SAFETY: the pointer rule.
+    call("write_bytes", || unsafe {
+        let (uploader, buffer) = (borrow(uploader, "uploader")?, borrow(buffer, "buffer")?);
+        Ok(uploader.inner.get()?.write_bytes(&buffer.inner, offset, bytes(data, size)?)?)
     })
 }
 

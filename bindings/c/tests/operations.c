@@ -27,6 +27,75 @@ static void writes_and_commands_change_their_own_bytes(void) {
   tear_down(f);
 }
 
+static void an_encoder_writes_bytes_at_any_alignment(Fixture f) {
+  VkbufCommandEncoder *encoder = new_encoder(f);
+  OK(vkbuf_command_encoder_write_buffer(encoder, f.buffer, 0, "klmnopqr", 8));
+  OK(vkbuf_command_encoder_write_bytes(encoder, f.buffer, 1, "abcdef", 6));
+  submit(f, encoder);
+  REQUIRE(holds(f, "kabcdefr........"));
+
+  VkbufCommandEncoder *spoilt[] = {new_encoder(f), new_encoder(f), new_encoder(f)};
+  FAILS(vkbuf_command_encoder_write_bytes(spoilt[0], f.buffer, 15, "ab", 2), VKBUF_ERROR_VALIDATION,
+        "15..17");
+  NULL_IS_REFUSED(vkbuf_command_encoder_write_bytes(spoilt[1], NULL, 0, "ab", 2), "buffer");
+  NULL_IS_REFUSED(vkbuf_command_encoder_write_bytes(spoilt[2], f.buffer, 0, NULL, 2), "data");
+  NULL_IS_REFUSED(vkbuf_command_encoder_write_bytes(NULL, f.buffer, 0, "ab", 2), "encoder");
+  for (size_t i = 0; i < 3; i++) {
+    vkbuf_command_encoder_release(spoilt[i]);
+  }
+}
+
+static VkBool32 is_ready(VkbufPending *pending) {
+  VkBool32 ready;
+  OK(vkbuf_pending_is_ready(pending, &ready));
+  return ready;
+}
+
+static void a_read_is_collected_into_the_callers_memory(Fixture f) {
+  VkbufCommandEncoder *encoder = new_encoder(f);
+  VkbufPending *read;
+  VkbufPending *done;
+  VkBool32 ready;
+  char text[] = "-----";
+  OK(vkbuf_command_encoder_write_buffer(encoder, f.buffer, 0, "abcd", 4));
+  OK(vkbuf_command_encoder_read_buffer(encoder, f.buffer, 1, 3, &read));
+  FAILS(vkbuf_pending_wait_into(read, text, 3), VKBUF_ERROR_OPERATION, "submit");
+  REQUIRE(!is_ready(read));
+  submit(f, encoder);
+  OK(vkbuf_queue_flush(f.queue, &done));
+  OK(vkbuf_pending_wait(done, UINT64_MAX));
+
+  // The bytes are still in vkbuf's own memory, so the check has not copied them.
+  const VkDeviceSize held = report_of(f).held_bytes;
+  REQUIRE(is_ready(done) && is_ready(read) && held > 0 && report_of(f).held_bytes == held);
+  FAILS(vkbuf_pending_wait_into(read, text, 4), VKBUF_ERROR_OPERATION, "4");
+  REFUSED(vkbuf_pending_wait_into(done, text, 3), "not a read");
+  NULL_IS_REFUSED(vkbuf_pending_wait_into(read, NULL, 3), "data");
+  NULL_IS_REFUSED(vkbuf_pending_wait_into(NULL, text, 3), "pending");
+  NULL_IS_REFUSED(vkbuf_pending_is_ready(NULL, &ready), "pending");
+  NULL_IS_REFUSED(vkbuf_pending_is_ready(read, NULL), "ready");
+  OK(vkbuf_pending_wait_into(read, text + 1, 3));
+  REQUIRE(!strcmp(text, "-bcd-"));
+  vkbuf_pending_release(read);
+  vkbuf_pending_release(done);
+}
+
+static void a_slice_moves_the_offset_and_the_address_together(Fixture f) {
+  const VkbufRawBuffer whole = {sizeof whole, place_of(f.buffer).handle, 256, 16, 4096};
+  VkbufRawBuffer part = {.struct_size = sizeof part};
+  OK(vkbuf_raw_buffer_slice(&whole, 3, 10, &part));
+  REQUIRE(part.handle == whole.handle && part.offset == 259 && part.size == 10 &&
+          part.device_address == 4099);
+  part.device_address = 0;
+  OK(vkbuf_raw_buffer_slice(&part, 10, VK_WHOLE_SIZE, &part));
+  FAILS(vkbuf_raw_buffer_slice(&whole, 8, 9, &part), VKBUF_ERROR_VALIDATION, "8..17");
+  FAILS(vkbuf_raw_buffer_slice(&whole, 17, VK_WHOLE_SIZE, &part), VKBUF_ERROR_VALIDATION, "17..17");
+  FAILS(vkbuf_raw_buffer_slice(&whole, UINT64_MAX, 2, &part), VKBUF_ERROR_VALIDATION, "16 bytes");
+  NULL_IS_REFUSED(vkbuf_raw_buffer_slice(NULL, 0, 4, &part), "raw");
+  NULL_IS_REFUSED(vkbuf_raw_buffer_slice(&whole, 0, 4, NULL), "slice");
+  REQUIRE(part.offset == 269 && part.size == 0 && part.device_address == 0);
+}
+
 static void the_bytes_of_a_read_outlast_the_device(void) {
   const Fixture f = set_up(NULL, COPY_BOTH);
   VkbufPending *read;
@@ -260,6 +329,9 @@ static void retained_handles_survive_a_release(void) {
 
 int main(void) {
   writes_and_commands_change_their_own_bytes();
+  run(an_encoder_writes_bytes_at_any_alignment);
+  run(a_read_is_collected_into_the_callers_memory);
+  run(a_slice_moves_the_offset_and_the_address_together);
   the_bytes_of_a_read_outlast_the_device();
   reads_among_commands_share_one_submit();
   a_view_holds_off_unmap_and_destroy();

@@ -27,6 +27,9 @@ static void a_wrong_size_is_refused(Fixture f) {
   NEEDS_ITS_SIZE(VkbufBufferDescriptor, vkbuf_device_create_buffer(f.device, &given, &buffer));
   NEEDS_ITS_SIZE(VkbufBufferInfo, vkbuf_buffer_get_info(f.buffer, &given));
   NEEDS_ITS_SIZE(VkbufRawBuffer, vkbuf_buffer_get_raw(f.buffer, &given));
+  VkbufRawBuffer place = place_of(f.buffer);
+  NEEDS_ITS_SIZE(VkbufRawBuffer, vkbuf_raw_buffer_slice(&given, 0, 0, &place));
+  NEEDS_ITS_SIZE(VkbufRawBuffer, vkbuf_raw_buffer_slice(&place, 0, 0, &given));
   NEEDS_ITS_SIZE(VkbufSubmitOptions, vkbuf_queue_submit_with(f.queue, NULL, 0, &given, NULL));
 
   const VkbufBufferDescriptor descriptor = {.struct_size = sizeof descriptor, .usage = COPY_BOTH};

@@ -38,6 +38,24 @@ static void writes_arrive_at_a_flush_or_a_release_unless_they_are_discarded(Fixt
   REQUIRE(holds(f, "abcdeee.fghi...."));
 }
 
+static void bytes_and_views_take_any_alignment(Fixture f) {
+  VkbufUploader *uploader = new_uploader(f);
+  VkbufWriteView *view;
+  void *data;
+  OK(vkbuf_uploader_write_bytes(uploader, f.buffer, 1, "abcdef", 6));
+  OK(vkbuf_uploader_write_buffer_with(uploader, f.buffer, 9, 2, &data, &view));
+  memset(data, 'g', 2);
+  OK(vkbuf_write_view_finish(view));
+  vkbuf_write_view_release(view);
+  FAILS(vkbuf_uploader_write_bytes(uploader, f.buffer, 15, "ab", 2), VKBUF_ERROR_VALIDATION,
+        "15..17");
+  NULL_IS_REFUSED(vkbuf_uploader_write_bytes(NULL, f.buffer, 0, "ab", 2), "uploader");
+  NULL_IS_REFUSED(vkbuf_uploader_write_bytes(uploader, NULL, 0, "ab", 2), "buffer");
+  NULL_IS_REFUSED(vkbuf_uploader_write_bytes(uploader, f.buffer, 0, NULL, 2), "data");
+  vkbuf_uploader_release(uploader);
+  REQUIRE(holds(f, ".abcdef..gg....."));
+}
+
 typedef struct {
   VkbufUploader *uploader;
   VkbufRawBuffer target;
@@ -245,6 +263,7 @@ static void a_device_has_a_transfer_queue_if_it_asks_and_a_family_is_spare(void)
 
 int main(void) {
   run(writes_arrive_at_a_flush_or_a_release_unless_they_are_discarded);
+  run(bytes_and_views_take_any_alignment);
   run(recorded_commands_run_unless_they_are_dropped_or_discarded);
   run(one_recording_may_pass_the_budget);
   run(a_release_under_the_queues_lock_still_delivers_the_writes);

@@ -37,7 +37,8 @@ private:
   T value_{};
 };
 
-// No element, one, several in braces, or a contiguous range. It owns none of them.
+// No element, one, several in braces, or a contiguous range, such as a Span. It owns
+// none of them.
 template <class T> class List {
 public:
   List() = default;

@@ -15,6 +15,12 @@ struct RawBuffer : VkbufRawBuffer {
   RawBuffer(const VkbufRawBuffer &raw) : VkbufRawBuffer(raw) {}
 
   VkDescriptorBufferInfo descriptor() const { return {handle, offset, size}; }
+
+  Result<RawBuffer> slice(VkDeviceSize start, VkDeviceSize length = VK_WHOLE_SIZE) const {
+    RawBuffer part;
+    const VkbufStatus status = vkbuf_raw_buffer_slice(this, start, length, &part);
+    return detail::check(status, part);
+  }
 };
 
 namespace detail {

@@ -61,6 +61,9 @@ template <class T> constexpr bool is_plain() {
 }
 
 template <class R> using IfPlainArray = If<is_array<R> && is_plain<Element<R>>()>;
+template <class R>
+using IfFillable =
+    If<compiles<IfPlainArray, std::remove_reference_t<R>> && !std::is_const_v<Element<R>>>;
 
 } // namespace detail
 
@@ -86,6 +89,28 @@ public:
 private:
   const void *data_;
   size_t size_;
+};
+
+// What write_scattered copies: a contiguous range of trivially copyable records, or
+// `{pointer, count, record_size}` where the size is known only at run time.
+class Records {
+public:
+  Records(const void *first, size_t count, size_t record_size)
+      : data_(first), count_(count), record_size_(record_size) {}
+
+  template <class R, detail::IfPlainArray<const R> = true>
+  Records(const R &range)
+      : Records(detail::ranges::data(range), static_cast<size_t>(detail::ranges::size(range)),
+                sizeof(detail::Element<const R>)) {}
+
+  const void *data() const { return data_; }
+  size_t count() const { return count_; }
+  size_t record_size() const { return record_size_; }
+
+private:
+  const void *data_;
+  size_t count_;
+  size_t record_size_;
 };
 
 } // namespace vkbuf

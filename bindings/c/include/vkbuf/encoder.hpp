@@ -57,6 +57,18 @@ public:
     write_buffer(buffer, offset, data.data(), data.size());
   }
 
+  void write_bytes(const Buffer &buffer, VkDeviceSize offset, const void *data, size_t size) {
+    vkbuf_command_encoder_write_bytes(get(), buffer.get(), offset, data, size);
+  }
+  void write_bytes(const Buffer &buffer, VkDeviceSize offset, Data data) {
+    write_bytes(buffer, offset, data.data(), data.size());
+  }
+
+  void write_scattered(const Buffer &buffer, List<uint32_t> indices, Records records) {
+    vkbuf_command_encoder_write_scattered(get(), buffer.get(), indices.data(), indices.size(),
+                                          records.data(), records.count(), records.record_size());
+  }
+
   Result<PendingRead> read_buffer(const Buffer &buffer, VkDeviceSize offset = 0,
                                   VkDeviceSize size = VK_WHOLE_SIZE) {
     return detail::make<PendingRead>(vkbuf_command_encoder_read_buffer, get(), buffer.get(), offset,

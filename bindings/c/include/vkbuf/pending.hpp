@@ -3,6 +3,7 @@
 #ifndef VKBUF_PENDING_HPP
 #define VKBUF_PENDING_HPP
 
+#include "data.hpp"
 #include "handle.hpp"
 
 #include <chrono>
@@ -16,7 +17,10 @@ public:
   using Shared::Shared;
 
   // Whether wait() would return at once, if only with an error.
-  bool is_ready() const { return vkbuf_pending_wait(get(), 0) != VKBUF_TIMEOUT; }
+  bool is_ready() const {
+    VkBool32 ready = VK_FALSE;
+    return vkbuf_pending_is_ready(get(), &ready) != VKBUF_SUCCESS || ready == VK_TRUE;
+  }
 
   Result<> wait() const { return detail::check(vkbuf_pending_wait(get(), UINT64_MAX)); }
 
@@ -58,6 +62,14 @@ public:
     size_t size = 0;
     const VkbufStatus status = vkbuf_pending_get_bytes(get(), &data, &size);
     return detail::check(status, ReadBytes(*this, data, size));
+  }
+
+  Result<> wait_into(void *data, size_t size) const {
+    return detail::check(vkbuf_pending_wait_into(get(), data, size));
+  }
+  // Fills a contiguous range of trivially copyable elements.
+  template <class R, detail::IfFillable<R> = true> Result<> wait_into(R &&range) const {
+    return wait_into(detail::ranges::data(range), detail::size_in_bytes(range));
   }
 };
 

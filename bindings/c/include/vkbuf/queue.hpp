@@ -78,6 +78,12 @@ public:
     return write_bytes(buffer, offset, data.data(), data.size());
   }
 
+  Result<> write_scattered(const Buffer &buffer, List<uint32_t> indices, Records records) const {
+    return detail::check(vkbuf_queue_write_scattered(get(), buffer.get(), indices.data(),
+                                                     indices.size(), records.data(),
+                                                     records.count(), records.record_size()));
+  }
+
   Result<WriteView> write_buffer_with(const Buffer &buffer, VkDeviceSize offset,
                                       VkDeviceSize size) const {
     return detail::make_view(vkbuf_queue_write_buffer_with, get(), buffer, offset, size);
@@ -97,8 +103,7 @@ public:
     return detail::check(vkbuf_queue_read_buffer_into(get(), buffer.get(), offset, data, size));
   }
   // Fills a contiguous range of trivially copyable elements.
-  template <class R, detail::IfPlainArray<std::remove_reference_t<R>> = true,
-            detail::If<!std::is_const_v<detail::Element<R>>> = true>
+  template <class R, detail::IfFillable<R> = true>
   Result<> read_buffer_into(const Buffer &buffer, VkDeviceSize offset, R &&range) const {
     return read_buffer_into(buffer, offset, detail::ranges::data(range),
                             detail::size_in_bytes(range));

@@ -29,6 +29,13 @@ public:
     return write_buffer(buffer, offset, data.data(), data.size());
   }
 
+  Result<> write_bytes(const Buffer &buffer, VkDeviceSize offset, const void *data, size_t size) {
+    return detail::check(vkbuf_uploader_write_bytes(get(), buffer.get(), offset, data, size));
+  }
+  Result<> write_bytes(const Buffer &buffer, VkDeviceSize offset, Data data) {
+    return write_bytes(buffer, offset, data.data(), data.size());
+  }
+
   Result<WriteView> write_buffer_with(const Buffer &buffer, VkDeviceSize offset,
                                       VkDeviceSize size) {
     return detail::make_view(vkbuf_uploader_write_buffer_with, get(), buffer, offset, size);

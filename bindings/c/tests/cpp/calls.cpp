@@ -181,6 +181,14 @@ void a_share_has_a_pointer_and_gives_its_buffer_back(const Fixture &f) {
   REQUIRE(!shared && !shared.buffer());
 }
 
+void a_raw_buffer_is_sliced(const Fixture &f) {
+  const vkbuf::RawBuffer whole = f.buffer.raw();
+  const vkbuf::RawBuffer part = *whole.slice(4)->slice(2, 3);
+  REQUIRE(part.handle == whole.handle && part.offset == whole.offset + 6 && part.size == 3);
+  REQUIRE(part.device_address == (whole.device_address ? whole.device_address + 6 : 0));
+  REQUIRE(fails(part.slice(0, 4), VKBUF_ERROR_VALIDATION, "0..4"));
+}
+
 void a_ready_function_runs_once_and_is_then_destroyed(const Fixture &f) {
   const auto seen = std::make_shared<std::vector<VkbufStatus>>();
   const auto note = [seen](const vkbuf::Result<> &result) { seen->push_back(result.status()); };
@@ -289,6 +297,7 @@ int main() {
   run(an_uploader_sends_at_its_flush);
   run(an_arena_has_room_again_after_each_way_to_recycle);
   run(a_share_has_a_pointer_and_gives_its_buffer_back);
+  run(a_raw_buffer_is_sliced);
   run(a_ready_function_runs_once_and_is_then_destroyed);
   a_device_takes_its_options_and_reports_on_itself();
   run(the_counters_are_listed);

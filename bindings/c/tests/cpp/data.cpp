@@ -154,6 +154,62 @@ void every_call_takes_a_pointer_and_a_size(const Fixture &f) {
           f.device.create_arena()->push(letters, 6)->size == 6);
 }
 
+void bytes_go_at_any_alignment_by_every_way(const Fixture &f) {
+  vkbuf::Uploader uploader = *f.device.create_uploader();
+  vkbuf::CommandEncoder encoder = f.device.create_command_encoder();
+  vkbuf::WriteView view = *f.queue.write_buffer_with(f.buffer, 13, 1);
+  view.as<char>()[0] = 'v';
+  encoder.write_bytes(f.buffer, 1, "ab"sv);
+  encoder.write_bytes(f.buffer, 4, "c...", 1);
+  REQUIRE(uploader.write_bytes(f.buffer, 7, "de"sv) &&
+          uploader.write_bytes(f.buffer, 10, "f...", 1));
+  REQUIRE(fails(uploader.write_bytes(f.buffer, 15, "ab"sv), VKBUF_ERROR_VALIDATION, "15..17"));
+  REQUIRE(view.finish() && uploader.flush() && f.queue.submit(*encoder.finish()));
+  REQUIRE(f.contents() == ".ab.c..de.f..v..");
+  encoder = f.device.create_command_encoder();
+  encoder.write_bytes(f.buffer, 15, "ab"sv);
+  REQUIRE(fails(encoder.finish(), VKBUF_ERROR_VALIDATION, "15..17"));
+}
+
+static_assert(!std::is_convertible_v<std::vector<float *>, vkbuf::Records> &&
+              !std::is_convertible_v<float *, vkbuf::Records>);
+static_assert(!std::is_convertible_v<std::vector<uint64_t>, vkbuf::List<uint32_t>>);
+
+void records_have_the_size_of_their_type_or_the_one_given(const Fixture &f) {
+  const std::vector<uint32_t> words{0x61616161, 0x62626262};
+  const std::vector<uint32_t> second{1};
+  const char pairs[1][8] = {{'k', 'l', 'm', 'n', 'o', 'p', 'q', 'r'}};
+  REQUIRE(f.queue.write_scattered(f.buffer, {3, 0}, words) && f.contents() == "bbbb........aaaa");
+  vkbuf::CommandEncoder encoder = f.device.create_command_encoder();
+  encoder.write_scattered(f.buffer, second, pairs);
+  encoder.write_scattered(f.buffer, vkbuf::Span<const uint32_t>(second.data(), 1), {"wxyz", 1, 4});
+  REQUIRE(f.queue.submit(*encoder.finish()));
+
+  REQUIRE(
+      fails(f.queue.write_scattered(f.buffer, second, words), VKBUF_ERROR_VALIDATION, "2 records"));
+  REQUIRE(fails(f.queue.write_scattered(f.buffer, second, "a"sv), VKBUF_ERROR_OPERATION, "4"));
+  encoder = f.device.create_command_encoder();
+  encoder.write_scattered(f.buffer, {0, 4}, words);
+  REQUIRE(fails(encoder.finish(), VKBUF_ERROR_VALIDATION, "subject"));
+  REQUIRE(f.contents() == "bbbbwxyzklmnopqr");
+}
+
+template <class R> using WaitInto = decltype(vkbuf::PendingRead().wait_into(declval<R &>()));
+static_assert(compiles<WaitInto, Floats> && !compiles<WaitInto, const Floats> &&
+              !compiles<WaitInto, std::vector<float *>>);
+
+void a_read_fills_a_range_or_a_pointer_of_its_size(const Fixture &f) {
+  REQUIRE(f.queue.write_buffer(f.buffer, 0, "aabbccdd"sv));
+  const vkbuf::PendingRead read = *f.queue.read_buffer(f.buffer, 2, 4);
+  std::array<uint16_t, 2> halves{};
+  std::string back(6, '-');
+  REQUIRE(fails(read.wait_into(back), VKBUF_ERROR_OPERATION, "6"));
+  REQUIRE(read.wait_into(halves) && halves[0] == 0x6262 && halves[1] == 0x6363);
+  REQUIRE(read.is_ready() && read.wait_into(&back[1], 4) && back == "-bbcc-");
+  REQUIRE(vkbuf::PendingRead().is_ready() &&
+          fails(vkbuf::PendingRead().wait_into(back), VKBUF_ERROR_INVALID_ARGUMENT, "null"));
+}
+
 void a_span_is_cut_as_the_standard_one_is(const Fixture &f) {
   vkbuf::WriteView view = *f.queue.write_buffer_with(f.buffer, 0, 16);
   const vkbuf::Span<char> all = view.as<char>();
@@ -175,5 +231,8 @@ void a_span_is_cut_as_the_standard_one_is(const Fixture &f) {
 int main() {
   run(data_is_an_object_or_a_range);
   run(every_call_takes_a_pointer_and_a_size);
+  run(bytes_go_at_any_alignment_by_every_way);
+  run(records_have_the_size_of_their_type_or_the_one_given);
+  run(a_read_fills_a_range_or_a_pointer_of_its_size);
   run(a_span_is_cut_as_the_standard_one_is);
 }
