@@ -133,24 +133,32 @@ void run() {
   const auto target = share(device, "target", sizeof rows, VK_ACCESS_2_TRANSFER_WRITE_BIT);
   vkbuf::Arena arena = device.create_arena().value();
 
+  vkbuf::PendingRead picture;
   for (uint32_t number = 0; number < 3; number++) {
-    // The GPU reads an arena in place. A write to a buffer rides in the frame's submit, and vkbuf
-    // orders it against the frames before and after, so the engine records no barrier.
-    const vkbuf::RawBuffer camera = arena.push(100 + number).value();
-    queue.write_buffer(instances.buffer(), number % 2 * sizeof(uint32_t), number + 1).value();
-    VkCommandBuffer commands = engine.record(camera, instances.raw(), target.raw(), number);
+    // A frame's updates go in an encoder. Any thread can record one, any number of frames ahead.
+    vkbuf::CommandEncoder updates = device.create_command_encoder("updates");
+    updates.write_buffer(instances.buffer(), number % 2 * sizeof(uint32_t), number + 1);
 
-    VkSubmitInfo batch{};
-    batch.sType = VK_STRUCTURE_TYPE_SUBMIT_INFO;
-    batch.commandBufferCount = 1;
-    batch.pCommandBuffers = &commands;
+    // The GPU reads an arena in place.
+    const vkbuf::RawBuffer camera = arena.push(100 + number).value();
+    VkCommandBuffer commands = engine.record(camera, instances.raw(), target.raw(), number);
+    VkSubmitInfo draw{};
+    draw.sType = VK_STRUCTURE_TYPE_SUBMIT_INFO;
+    draw.commandBufferCount = 1;
+    draw.pCommandBuffers = &commands;
+
+    vkbuf::CommandEncoder after = device.create_command_encoder("readback");
+    picture = after.read_buffer(target.buffer()).value();
+
+    // vkbuf orders the steps, and the frames before and after, so the engine records no barrier.
     vkbuf::ArenaFrame frame = arena.end_frame();
-    const vkbuf::Submission done = queue.submit_raw(batch).value();
+    const vkbuf::Submission done =
+        queue.submit_frame({updates.finish().value(), draw, after.finish().value()}).value();
     arena.recycle_with(std::move(frame), done);
   }
-  std::cout << "3 frames in " << device.counter("submits").value() << " submits:";
+  picture.wait_into(rows).value();
 
-  queue.read_buffer_into(target.buffer(), 0, rows).value();
+  std::cout << "3 frames in " << device.counter("submits").value() << " submits:";
   for (const uint32_t word : rows) {
     std::cout << ' ' << word;
   }

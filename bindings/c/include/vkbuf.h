@@ -365,6 +365,19 @@ typedef struct VkbufBufferUse {
 // callback must not end, reset or keep it, and must close what it opens.
 typedef void (*VkbufRecordCallback)(void *user_data, VkCommandBuffer command_buffer);
 
+// What a step runs, and so which of its fields vkbuf reads.
+typedef uint32_t VkbufStepKind;
+
+// One part of a frame.
+typedef struct VkbufStep {
+  size_t struct_size;
+  VkbufStepKind kind;
+  struct VkbufCommandBuffer *commands;
+  const VkSubmitInfo *batches;
+  const VkSubmitInfo2 *batches2;
+  size_t batch_count;
+} VkbufStep;
+
 // A semaphore, and a value that a binary one ignores.
 typedef struct VkbufSemaphoreValue {
   VkSemaphore semaphore;
@@ -558,11 +571,20 @@ typedef VkBool32 (*VkbufUploadCallback)(void *user_data,
 // The instance extension VK_EXT_debug_utils. Labels and debug groups reach it.
 #define VKBUF_RAW_FEATURE_DEBUG_UTILS 4
 
-// The synchronization2 feature, for vkbuf_queue_submit_raw2.
+// The synchronization2 feature, for VKBUF_STEP_RAW2 and vkbuf_queue_submit_raw2.
 #define VKBUF_RAW_FEATURE_SYNCHRONIZATION_2 8
 
 // The commands write every byte of the range before reading any, so it need not be zeroed first.
 #define VKBUF_BUFFER_USE_OVERWRITES 1
+
+// vkbuf's commands, in `commands`.
+#define VKBUF_STEP_COMMANDS 0
+
+// The engine's own batches, in `batches` and `batch_count`.
+#define VKBUF_STEP_RAW 1
+
+// The same in `batches2` and `batch_count`. It needs VKBUF_RAW_FEATURE_SYNCHRONIZATION_2.
+#define VKBUF_STEP_RAW2 2
 
 #ifdef __cplusplus
 extern "C" {
@@ -1086,7 +1108,7 @@ VkbufStatus vkbuf_buffer_get_raw(struct VkbufBuffer *buffer,
 // Shares an unmapped buffer with the engine's own command buffers on vkbuf's queue. vkbuf zeroes it,
 // puts barriers round its own commands, and makes maps and frees wait for the engine's work.
 //
-// Submit with vkbuf_queue_submit_raw, or call vkbuf_queue_flush before each submit of your own.
+// Submit with vkbuf_queue_submit_frame, or call vkbuf_queue_flush before each submit of your own.
 // Submit no work on the buffer while it is mapped. Hold `shared` until the last vkQueueSubmit that
 // uses the buffer has returned.
 VKBUF_MUST_CHECK
@@ -1111,6 +1133,14 @@ VkbufStatus vkbuf_shared_buffer_get_raw(struct VkbufSharedBuffer *shared,
 VKBUF_MUST_CHECK
 VkbufStatus vkbuf_shared_buffer_get_host_pointer(struct VkbufSharedBuffer *shared,
                                                  void **data);
+
+// Says that the engine uses the buffer, usually on another queue, until a timeline semaphore reaches
+// `value`. vkbuf's later use of this buffer waits for that value, as do its maps and its free. Nothing
+// else does, and the call makes no submit. The semaphore is as for vkbuf_shared_buffer_release_after.
+VKBUF_MUST_CHECK
+VkbufStatus vkbuf_shared_buffer_used_until(struct VkbufSharedBuffer *shared,
+                                           VkSemaphore semaphore,
+                                           uint64_t value);
 
 // Adds a reference.
 VkbufStatus vkbuf_shared_buffer_retain(struct VkbufSharedBuffer *shared);
@@ -1143,6 +1173,34 @@ VkbufStatus vkbuf_command_encoder_record_raw(struct VkbufCommandEncoder *encoder
                                              VkbufRecordCallback callback,
                                              void *user_data);
 
+// Submits the pending writes and then `steps`, in order, in one vkQueueSubmit under the queue's lock.
+// The engine's batches go unchanged, so it can replay its command buffers. vkbuf puts barriers between
+// them and its own commands where those use a shared buffer. RAW and RAW2 steps do not mix.
+//
+// If it fails, nothing is submitted, and the pending writes stay pending. Unless an argument is invalid
+// the command buffers are all used up. `fence` and `pending` may be null. `pending` completes when every
+// step has, and `fence` a moment later, so wait on the fence itself before you reset or destroy it.
+//
+// The batches must be valid for this queue. The signal for each of their waits must be already
+// submitted, come from an earlier batch of the frame, or come from the host with no further vkbuf call.
+// They use vkbuf's memory only while it is shared, or in an arena's frame that has not been recycled.
+VKBUF_MUST_CHECK
+VkbufStatus vkbuf_queue_submit_frame(struct VkbufQueue *queue,
+                                     const struct VkbufStep *steps,
+                                     size_t count,
+                                     VkFence fence,
+                                     struct VkbufPending **pending);
+
+// Runs `callback` once, when the program's next submit or flush has finished, and all that came before
+// it on either of vkbuf's queues. So an image that the frame in hand still uses needs no deletion queue.
+//
+// It runs inside a later submit, wait or poll on any thread, and at the latest when the device shuts
+// down; on a destroyed device it runs at once. It may call vkbuf, but must not destroy the device. If
+// this call fails it never runs.
+VkbufStatus vkbuf_queue_drop_later(struct VkbufQueue *queue,
+                                   VkbufCallback callback,
+                                   void *user_data);
+
 // As vkbuf_queue_submit, with semaphores and a fence. They must be valid for a vkQueueSubmit, and
 // live until it has finished. The signal for each wait must be already submitted, or come from the
 // host with no further vkbuf call. Wait on the fence itself before you reset or destroy it.
@@ -1153,14 +1211,8 @@ VkbufStatus vkbuf_queue_submit_with(struct VkbufQueue *queue,
                                     const struct VkbufSubmitOptions *options,
                                     struct VkbufPending **pending);
 
-// Submits the pending writes and then the engine's `batches`, unchanged, in one vkQueueSubmit under
-// the queue's lock. No flush is needed, and with nothing pending vkbuf adds no command buffer.
-// `pending` and `fence`, either of which may be null, complete when the batches have. Wait on the
-// fence itself before you reset or destroy it: `pending` can complete a moment before it.
-//
-// The batches must be valid for this queue, and the signal for each of their waits must be already
-// submitted, or come from the host. They use vkbuf's memory only while it is shared, or in an
-// arena's frame that has not been recycled.
+// As vkbuf_queue_submit_frame, with one VKBUF_STEP_RAW. With nothing pending, vkbuf adds no command
+// buffer.
 VKBUF_MUST_CHECK
 VkbufStatus vkbuf_queue_submit_raw(struct VkbufQueue *queue,
                                    const VkSubmitInfo *batches,

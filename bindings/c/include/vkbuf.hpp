@@ -25,6 +25,7 @@
 #include "vkbuf/queue.hpp"
 #include "vkbuf/result.hpp"
 #include "vkbuf/span.hpp"
+#include "vkbuf/step.hpp"
 #include "vkbuf/uploader.hpp"
 
 #endif

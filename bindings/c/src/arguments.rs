@@ -82,3 +82,15 @@ pub(crate) struct UserData(pub(crate) *mut c_void);
 unsafe impl Send for UserData {}
 // SAFETY: as above.
 unsafe impl Sync for UserData {}
+
+/// Stands for something of the engine's, where the Rust API takes a value to drop.
+pub(crate) struct CallOnDrop(pub(crate) VkbufCallback, pub(crate) UserData);
+
+impl Drop for CallOnDrop {
+    fn drop(&mut self) {
+        if let Some(callback) = self.0 {
+            // SAFETY: the engine gave this function with this data.
+            unsafe { callback(self.1.0) };
+        }
+    }
+}

@@ -20,7 +20,7 @@ pub const VKBUF_RAW_FEATURE_TIMELINE_SEMAPHORE: VkbufRawFeatures = 0x1;
 pub const VKBUF_RAW_FEATURE_BUFFER_DEVICE_ADDRESS: VkbufRawFeatures = 0x2;
 /// The instance extension VK_EXT_debug_utils. Labels and debug groups reach it.
 pub const VKBUF_RAW_FEATURE_DEBUG_UTILS: VkbufRawFeatures = 0x4;
-/// The synchronization2 feature, for vkbuf_queue_submit_raw2.
+/// The synchronization2 feature, for VKBUF_STEP_RAW2 and vkbuf_queue_submit_raw2.
 pub const VKBUF_RAW_FEATURE_SYNCHRONIZATION_2: VkbufRawFeatures = 0x8;
 
 const _: () = {

@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use vkbuf::ImportOptions;
 
-use crate::arguments::{UserData, VkbufCallback, borrow, text};
+use crate::arguments::{CallOnDrop, UserData, VkbufCallback, borrow, text};
 use crate::buffer::{VkbufBuffer, VkbufBufferDescriptor};
 use crate::device::VkbufDevice;
 use crate::handle;
@@ -30,18 +30,6 @@ pub struct VkbufImportOptions {
 
 // SAFETY: it is integers and pointers that may be null.
 unsafe impl SizedStruct for VkbufImportOptions {}
-
-/// The engine, as the range's owner.
-struct Owner(VkbufCallback, UserData);
-
-impl Drop for Owner {
-    fn drop(&mut self) {
-        if let Some(release) = self.0 {
-            // SAFETY: the engine gave this function with this data.
-            unsafe { release(self.1.0) };
-        }
-    }
-}
 
 /// Adopts `descriptor->size` bytes of a VkBuffer. They count as written, and cannot be mapped. A range
 /// that overlaps a live import is refused. The descriptor gives only a label, a size and a usage.
@@ -77,7 +65,7 @@ pub unsafe extern "C" fn vkbuf_device_import_buffer(
                 ImportOptions::new(given.handle, given.offset, usage).owner(Arc::clone(&owner));
             let label = text(descriptor.label);
             let buffer = device.import_buffer(&descriptor.convert(label.as_deref()), options)?;
-            owner.get_or_init(|| Owner(given.release, UserData(given.user_data)));
+            owner.get_or_init(|| CallOnDrop(given.release, UserData(given.user_data)));
             Ok(buffer.into())
         })
     }

@@ -59,6 +59,8 @@ mod raw_buffer;
 
 mod sharing;
 
+mod frame;
+
 mod semaphores;
 
 mod arena;

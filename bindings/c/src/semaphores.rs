@@ -63,14 +63,8 @@ pub unsafe extern "C" fn vkbuf_queue_submit_with(
     }
 }
 
-/// Submits the pending writes and then the engine's `batches`, unchanged, in one vkQueueSubmit under
-/// the queue's lock. No flush is needed, and with nothing pending vkbuf adds no command buffer.
-/// `pending` and `fence`, either of which may be null, complete when the batches have. Wait on the
-/// fence itself before you reset or destroy it: `pending` can complete a moment before it.
-///
-/// The batches must be valid for this queue, and the signal for each of their waits must be already
-/// submitted, or come from the host. They use vkbuf's memory only while it is shared, or in an
-/// arena's frame that has not been recycled.
+/// As vkbuf_queue_submit_frame, with one VKBUF_STEP_RAW. With nothing pending, vkbuf adds no command
+/// buffer.
 #[unsafe(no_mangle)]
 #[must_use]
 pub unsafe extern "C" fn vkbuf_queue_submit_raw(

@@ -98,7 +98,7 @@ pub unsafe extern "C" fn vkbuf_buffer_get_raw(
 /// Shares an unmapped buffer with the engine's own command buffers on vkbuf's queue. vkbuf zeroes it,
 /// puts barriers round its own commands, and makes maps and frees wait for the engine's work.
 ///
-/// Submit with vkbuf_queue_submit_raw, or call vkbuf_queue_flush before each submit of your own.
+/// Submit with vkbuf_queue_submit_frame, or call vkbuf_queue_flush before each submit of your own.
 /// Submit no work on the buffer while it is mapped. Hold `shared` until the last vkQueueSubmit that
 /// uses the buffer has returned.
 #[unsafe(no_mangle)]
@@ -162,6 +162,23 @@ pub unsafe extern "C" fn vkbuf_shared_buffer_get_host_pointer(
         let data = output(data, "data", ptr::null_mut())?;
         let pointer = borrow(shared, "shared")?.inner.host_pointer();
         *data = pointer.map_or(ptr::null_mut(), |pointer| pointer.as_ptr().cast());
+        Ok(())
+    })
+}
+
+/// Says that the engine uses the buffer, usually on another queue, until a timeline semaphore reaches
+/// `value`. vkbuf's later use of this buffer waits for that value, as do its maps and its free. Nothing
+/// else does, and the call makes no submit. The semaphore is as for vkbuf_shared_buffer_release_after.
+#[unsafe(no_mangle)]
+#[must_use]
+pub unsafe extern "C" fn vkbuf_shared_buffer_used_until(
+    shared: *mut VkbufSharedBuffer,
+    semaphore: VkSemaphore,
+    value: u64,
+) -> VkbufStatus {
+    // SAFETY: the pointer rule; the caller vouches for the semaphore.
+    call("used_until", || unsafe {
+        borrow(shared, "shared")?.inner.used_until(not_null(semaphore)?, value);
         Ok(())
     })
 }

@@ -31,6 +31,7 @@ static void a_wrong_size_is_refused(Fixture f) {
   NEEDS_ITS_SIZE(VkbufRawBuffer, vkbuf_raw_buffer_slice(&given, 0, 0, &place));
   NEEDS_ITS_SIZE(VkbufRawBuffer, vkbuf_raw_buffer_slice(&place, 0, 0, &given));
   NEEDS_ITS_SIZE(VkbufSubmitOptions, vkbuf_queue_submit_with(f.queue, NULL, 0, &given, NULL));
+  NEEDS_ITS_SIZE(VkbufStep, vkbuf_queue_submit_frame(f.queue, &given, 1, VK_NULL_HANDLE, NULL));
 
   const VkbufBufferDescriptor descriptor = {.struct_size = sizeof descriptor, .usage = COPY_BOTH};
   VkbufSharedBuffer *shared;

@@ -86,6 +86,10 @@ public:
   RawBuffer raw() const { return detail::get(vkbuf_shared_buffer_get_raw, get()); }
   void *host_pointer() const { return detail::get(vkbuf_shared_buffer_get_host_pointer, get()); }
 
+  Result<> used_until(Native<VkSemaphore> semaphore, uint64_t value) const {
+    return detail::check(vkbuf_shared_buffer_used_until(get(), semaphore, value));
+  }
+
   // Ends the share, lets go of the buffer, and leaves this empty.
   void release() noexcept { *this = {}; }
 

@@ -43,14 +43,18 @@ public:
   using Unique<C, unref>::Unique;
   Shared() = default;
   Shared(Shared &&) noexcept = default;
-  Shared(const Shared &other) noexcept : Unique<C, unref>(other.get()) {
-    if (other) {
-      retain(other.get());
-    }
-  }
+  Shared(const Shared &other) noexcept : Shared(retained(other.get())) {}
   Shared &operator=(Shared other) noexcept {
     Unique<C, unref>::operator=(std::move(other));
     return *this;
+  }
+
+  // Adds a reference, where the constructor takes over the caller's.
+  static Shared retained(C *handle) noexcept {
+    if (handle != nullptr) {
+      retain(handle);
+    }
+    return Shared(handle);
   }
 };
 

@@ -3,7 +3,7 @@
 #ifndef VKBUF_QUEUE_HPP
 #define VKBUF_QUEUE_HPP
 
-#include "encoder.hpp"
+#include "step.hpp"
 
 namespace vkbuf {
 namespace detail {
@@ -109,6 +109,16 @@ public:
                             detail::size_in_bytes(range));
   }
 
+  Result<Submission> submit_frame(List<Step> steps, Native<VkFence> fence = {}) const {
+    std::vector<VkbufStep> given;
+    given.reserve(steps.size());
+    for (const Step &step : steps) {
+      given.push_back(step.to_c());
+    }
+    return detail::make<Submission>(vkbuf_queue_submit_frame, get(), given.data(), given.size(),
+                                    fence);
+  }
+
   Result<Submission> submit(List<CommandBuffer> commands) const {
     const auto given = handles(commands);
     return detail::make<Submission>(vkbuf_queue_submit, get(), given.data(), given.size());
@@ -140,6 +150,24 @@ public:
 
   Result<Submission> wait_for(Native<VkSemaphore> semaphore, uint64_t value) const {
     return detail::make<Submission>(vkbuf_queue_wait_for, get(), semaphore, value);
+  }
+
+  // Keeps `value` until the next submit has finished, and then destroys it. A function is called
+  // first. That may be on another thread, so an exception from either ends the program.
+  template <class T> void drop_later(T value) const {
+    static_assert(
+        std::is_invocable_v<T &> || !std::is_trivially_destructible_v<T>,
+        "destroying this value frees nothing: pass its owner, or a function that frees it");
+    const auto run = [](void *kept) noexcept {
+      const std::unique_ptr<T> owned(static_cast<T *>(kept));
+      if constexpr (std::is_invocable_v<T &>) {
+        (*owned)();
+      }
+    };
+    auto *kept = new T(std::move(value));
+    const VkbufStatus status = vkbuf_queue_drop_later(get(), run, kept);
+    const std::unique_ptr<T> refused(status == VKBUF_SUCCESS ? nullptr : kept);
+    detail::check(status).value();
   }
 
 private:

@@ -203,6 +203,14 @@ void a_ready_function_runs_once_and_is_then_destroyed(const Fixture &f) {
   REQUIRE(*seen == std::vector{VKBUF_SUCCESS, VKBUF_ERROR_ABORT} && seen.use_count() == 2);
 }
 
+void a_late_drop_destroys_a_value_and_calls_a_function(const Fixture &f) {
+  const auto calls = std::make_shared<int>();
+  f.queue.drop_later(calls);
+  f.queue.drop_later([calls] { ++*calls; });
+  REQUIRE(f.device.poll() && calls.use_count() == 3 && *calls == 0);
+  REQUIRE(f.queue.flush()->wait() && calls.use_count() == 1 && *calls == 1);
+}
+
 void a_device_takes_its_options_and_reports_on_itself() {
   REQUIRE(fails(vkbuf::Device::create({.adapter = "abacus"}), VKBUF_ERROR_UNSUPPORTED, "abacus"));
   const Fixture f{*vkbuf::Device::create({.max_buffer_size = 1 << 27,
@@ -299,6 +307,7 @@ int main() {
   run(a_share_has_a_pointer_and_gives_its_buffer_back);
   run(a_raw_buffer_is_sliced);
   run(a_ready_function_runs_once_and_is_then_destroyed);
+  run(a_late_drop_destroys_a_value_and_calls_a_function);
   a_device_takes_its_options_and_reports_on_itself();
   run(the_counters_are_listed);
   run(a_loan_uses_the_engines_locks_and_ends_once);

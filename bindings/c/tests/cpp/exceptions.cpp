@@ -32,6 +32,16 @@ void value_throws_the_error_that_its_result_kept(const Fixture &f) {
   }
 }
 
+void a_late_drop_on_an_empty_queue_throws_and_calls_nothing() {
+  const auto calls = std::make_shared<int>();
+  try {
+    vkbuf::Queue().drop_later([calls] { ++*calls; });
+    REQUIRE(false);
+  } catch (const vkbuf::Error &error) {
+    REQUIRE(error.what() == "drop_later: queue is null"sv && calls.use_count() == 1 && *calls == 0);
+  }
+}
+
 void an_exception_under_the_queues_lock_releases_it(const Fixture &f) {
   REQUIRE(throws([&] { f.device.with_queue_lock([] { throw Thrown(); }); }));
   REQUIRE(throws([&] { return f.device.with_queue_lock([]() -> int { throw Thrown(); }); }));
@@ -111,6 +121,7 @@ void an_exception_drops_an_uploaders_commands_and_delivers_its_writes(const Fixt
 // NOLINTNEXTLINE(bugprone-exception-escape): an exception here should end the test.
 int main() {
   run(value_throws_the_error_that_its_result_kept);
+  a_late_drop_on_an_empty_queue_throws_and_calls_nothing();
   run(an_exception_under_the_queues_lock_releases_it);
   run(an_exception_in_a_recording_drops_the_encoder);
   run(an_exception_in_an_upload_drops_those_commands_alone);

@@ -89,6 +89,68 @@ void a_recording_waits_and_signals(const Fixture &f) {
   REQUIRE(f.contents() == "............aaaa");
 }
 
+static_assert(!std::is_convertible_v<vk::CommandBuffer, vkbuf::Step>);
+
+// Each frame writes a word, has the engine copy it twice over, and reads all three.
+void a_frame_takes_its_steps_in_braces_or_in_a_vector(const Fixture &f) {
+  const vk::Device device(f.device.raw().device);
+  const auto pool = device.createCommandPoolUnique({{}, f.device.raw().queue_family});
+  const auto fence = device.createFenceUnique({});
+  const auto lists = device.allocateCommandBuffers({*pool, vk::CommandBufferLevel::ePrimary, 2});
+  const vkbuf::SharedBuffer shared = *f.buffer.share();
+  const vkbuf::RawBuffer raw = shared.raw();
+  for (size_t i = 0; i < lists.size(); i++) {
+    lists[i].begin(vk::CommandBufferBeginInfo());
+    lists[i].copyBuffer(raw.handle, raw.handle,
+                        vk::BufferCopy(raw.offset, raw.offset + 4 * i + 4, 4));
+    lists[i].end();
+  }
+  const auto write = [&](std::string_view word) {
+    vkbuf::CommandEncoder encoder = f.device.create_command_encoder();
+    encoder.write_buffer(f.buffer, 0, word);
+    return *encoder.finish();
+  };
+  vkbuf::PendingRead result;
+  const auto read = [&] {
+    vkbuf::CommandEncoder encoder = f.device.create_command_encoder();
+    result = *encoder.read_buffer(f.buffer, 0, 12);
+    return *encoder.finish();
+  };
+  std::string back(12, '-');
+
+  const std::vector batches{vk::SubmitInfo({}, {}, lists[0]), vk::SubmitInfo({}, {}, lists[1])};
+  REQUIRE(f.queue.submit_frame({write("abcd"), batches, read()}, *fence));
+  REQUIRE(result.wait_into(back) && back == "abcdabcdabcd");
+  REQUIRE(device.waitForFences(*fence, VK_TRUE, UINT64_MAX) == vk::Result::eSuccess);
+
+  const vk::CommandBufferSubmitInfo second(lists[1]);
+  std::vector<vkbuf::Step> steps;
+  steps.emplace_back(write("efgh"));
+  steps.emplace_back(vk::SubmitInfo2({}, {}, second));
+  steps.emplace_back(read());
+  REQUIRE(f.queue.submit_frame(steps)->wait() && result.wait_into(back) && back == "efghabcdefgh");
+
+  REQUIRE(fails(f.queue.submit_frame(steps), VKBUF_ERROR_VALIDATION, "already"));
+  REQUIRE(fails(f.queue.submit_frame({batches, steps[1]}), VKBUF_ERROR_VALIDATION, "Raw2"));
+  REQUIRE(
+      fails(f.queue.submit_frame({vkbuf::CommandBuffer()}), VKBUF_ERROR_INVALID_ARGUMENT, "null"));
+  REQUIRE(*f.device.counter("submits") == 2);
+}
+
+// The layer reports it if the semaphore is destroyed too early, or never.
+void a_semaphore_holds_a_buffer_and_is_then_dropped(const Fixture &f) {
+  const vk::Device device(f.device.raw().device);
+  vk::UniqueSemaphore timeline = new_timeline(device);
+  const vkbuf::SharedBuffer shared = *f.buffer.share();
+  REQUIRE(f.queue.submit_frame({})->wait() && shared.used_until(*timeline, 1));
+  REQUIRE(fails(shared.used_until(vk::Semaphore(), 1), VKBUF_ERROR_INVALID_ARGUMENT, "semaphore"));
+  REQUIRE(f.queue.write_buffer(f.buffer, 0, "abcd"sv));
+  REQUIRE(f.queue.flush()->wait_timeout(std::chrono::milliseconds(20)).status() == VKBUF_TIMEOUT);
+  device.signalSemaphore({*timeline, 1});
+  f.queue.drop_later(std::move(timeline));
+  REQUIRE(f.contents() == "abcd............");
+}
+
 // Another vkbuf device owns the VkBuffer.
 void an_import_is_released_only_if_it_succeeds(const Fixture &owner) {
   const vkbuf::Device device = borrow(owner.device);
@@ -120,5 +182,7 @@ void an_import_is_released_only_if_it_succeeds(const Fixture &owner) {
 int main() {
   run(an_adopted_device_takes_both_kinds_of_batch);
   run(a_recording_waits_and_signals);
+  run(a_frame_takes_its_steps_in_braces_or_in_a_vector);
+  run(a_semaphore_holds_a_buffer_and_is_then_dropped);
   run(an_import_is_released_only_if_it_succeeds);
 }
