@@ -7,7 +7,7 @@
 // Pointers   Null is VKBUF_ERROR_INVALID_ARGUMENT, except for labels, user data, arrays of length
 //            0, a release, and where a comment allows it. Any other pointer must be valid until the
 //            call returns. vkbuf keeps none but callbacks and their user data.
-// Handles    A call that gives a handle gives one reference, or null if it fails. Release handles
+// Handles    A call that creates a handle gives one reference, or null if it fails. Release handles
 //            in any order. Any thread may use any handle, but an encoder takes one call at a time.
 //            A handle with no retain function has one owner: two threads must not use it at once.
 //            A call that uses a handle up, such as a finish or a submit, does not release it.
@@ -57,11 +57,18 @@ typedef struct VkbufCommandBuffer VkbufCommandBuffer;
 // Records commands. After one fails, every later command and the finish give that first error.
 typedef struct VkbufCommandEncoder VkbufCommandEncoder;
 
-// A Vulkan device and one of its queues. Every other handle keeps it alive.
+// A Vulkan device and one of its queues. Every other handle but a memory map keeps it alive.
 typedef struct VkbufDevice VkbufDevice;
+
+// A snapshot of what fills a device's memory. All that it gives lasts as long as this handle.
+typedef struct VkbufMemoryMap VkbufMemoryMap;
 
 // A map, a read or a submit that has been requested. It always completes, if only with an error.
 typedef struct VkbufPending VkbufPending;
+
+// A few large VkBuffers, called blocks, that ordinary buffers are cut from. It serves meshes that are
+// drawn from one binding, and scratch buffers that are kept apart from lasting ones.
+typedef struct VkbufPool VkbufPool;
 
 // Runs writes, reads and command buffers in the order that they were given.
 typedef struct VkbufQueue VkbufQueue;
@@ -205,7 +212,7 @@ typedef struct VkbufHeap {
 // Runs on the calling thread, inside the call. `heap` lasts until it returns.
 typedef void (*VkbufHeapCallback)(void *user_data, const struct VkbufHeap *heap);
 
-// The kind of memory that a buffer or an arena is in.
+// The kind of memory that a buffer, a pool or an arena is in.
 typedef uint32_t VkbufLocation;
 
 // What a buffer may be used for: the bits of WebGPU's GPUBufferUsage.
@@ -429,6 +436,57 @@ typedef VkBool32 (*VkbufUploadCallback)(void *user_data,
                                         VkCommandBuffer command_buffer,
                                         const struct VkbufRawBuffer *source);
 
+// How to set a pool up.
+typedef struct VkbufPoolOptions {
+  size_t struct_size;
+  // Names the pool in errors, debuggers and the memory map.
+  const char *label;
+  // That of every buffer in the pool. It cannot be a map usage.
+  VkbufBufferUsages usage;
+  // The size of each VkBuffer; a longer buffer gets a block of its own size. 0: 64 MiB, or an eighth
+  // of the device's memory_budget if that is less.
+  VkDeviceSize block_size;
+  // The most that the blocks take in all, at least 256 bytes. 0: no cap.
+  VkDeviceSize budget;
+  // This and the rest are as in a VkbufBufferDescriptor, for every buffer in the pool.
+  VkbufLocation location;
+  VkBufferUsageFlags extra_usage;
+  uint32_t other_queue_family_count;
+  const uint32_t *other_queue_families;
+} VkbufPoolOptions;
+
+// What a part of an allocation is for. A later version may add some.
+typedef uint32_t VkbufMemoryUse;
+
+// Some bytes of an allocation.
+typedef struct VkbufMemoryPart {
+  size_t struct_size;
+  VkbufMemoryUse usage;
+  // Where they start in the allocation.
+  VkDeviceSize start;
+  // Where they end, after any padding.
+  VkDeviceSize end;
+  // The size without the padding.
+  VkDeviceSize size;
+  // That of the buffer, the arena or the pool. Null if it has none.
+  const char *label;
+  // The VkBuffer that they lie in. It is VK_NULL_HANDLE for VKBUF_MEMORY_USE_HOLE.
+  VkBuffer handle;
+  // Where they start in that.
+  VkDeviceSize offset;
+} VkbufMemoryPart;
+
+// One VkDeviceMemory.
+typedef struct VkbufMemoryAllocation {
+  size_t struct_size;
+  // Its heap, in the order of vkbuf_device_list_heaps.
+  uint32_t heap;
+  VkDeviceSize size;
+  // They cover it, in order.
+  const struct VkbufMemoryPart *parts;
+  size_t part_count;
+} VkbufMemoryAllocation;
+
 // The call did what was asked.
 #define VKBUF_SUCCESS 0
 
@@ -502,7 +560,7 @@ typedef VkBool32 (*VkbufUploadCallback)(void *user_data,
 // The driver lost it.
 #define VKBUF_LOST_REASON_UNKNOWN 2
 
-// DEVICE for a buffer, and HOST for an arena.
+// DEVICE for a buffer or a pool, and HOST for an arena.
 #define VKBUF_LOCATION_DEFAULT 0
 
 // The GPU's own memory. A buffer that can be mapped goes to the host's instead.
@@ -585,6 +643,27 @@ typedef VkBool32 (*VkbufUploadCallback)(void *user_data,
 
 // The same in `batches2` and `batch_count`. It needs VKBUF_RAW_FEATURE_SYNCHRONIZATION_2.
 #define VKBUF_STEP_RAW2 2
+
+// A live buffer.
+#define VKBUF_MEMORY_USE_BUFFER 0
+
+// A block of an arena.
+#define VKBUF_MEMORY_USE_ARENA 1
+
+// The bytes of writes on their way to a buffer.
+#define VKBUF_MEMORY_USE_WRITES 2
+
+// The results of reads.
+#define VKBUF_MEMORY_USE_READS 3
+
+// It has been released or moved, and is free once the GPU has finished with it.
+#define VKBUF_MEMORY_USE_PENDING_FREE 4
+
+// It is free for the buffers of one pool.
+#define VKBUF_MEMORY_USE_POOL_HOLE 5
+
+// It is free.
+#define VKBUF_MEMORY_USE_HOLE 6
 
 #ifdef __cplusplus
 extern "C" {
@@ -1099,8 +1178,9 @@ VkbufStatus vkbuf_raw_buffer_slice(const struct VkbufRawBuffer *raw,
                                    VkDeviceSize size,
                                    struct VkbufRawBuffer *slice);
 
-// Gives the buffer's place, for descriptor sets. It is valid until the buffer is destroyed. The GPU
-// may use it only while it is shared, or as declared to vkbuf_command_encoder_record_raw.
+// Gives the buffer's place, for descriptor sets. It is valid until the buffer is destroyed, or moved
+// by vkbuf_queue_defragment. The GPU may use it only while it is shared, or as declared to
+// vkbuf_command_encoder_record_raw.
 VKBUF_MUST_CHECK
 VkbufStatus vkbuf_buffer_get_raw(struct VkbufBuffer *buffer,
                                  struct VkbufRawBuffer *raw);
@@ -1122,10 +1202,17 @@ VkbufStatus vkbuf_buffer_share_with(struct VkbufBuffer *buffer,
                                     const struct VkbufShareOptions *options,
                                     struct VkbufSharedBuffer **shared);
 
-// Gives the buffer's place. It is valid as long as this handle, unless the device is destroyed.
+// Gives the buffer's place. It is valid as long as this handle, unless the device is destroyed or
+// vkbuf_queue_defragment_shared moves the buffer.
 VKBUF_MUST_CHECK
 VkbufStatus vkbuf_shared_buffer_get_raw(struct VkbufSharedBuffer *shared,
                                         struct VkbufRawBuffer *raw);
+
+// Lends the handle that was shared, for writes and vkbuf's other calls. It adds no reference: the handle
+// lasts as long as `shared`, which holds one.
+VKBUF_MUST_CHECK
+VkbufStatus vkbuf_shared_buffer_get_buffer(struct VkbufSharedBuffer *shared,
+                                           struct VkbufBuffer **buffer);
 
 // Points `data` at a buffer at VKBUF_LOCATION_HOST or VKBUF_LOCATION_DEVICE_MAPPED, and at null for
 // any other, or on a lost device. The bytes are coherent, and valid as long as this handle, unless
@@ -1368,6 +1455,96 @@ VkbufStatus vkbuf_uploader_discard_raw(struct VkbufUploader *uploader);
 // Frees the handle, and sends what is left in the batch. If it cannot submit, as inside the queue's
 // lock, the batch goes with the next flush.
 void vkbuf_uploader_release(struct VkbufUploader *uploader);
+
+// Creates a pool, with its first block. It may submit, to get memory back.
+VKBUF_MUST_CHECK
+VkbufStatus vkbuf_device_create_pool(struct VkbufDevice *device,
+                                     const struct VkbufPoolOptions *options,
+                                     struct VkbufPool **pool);
+
+// Creates a buffer of zeros, whose offset in its block is a multiple of `align` and of 4. `align` need
+// not be a power of two. While a block has room, it takes constant time and makes no Vulkan call.
+//
+// Otherwise it adds a block, or at the budget submits and waits for the buffers that were released. If
+// no hole is then long enough it gives VKBUF_ERROR_OUT_OF_MEMORY; vkbuf_queue_defragment joins them.
+VKBUF_MUST_CHECK
+VkbufStatus vkbuf_pool_create_buffer(struct VkbufPool *pool,
+                                     const char *label,
+                                     VkDeviceSize size,
+                                     VkDeviceSize align,
+                                     struct VkbufBuffer **buffer);
+
+// Gives the VkBuffer of the first block, which is valid while the pool or any buffer in that block
+// lives. If the budget equals the block size, every buffer of the pool lies in it.
+VKBUF_MUST_CHECK
+VkbufStatus vkbuf_pool_get_handle(struct VkbufPool *pool, VkBuffer *handle);
+
+// Adds a reference.
+VkbufStatus vkbuf_pool_retain(struct VkbufPool *pool);
+
+// Drops a reference. The pool's buffers may outlive it.
+void vkbuf_pool_release(struct VkbufPool *pool);
+
+// Moves some of `buffers`, where that helps to empty an allocation or a pool's block, or to join free
+// space. `moved` has room for `count` entries, and receives the positions of those, in order. Their
+// VkbufRawBuffer has changed, and nothing else has. If the call fails, none has moved.
+//
+// It moves at most `max_bytes`, or one buffer if that is longer. It allocates no device memory, and never
+// submits or waits. Each copy takes its place in order as a write does, and the old bytes stay until its
+// submit has finished. So an engine calls this between one frame's submit and the next one's recording.
+// Repeating it ends with nothing moved.
+//
+// It skips a null entry, and a buffer that is listed twice, is mapped, destroyed or imported, has a host
+// pointer, or has another reference. Guards, views, writers, unsubmitted commands and unsent uploads
+// count as references.
+//
+// The listed references are this call's alone until it returns: another thread or a callback that uses
+// one of these buffers meanwhile must have retained it beforehand.
+VKBUF_MUST_CHECK
+VkbufStatus vkbuf_queue_defragment(struct VkbufQueue *queue,
+                                   struct VkbufBuffer *const *buffers,
+                                   size_t count,
+                                   VkDeviceSize max_bytes,
+                                   size_t *moved,
+                                   size_t *moved_count);
+
+// As vkbuf_queue_defragment, for buffers that stay shared. A buffer moves only if its guard has one
+// reference, and holds the only one to the buffer. So release the VkbufBuffer once it is shared, and
+// reach it through vkbuf_shared_buffer_get_buffer.
+VKBUF_MUST_CHECK
+VkbufStatus vkbuf_queue_defragment_shared(struct VkbufQueue *queue,
+                                          struct VkbufSharedBuffer *const *buffers,
+                                          size_t count,
+                                          VkDeviceSize max_bytes,
+                                          size_t *moved,
+                                          size_t *moved_count);
+
+// Takes a snapshot of each allocation, and what lies where in it. That takes time for each buffer, and
+// holds up no other thread. A part that another thread changes meanwhile may be missing.
+VKBUF_MUST_CHECK
+VkbufStatus vkbuf_device_get_memory_map(struct VkbufDevice *device,
+                                        struct VkbufMemoryMap **map);
+
+// Gives an array of every VkDeviceMemory that vkbuf held. It is null if there was none.
+VKBUF_MUST_CHECK
+VkbufStatus vkbuf_memory_map_get_allocations(struct VkbufMemoryMap *map,
+                                             const struct VkbufMemoryAllocation **allocations,
+                                             size_t *count);
+
+// Gives a table of the totals by label, largest first.
+VKBUF_MUST_CHECK
+VkbufStatus vkbuf_memory_map_to_string(struct VkbufMemoryMap *map,
+                                       const char **text);
+
+// Gives a picture of each allocation, as the text of an SVG file.
+VKBUF_MUST_CHECK
+VkbufStatus vkbuf_memory_map_to_svg(struct VkbufMemoryMap *map, const char **text);
+
+// Adds a reference.
+VkbufStatus vkbuf_memory_map_retain(struct VkbufMemoryMap *map);
+
+// Drops a reference.
+void vkbuf_memory_map_release(struct VkbufMemoryMap *map);
 
 #ifdef __cplusplus
 }  // extern "C"

@@ -11,7 +11,7 @@ use crate::structs::{self, SizedStruct};
 use crate::vulkan::VkDeviceSize;
 use crate::{handle, log};
 
-/// A Vulkan device and one of its queues. Every other handle keeps it alive.
+/// A Vulkan device and one of its queues. Every other handle but a memory map keeps it alive.
 pub struct VkbufDevice {
     pub(crate) inner: Device,
     /// This and `raw` hold what C is given pointers to.

@@ -66,3 +66,9 @@ mod semaphores;
 mod arena;
 
 mod uploader;
+
+mod pool;
+
+mod defragment;
+
+mod memory_map;

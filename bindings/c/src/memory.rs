@@ -10,9 +10,9 @@ use crate::status::{Failure, Outcome, VkbufStatus, call};
 use crate::structs::{self, SizedStruct};
 use crate::vulkan::{VkBool32, VkDeviceSize};
 
-/// The kind of memory that a buffer or an arena is in.
+/// The kind of memory that a buffer, a pool or an arena is in.
 pub type VkbufLocation = u32;
-/// DEVICE for a buffer, and HOST for an arena.
+/// DEVICE for a buffer or a pool, and HOST for an arena.
 pub const VKBUF_LOCATION_DEFAULT: VkbufLocation = 0;
 /// The GPU's own memory. A buffer that can be mapped goes to the host's instead.
 pub const VKBUF_LOCATION_DEVICE: VkbufLocation = 1;

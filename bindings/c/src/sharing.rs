@@ -2,6 +2,7 @@
 
 use std::ffi::c_void;
 use std::ptr;
+use std::sync::Arc;
 
 use vkbuf::{BufferUse, ShareOptions, SharedBuffer};
 
@@ -19,7 +20,9 @@ use crate::vulkan::{
 
 /// Lets the engine's own commands use a buffer, and keeps its memory alive.
 pub struct VkbufSharedBuffer {
-    inner: SharedBuffer,
+    pub(crate) inner: SharedBuffer,
+    /// The handle that was shared.
+    pub(crate) buffer: Arc<VkbufBuffer>,
 }
 
 /// Promises about a VkbufBufferUse, or in VkbufShareOptions.
@@ -81,8 +84,9 @@ impl VkbufBufferUse {
 pub type VkbufRecordCallback =
     Option<unsafe extern "C" fn(user_data: *mut c_void, command_buffer: VkCommandBuffer)>;
 
-/// Gives the buffer's place, for descriptor sets. It is valid until the buffer is destroyed. The GPU
-/// may use it only while it is shared, or as declared to vkbuf_command_encoder_record_raw.
+/// Gives the buffer's place, for descriptor sets. It is valid until the buffer is destroyed, or moved
+/// by vkbuf_queue_defragment. The GPU may use it only while it is shared, or as declared to
+/// vkbuf_command_encoder_record_raw.
 #[unsafe(no_mangle)]
 #[must_use]
 pub unsafe extern "C" fn vkbuf_buffer_get_raw(
@@ -110,7 +114,8 @@ pub unsafe extern "C" fn vkbuf_buffer_share(
     // SAFETY: the pointer rule.
     unsafe {
         handle::create("share", shared, || {
-            Ok(VkbufSharedBuffer { inner: borrow(buffer, "buffer")?.inner.share()? })
+            let buffer = handle::share(buffer, "buffer")?;
+            Ok(VkbufSharedBuffer { inner: buffer.inner.share()?, buffer })
         })
     }
 }
@@ -127,15 +132,17 @@ pub unsafe extern "C" fn vkbuf_buffer_share_with(
     // SAFETY: the pointer rule; the caller vouches for the stages and the accesses.
     unsafe {
         handle::create("share_with", shared, || {
-            let (buffer, given) = (borrow(buffer, "buffer")?, structs::read(options, "options")?);
+            let buffer = handle::share(buffer, "buffer")?;
+            let given = structs::read(options, "options")?;
             let options = ShareOptions::new(given.stages, given.access);
             let options = if overwrites(given.flags)? { options.overwrites() } else { options };
-            Ok(VkbufSharedBuffer { inner: buffer.inner.share_with(options)? })
+            Ok(VkbufSharedBuffer { inner: buffer.inner.share_with(options)?, buffer })
         })
     }
 }
 
-/// Gives the buffer's place. It is valid as long as this handle, unless the device is destroyed.
+/// Gives the buffer's place. It is valid as long as this handle, unless the device is destroyed or
+/// vkbuf_queue_defragment_shared moves the buffer.
 #[unsafe(no_mangle)]
 #[must_use]
 pub unsafe extern "C" fn vkbuf_shared_buffer_get_raw(
@@ -145,6 +152,22 @@ pub unsafe extern "C" fn vkbuf_shared_buffer_get_raw(
     // SAFETY: the pointer rule.
     call("get_raw", || unsafe {
         structs::write(raw, "raw", borrow(shared, "shared")?.inner.raw().into())
+    })
+}
+
+/// Lends the handle that was shared, for writes and vkbuf's other calls. It adds no reference: the handle
+/// lasts as long as `shared`, which holds one.
+#[unsafe(no_mangle)]
+#[must_use]
+pub unsafe extern "C" fn vkbuf_shared_buffer_get_buffer(
+    shared: *mut VkbufSharedBuffer,
+    buffer: *mut *mut VkbufBuffer,
+) -> VkbufStatus {
+    // SAFETY: the pointer rule.
+    call("get_buffer", || unsafe {
+        let buffer = output(buffer, "buffer", ptr::null_mut())?;
+        *buffer = Arc::as_ptr(&borrow(shared, "shared")?.buffer).cast_mut();
+        Ok(())
     })
 }
 

@@ -37,11 +37,13 @@ static void a_wrong_size_is_refused(Fixture f) {
   VkbufSharedBuffer *shared;
   VkbufUploader *uploader;
   VkbufArena *arena;
+  VkbufPool *pool;
   void *data;
   NEEDS_ITS_SIZE(VkbufShareOptions, vkbuf_buffer_share_with(f.buffer, &given, &shared));
   NEEDS_ITS_SIZE(VkbufImportOptions,
                  vkbuf_device_import_buffer(f.device, &descriptor, &given, &buffer));
   NEEDS_ITS_SIZE(VkbufUploaderOptions, vkbuf_device_create_uploader(f.device, &given, &uploader));
+  NEEDS_ITS_SIZE(VkbufPoolOptions, vkbuf_device_create_pool(f.device, &given, &pool));
   NEEDS_ITS_SIZE(VkbufArenaOptions, vkbuf_device_create_arena(f.device, &given, &arena));
   OK(vkbuf_device_create_arena(f.device, NULL, &arena));
   NEEDS_ITS_SIZE(VkbufRawBuffer, vkbuf_arena_push(arena, "abcd", 4, &given));

@@ -81,6 +81,8 @@ private:
 class SharedBuffer : public detail::Unique<VkbufSharedBuffer, vkbuf_shared_buffer_release> {
 public:
   SharedBuffer() = default;
+  // Takes over the caller's reference.
+  explicit SharedBuffer(VkbufSharedBuffer *shared) noexcept : Unique(shared) { retain_buffer(); }
 
   const Buffer &buffer() const { return buffer_; }
   RawBuffer raw() const { return detail::get(vkbuf_shared_buffer_get_raw, get()); }
@@ -105,24 +107,26 @@ public:
   }
 
 private:
-  friend Buffer;
-  SharedBuffer(VkbufSharedBuffer *shared, Buffer of) : Unique(shared), buffer_(std::move(of)) {}
+  friend class Queue;
+
+  void retain_buffer() noexcept {
+    VkbufBuffer *lent = nullptr;
+    if (*this && vkbuf_shared_buffer_get_buffer(get(), &lent) == VKBUF_SUCCESS) {
+      buffer_ = Buffer(Buffer::retained(lent).detach());
+    }
+  }
 
   Buffer buffer_;
 };
 
 Result<SharedBuffer> Buffer::share() const {
-  VkbufSharedBuffer *shared = nullptr;
-  const VkbufStatus status = vkbuf_buffer_share(get(), &shared);
-  return detail::check(status, SharedBuffer(shared, *this));
+  return detail::make<SharedBuffer>(vkbuf_buffer_share, get());
 }
 
 Result<SharedBuffer> Buffer::share_with(const ShareOptions &options) const {
   const VkbufShareOptions given{sizeof given, options.stages, options.access,
                                 detail::to_flags(options.overwrites)};
-  VkbufSharedBuffer *shared = nullptr;
-  const VkbufStatus status = vkbuf_buffer_share_with(get(), &given, &shared);
-  return detail::check(status, SharedBuffer(shared, *this));
+  return detail::make<SharedBuffer>(vkbuf_buffer_share_with, get(), &given);
 }
 
 } // namespace vkbuf

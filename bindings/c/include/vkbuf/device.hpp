@@ -4,6 +4,8 @@
 #define VKBUF_DEVICE_HPP
 
 #include "arena.hpp"
+#include "memory_map.hpp"
+#include "pool.hpp"
 #include "uploader.hpp"
 
 #include <string>
@@ -92,6 +94,11 @@ public:
     return detail::make<Arena>(vkbuf_device_create_arena, get(), &given);
   }
 
+  Result<Pool> create_pool(const PoolOptions &options) const {
+    const VkbufPoolOptions given = detail::to_c(options);
+    return detail::make<Pool>(vkbuf_device_create_pool, get(), &given);
+  }
+
   Result<Uploader> create_uploader(const UploaderOptions &options = {}) const {
     const VkbufUploaderOptions given{sizeof given, options.label, options.budget};
     return detail::make<Uploader>(vkbuf_device_create_uploader, get(), &given);
@@ -116,6 +123,9 @@ public:
   VkbufLostReason lost_reason() const { return detail::get(vkbuf_device_get_lost_reason, get()); }
   VkbufMemoryReport memory_report() const {
     return detail::get(vkbuf_device_get_memory_report, get());
+  }
+  MemoryMap memory_map() const {
+    return detail::make<MemoryMap>(vkbuf_device_get_memory_map, get()).value();
   }
 
   Result<uint64_t> counter(const char *name) const {

@@ -106,6 +106,16 @@ struct ArenaOptions {
   Native<VkBufferUsageFlags> extra_usage{};
 };
 
+struct PoolOptions {
+  const char *label{};
+  VkbufBufferUsages usage{};
+  VkDeviceSize block_size{};
+  VkDeviceSize budget{};
+  VkbufLocation location{};
+  Native<VkBufferUsageFlags> extra_usage{};
+  std::vector<uint32_t> other_queue_families{};
+};
+
 struct UploaderOptions {
   const char *label{};
   VkDeviceSize budget{};
@@ -168,6 +178,18 @@ inline VkbufBufferDescriptor to_c(const BufferDescriptor &from) {
           from.extra_usage,
           from.dedicated,
           from.location,
+          static_cast<uint32_t>(from.other_queue_families.size()),
+          from.other_queue_families.data()};
+}
+
+inline VkbufPoolOptions to_c(const PoolOptions &from) {
+  return {sizeof(VkbufPoolOptions),
+          from.label,
+          from.usage,
+          from.block_size,
+          from.budget,
+          from.location,
+          from.extra_usage,
           static_cast<uint32_t>(from.other_queue_families.size()),
           from.other_queue_families.data()};
 }

@@ -8,6 +8,10 @@
 namespace vkbuf {
 namespace detail {
 using ViewWrites = Writes<VkbufWriteView, vkbuf_write_view_release, vkbuf_write_view_discard>;
+
+struct Itself {
+  template <class T> T &operator()(T &element) const { return element; }
+};
 } // namespace detail
 
 // Zeroed bytes to fill in place, with bytes() and as<T>(). Only finish() makes the write.
@@ -168,6 +172,42 @@ public:
     const VkbufStatus status = vkbuf_queue_drop_later(get(), run, kept);
     const std::unique_ptr<T> refused(status == VKBUF_SUCCESS ? nullptr : kept);
     detail::check(status).value();
+  }
+
+  // Takes a range of Buffers or of SharedBuffers, and returns the positions of those that moved.
+  // For a range of anything else, `find` leads from an element to its buffer: `&Mesh::vertices`, or
+  // a function that returns a reference. A buffer that has a copy stays where it is.
+  template <class R, class Find = detail::Itself>
+  Result<std::vector<size_t>> defragment(R &&range, VkDeviceSize max_bytes, Find find = {}) const {
+    using Found = decltype(std::invoke(find, *std::begin(range)));
+    static_assert(std::is_same_v<Found, Buffer &> || std::is_same_v<Found, SharedBuffer &>,
+                  "defragment needs references to Buffers or SharedBuffers that are not const");
+    std::vector<std::remove_reference_t<Found> *> buffers;
+    std::vector<typename std::remove_reference_t<Found>::CType *> given;
+    for (auto &&element : range) {
+      buffers.push_back(&std::invoke(find, element));
+      given.push_back(buffers.back()->get());
+    }
+    std::vector<size_t> moved(given.size());
+    size_t count = 0;
+    const auto run = [&](auto function) {
+      return function(get(), given.data(), given.size(), max_bytes, moved.data(), &count);
+    };
+    VkbufStatus status = VKBUF_SUCCESS;
+    if constexpr (std::is_same_v<Found, Buffer &>) {
+      status = run(vkbuf_queue_defragment);
+    } else {
+      // The reference behind buffer() would keep each where it is.
+      for (SharedBuffer *shared : buffers) {
+        shared->buffer_.release();
+      }
+      status = run(vkbuf_queue_defragment_shared);
+      for (SharedBuffer *shared : buffers) {
+        shared->retain_buffer();
+      }
+    }
+    moved.resize(count);
+    return detail::check(status, std::move(moved));
   }
 
 private:
