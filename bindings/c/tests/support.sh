@@ -24,6 +24,12 @@ fail() {
 
 symbols() { nm --extern-only --defined-only --format=just-symbols "$@" | sort; }
 
+# Usage: block LANGUAGE N    Prints the manual's Nth block in that language.
+block() {
+  awk -v fence='```'"$1" -v wanted="$2" '/^```/ { inside = $0 == fence && ++seen == wanted; next } inside' \
+    "$checkout/docs/c.md"
+}
+
 # The layer prints its messages, so they show as wrong output. It must be the newer one: 1.3.239
 # misses hazards between submits, and at times stalls on a semaphore that the host signals.
 run() {
