@@ -24,12 +24,21 @@ public:
 
   Result<> wait() const { return detail::check(vkbuf_pending_wait(get(), UINT64_MAX)); }
 
-  // If the time runs out, the error's status is VKBUF_TIMEOUT.
-  Result<> wait_timeout(std::chrono::nanoseconds timeout) const {
-    const uint64_t nanoseconds = timeout.count() < 0 ? 0 : static_cast<uint64_t>(timeout.count());
+  // If the time runs out, the error's status is VKBUF_TIMEOUT. As in Vulkan, UINT64_MAX has no end.
+  Result<> wait_timeout(uint64_t nanoseconds) const {
     const VkbufStatus status = vkbuf_pending_wait(get(), nanoseconds);
     return status == VKBUF_TIMEOUT ? Error(status, "wait: the time ran out")
                                    : detail::check(status);
+  }
+  // A negative duration only checks. One past the range of nanoseconds, such as hours::max(), has
+  // no end.
+  template <class Rep, class Period>
+  Result<> wait_timeout(std::chrono::duration<Rep, Period> timeout) const {
+    const double nanoseconds = std::chrono::duration<double, std::nano>(timeout).count();
+    if (nanoseconds >= static_cast<double>(INT64_MAX)) {
+      return wait_timeout(UINT64_MAX);
+    }
+    return wait_timeout(nanoseconds > 0 ? static_cast<uint64_t>(nanoseconds) : 0);
   }
 
   // Calls `function(Result<>)` once. That may be later and on another thread, so an exception from

@@ -4,6 +4,7 @@
 
 #include "support.hpp"
 #include <mutex>
+#include <thread>
 
 namespace {
 
@@ -151,6 +152,22 @@ void a_semaphore_holds_a_buffer_and_is_then_dropped(const Fixture &f) {
   REQUIRE(f.contents() == "abcd............");
 }
 
+void the_longest_timeouts_have_no_end(const Fixture &f) {
+  const vk::Device device(f.device.raw().device);
+  const auto timeline = new_timeline(device);
+  for (uint64_t value = 1; value <= 2; value++) {
+    const vkbuf::Submission done = *f.queue.wait_for(*timeline, value);
+    REQUIRE(done.wait_timeout(1000).status() == VKBUF_TIMEOUT);
+    std::thread later([&] {
+      std::this_thread::sleep_for(std::chrono::milliseconds(20));
+      device.signalSemaphore({*timeline, value});
+    });
+    REQUIRE(value == 1 ? done.wait_timeout(UINT64_MAX)
+                       : done.wait_timeout(std::chrono::hours::max()));
+    later.join();
+  }
+}
+
 // Another vkbuf device owns the VkBuffer.
 void an_import_is_released_only_if_it_succeeds(const Fixture &owner) {
   const vkbuf::Device device = borrow(owner.device);
@@ -184,5 +201,6 @@ int main() {
   run(a_recording_waits_and_signals);
   run(a_frame_takes_its_steps_in_braces_or_in_a_vector);
   run(a_semaphore_holds_a_buffer_and_is_then_dropped);
+  run(the_longest_timeouts_have_no_end);
   run(an_import_is_released_only_if_it_succeeds);
 }
