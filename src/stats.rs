@@ -114,12 +114,13 @@ pub struct MemoryReport {
     pub allocated_bytes: u64,
     /// The most that `allocated_bytes` has been.
     pub peak_allocated_bytes: u64,
-    /// Staging blocks, busy or idle. Never more than the staging budget.
+    /// Staging memory that the queue's writes have taken, and the GPU has yet to finish with. Never more than the
+    /// staging budget.
     pub staging_bytes: u64,
     /// The most that `staging_bytes` has been.
     pub peak_staging_bytes: u64,
-    /// Memory outside the staging budget that the program holds: arenas, uploaders, writers, write views,
-    /// copies behind mappings, read results, and data in encoders that are not yet submitted.
+    /// Memory outside the staging budget that the program holds: arenas, uploaders, writers, write views, copies
+    /// behind mappings, read results, and the data of encoders that are not yet submitted.
     pub held_bytes: u64,
     /// Memory that will be freed once the GPU has finished with it.
     pub pending_free_bytes: u64,

@@ -25,13 +25,17 @@ pub struct Buffer(pub(super) engine::Buffer);
 pub struct RawBuffer {
     /// The `VkBuffer`. Unless it was imported, it is vkbuf's: never destroy it.
     pub handle: vk::Buffer,
-    /// Where the bytes start in `handle`. For a [`Buffer`] it is a multiple of 256.
+    /// Where the bytes start in `handle`. It is a multiple of 256, or of the alignment that a pool or an arena was
+    /// asked for.
     pub offset: u64,
     /// How many there are.
     pub size: u64,
-    /// The address of the first, which for a [`Buffer`] is a multiple of 256, on a device with
-    /// [`RawFeatures::BUFFER_DEVICE_ADDRESS`](crate::RawFeatures::BUFFER_DEVICE_ADDRESS). An import has
-    /// one only if its Vulkan usage has `SHADER_DEVICE_ADDRESS`, and its memory decides the alignment.
+    /// The address of the first, on a device with
+    /// [`RawFeatures::BUFFER_DEVICE_ADDRESS`](crate::RawFeatures::BUFFER_DEVICE_ADDRESS). An import has one only if
+    /// its Vulkan usage has `SHADER_DEVICE_ADDRESS`.
+    ///
+    /// It is the address of `handle` plus `offset`. Vulkan aligns the former only to `handle`'s
+    /// `VkMemoryRequirements::alignment`, so the sum is a multiple of 256 only where that is.
     pub device_address: Option<vk::DeviceAddress>,
 }
 
@@ -94,7 +98,8 @@ impl Buffer {
         self.0.map_state()
     }
 
-    /// The Vulkan handle, for descriptor sets. It is valid until the buffer is destroyed.
+    /// The Vulkan handle, for descriptor sets. It is valid until the buffer is destroyed, or
+    /// [`Queue::defragment`](crate::Queue::defragment) reports that it has moved.
     ///
     /// The GPU may use it only under a guard from [`share`](Self::share), or in a use declared to
     /// [`record_raw`](crate::CommandEncoder::record_raw).

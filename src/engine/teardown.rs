@@ -12,7 +12,10 @@ impl Core {
     /// reaches vkbuf's memory with no lock. If it fails, the device goes on working.
     pub(crate) fn lose(&self, even_if_held: bool) -> Result<(), Refusal> {
         let unless_held = |then: &dyn Fn()| match even_if_held {
-            true => Ok(then()),
+            true => {
+                then();
+                Ok(())
+            }
             false => self.gpu.if_unheld(then),
         };
         self.check_queues_unlocked()?;

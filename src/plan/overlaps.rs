@@ -119,11 +119,13 @@ impl Overlaps {
         let slot = |place: &u32| u64::from((place - lowest) / words);
         wipe(bits, entries.len(), stretch.places.iter().map(|place| slot(place)..slot(place) + 1));
         if is_on_a_grid {
-            return 4 * u64::from(lowest) | stretch.len;
+            return (4 * u64::from(lowest)) | stretch.len;
         }
         let edges = stretch.places.iter().fold(0, |edges, place| edges | (place - lowest));
-        let grid =
-            Grid { base: hull.start, shift: (4 * u64::from(edges) | stretch.len).trailing_zeros() };
+        let grid = Grid {
+            base: hull.start,
+            shift: ((4 * u64::from(edges)) | stretch.len).trailing_zeros(),
+        };
         let bits = bitmap(&mut self.bits, grid.bits(hull).end);
         for (index, entry) in entries.iter_mut().enumerate().rev() {
             let write = stretch.transfer(index);
@@ -133,7 +135,7 @@ impl Overlaps {
         }
         let writes = (0..stretch.places.len()).map(|index| stretch.transfer(index));
         wipe(bits, entries.len(), writes.map(|write| grid.bits(write.destination)));
-        4 * u64::from(lowest | edges) | stretch.len
+        (4 * u64::from(lowest | edges)) | stretch.len
     }
 }
 
@@ -181,9 +183,9 @@ fn cover(bits: &mut [u64], range: Range<u64>, mut part: impl FnMut(Range<u64>)) 
     }
     let whole = (first..last + 1).all(|word| bits[word] & mask(word) == 0);
     let mut run = 0..0;
-    for word in first..last + 1 {
-        let mut clear = if whole { 0 } else { !bits[word] & mask(word) };
-        bits[word] |= mask(word);
+    for (word, bits) in (first..).zip(&mut bits[first..last + 1]) {
+        let mut clear = if whole { 0 } else { !*bits & mask(word) };
+        *bits |= mask(word);
         while clear != 0 {
             let start = 64 * word as u64 + u64::from(clear.trailing_zeros());
             let end = start + u64::from((clear >> clear.trailing_zeros()).trailing_ones());

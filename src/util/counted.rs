@@ -50,8 +50,11 @@ impl<T: Recycle> Counted<T> {
 
     /// The value, if this is the last pointer to it.
     pub(crate) fn get_mut(&mut self) -> Option<&mut T> {
+        if self.count() > 1 {
+            return None;
+        }
         // SAFETY: no other pointer exists, and none can be made while this one is borrowed.
-        (self.count() == 1).then(|| unsafe { &mut self.0.as_mut().value })
+        Some(unsafe { &mut self.0.as_mut().value })
     }
 
     #[inline]

@@ -50,8 +50,11 @@ impl LastUse {
 pub(crate) struct Deferred<T> {
     main: SerialQueue<T>,
     /// By the address of the timeline. No queue is empty.
-    elsewhere: HashMap<usize, (Arc<Timeline>, SerialQueue<(LastUse, T)>)>,
+    elsewhere: HashMap<usize, Waiting<T>>,
 }
+
+/// A timeline, and the things that wait for it next.
+type Waiting<T> = (Arc<Timeline>, SerialQueue<(LastUse, T)>);
 
 impl<T> Default for Deferred<T> {
     fn default() -> Self {

@@ -190,10 +190,11 @@ impl Frame {
     ///
     /// That of [`Arena::recycle_after`](crate::Arena::recycle_after).
     pub(crate) unsafe fn recycle_after(mut self, point: (vk::Semaphore, u64)) {
+        if self.used.is_empty() {
+            return;
+        }
         // SAFETY: the caller's contract.
-        if !self.used.is_empty()
-            && let Some(last_use) = unsafe { self.blocks.core.last_use_at(point) }
-        {
+        if let Some(last_use) = unsafe { self.blocks.core.last_use_at(point) } {
             self.blocks.take_back(mem::take(&mut self.used), last_use);
         }
     }

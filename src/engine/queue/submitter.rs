@@ -129,7 +129,8 @@ impl Sealed<'_> {
         waits.extend(self.waited.beyond(&earlier));
         self.waits.push(waits);
         let may_bind = &|extent| claims.bind(extent, self.serial, &self.waited);
-        let lists = lists.map(|(commands, records)| (commands, records));
+        // An iterator's items keep their lifetime. Taking each apart lets it shorten to that of `may_bind`.
+        let lists = lists.map(|list| (list.0, list.1));
         planner.add(Segment { batch, lists, neighbours, bystanders, may_bind });
     }
 

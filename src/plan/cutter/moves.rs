@@ -12,6 +12,9 @@ const MAX_RUN: usize = 32;
 /// How many holes are tried for one that has room.
 const MAX_HOLES: usize = 2 * PROBES;
 
+/// A hole, and the bytes of it to take.
+type Place = (u32, Extent);
+
 impl<T> Cutter<T> {
     #[inline]
     pub(crate) fn set_leaving(&mut self, cut: u32, is_leaving: bool) {
@@ -29,7 +32,7 @@ impl<T> Cutter<T> {
         &self,
         cut: u32,
         alignment: u64,
-    ) -> Option<((u32, Extent), [Option<u32>; 2])> {
+    ) -> Option<(Place, [Option<u32>; 2])> {
         let (a, first) = self.free_run(cut, |node| node.before);
         let (b, last) = self.free_run(cut, |node| node.after);
         let (size, empties) = (self.node(cut).extent.len(), first == NONE && last == NONE);
