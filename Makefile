@@ -14,6 +14,7 @@ AGAIN := cargo test --tests -- $(addprefix --skip ,$(ONCE))
 PLATFORMS := test-types test-swiftshader test-vulkan-1.1 test-wine test-arm64 test-i386 test-shims test-report
 
 .PHONY: demo test test-strict test-profiles test-examples test-valgrind test-package lint
+.PHONY: shaders test-shaders
 .PHONY: test-loom test-tsan test-compatibility test-platforms $(PLATFORMS)
 .PHONY: bench test-bench node test-node c install test-c
 
@@ -49,6 +50,12 @@ test-loom:
 
 test-tsan:
 	scripts/vulkan-env fast $(call seed,10) tests/run-tsan
+
+shaders:
+	VKBUF_SPIRV_DIR=shaders cargo check --features compile-shaders
+
+test-shaders:
+	scripts/check-shaders
 
 test-package:
 	$(SYSTEM) scripts/check-package
@@ -115,5 +122,5 @@ lint:
 	cargo fmt --all --check
 	cargo fmt --all --check --manifest-path tests/loom/Cargo.toml
 	cargo clippy --workspace --all-targets -- -D warnings
-	cargo clippy --test strict_layer --test shims -- -D warnings
+	cargo clippy --test strict_layer --test shims --features compile-shaders -- -D warnings
 	RUSTDOCFLAGS='-D warnings' cargo doc --workspace --no-deps

@@ -26,7 +26,7 @@ impl Squares {
         values: vk::DescriptorBufferInfo,
     ) -> VkResult<Self> {
         const STORAGE: vk::DescriptorType = vk::DescriptorType::STORAGE_BUFFER;
-        let spirv = include_bytes!(concat!(env!("OUT_DIR"), "/squares.spv"));
+        let spirv = include_bytes!("../../shaders/squares.spv");
         let code = ash::util::read_spv(&mut Cursor::new(spirv)).expect("build.rs wrote SPIR-V");
         // SAFETY: each object is made from the caller's, or from ones made just before.
         unsafe {

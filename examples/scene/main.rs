@@ -65,7 +65,7 @@ impl Example for Scene {
         // SAFETY: `draw` uses the columns as a vertex buffer, and in no other way.
         let columns = unsafe { columns.share_with(drawn) }?;
 
-        let spirv = include_bytes!(concat!(env!("OUT_DIR"), "/scene.spv"));
+        let spirv = include_bytes!("../../shaders/scene.spv");
         let rate = vk::VertexInputRate::INSTANCE;
         // SAFETY: build.rs has validated the shader, which takes a `Column` and uses the bindings.
         let pipeline =

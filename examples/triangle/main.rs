@@ -40,7 +40,7 @@ impl Example for Triangle {
             usage: BufferUsages::VERTEX | BufferUsages::COPY_DST,
             mapped_at_creation: false,
         })?;
-        let spirv = include_bytes!(concat!(env!("OUT_DIR"), "/triangle.spv"));
+        let spirv = include_bytes!("../../shaders/triangle.spv");
         // SAFETY: build.rs has validated the shader, which takes a `Vertex` and uses no descriptor.
         let pipeline = unsafe {
             Pipeline::new(&engine.device, pass, spirv, vk::VertexInputRate::VERTEX, &[])

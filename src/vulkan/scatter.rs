@@ -42,8 +42,8 @@ impl ScatterPipeline {
     fn create(&mut self, gpu: &Gpu) -> Outcome {
         // lavapipe runs invocations in turn, so idle ones are pure cost.
         self.width = if gpu.is_cpu() { 1 } else { 16 };
-        let spirv = include_bytes!(concat!(env!("OUT_DIR"), "/scatter.spv"));
-        let code = ash::util::read_spv(&mut Cursor::new(spirv)).expect("build.rs wrote SPIR-V");
+        let spirv = include_bytes!("../../shaders/scatter.spv");
+        let code = ash::util::read_spv(&mut Cursor::new(spirv)).expect("the file is SPIR-V");
         let bindings: [_; BINDINGS] = std::array::from_fn(|binding| {
             vk::DescriptorSetLayoutBinding::default()
                 .binding(binding as u32)
