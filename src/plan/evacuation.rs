@@ -1,7 +1,7 @@
 //! Plans how to empty whole spans of one cutter at once: the sparsest ones, into the holes of the others.
 //!
-//! Single moves get there too, but only over many submits, since each must wait for the place that an earlier one
-//! has left.
+//! Single moves take many submits, since each must wait for the place that an earlier one has left. And they stop
+//! short where the first move out of a span would, by itself, only split a hole.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
@@ -17,7 +17,7 @@ pub(crate) struct Resident {
     pub(super) alignment: u64,
     /// Its bytes, and the free ones after it. The first cut of a span has those before it too.
     pub(super) share: u64,
-    /// Known to the last cut of a span.
+    /// Known to the last cut of a span that is worth emptying.
     pub(super) span_size: Option<u64>,
     pub(super) holes: [Option<(u32, Extent)>; 2],
 }
@@ -35,8 +35,12 @@ struct Span {
 type Holes = BTreeSet<(u64, u64, u32)>;
 
 /// Returns moves of at most `max_bytes` in all, each as a position in `residents` and a place for
-/// [`Cutter::cut`](super::Cutter::cut).
-pub(crate) fn evacuate(residents: &[Resident], mut max_bytes: u64) -> Vec<(usize, (u32, Extent))> {
+/// [`Cutter::cut`](super::Cutter::cut). `spare` is one more hole to move to.
+pub(crate) fn evacuate(
+    residents: &[Resident],
+    spare: Option<(u32, Extent)>,
+    mut max_bytes: u64,
+) -> Vec<(usize, (u32, Extent))> {
     let mut spans = BTreeMap::<usize, Span>::new();
     for (position, resident) in residents.iter().enumerate() {
         let span = spans.entry(block_of(resident.bytes.start)).or_default();
@@ -48,6 +52,8 @@ pub(crate) fn evacuate(residents: &[Resident], mut max_bytes: u64) -> Vec<(usize
     }
     let mut spans = Vec::from_iter(spans.into_values());
     spans.sort_by_key(|span| (u128::from(span.used) << 16) / u128::from(span.shares));
+    let holes = Holes::from_iter(spare.map(|(hole, it)| (it.len(), it.start, hole)));
+    spans.push(Span { holes, ..Span::default() });
 
     let free = |span: &Span| span.holes.iter().map(|hole| hole.0).sum::<u64>();
     let (mut room, mut holes, mut closing) =

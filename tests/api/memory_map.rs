@@ -64,7 +64,11 @@ fn the_picture_of_a_hundred_thousand_buffers_is_small_and_keeps_labels_as_text()
     let (gpu, mut random) = (Gpu::unchecked(DeviceOptions::new()), fastrand::Rng::with_seed(1));
     let hostile = "</text><script>alert(1)</script>&\0\n\u{ffff}]]>".repeat(1000);
     let label = |index: usize| {
-        if index % 3 == 0 { hostile[..90].into() } else { format!("mesh {}", index % 5000) }
+        if index.is_multiple_of(3) {
+            hostile[..90].into()
+        } else {
+            format!("mesh {}", index % 5000)
+        }
     };
     let mut buffers = Vec::from_iter(
         (0..150_000).map(|index| labelled(&gpu, &label(index), random.u64(..3000)).unwrap()),

@@ -1,5 +1,7 @@
 //! How much memory `defragment` wins back, and that a move loses nothing whatever else is in flight.
 
+use std::collections::HashSet;
+
 use ash::vk;
 use fastrand::Rng;
 use vkbuf::*;
@@ -57,6 +59,32 @@ fn packing_meshes_that_scratch_buffers_lay_between_leaves_a_quarter_more_and_64_
         settle(&gpu, &mut meshes);
         println!("{} MiB alive keep {}, and then {}", alive / MIB, before / MIB, allocated() / MIB);
         assert!(before > 3 * alive && allocated() <= alive + alive / 4 + 64 * MIB);
+    }
+}
+
+#[test]
+fn packing_a_little_in_each_frame_ends_with_about_as_few_blocks_as_the_meshes_need() {
+    const BLOCK: u64 = 4 * MIB;
+    for seed in 0..20 {
+        let (gpu, mut rng) = (Gpu::unchecked(DeviceOptions::new()), Rng::with_seed(seed));
+        let pool = gpu.create_pool(PoolOptions::new(RW).block_size(BLOCK)).unwrap();
+        let mut meshes = Vec::from_iter(
+            (0..400).map(|_| pool.create_buffer(None, 36 * rng.u64(1..5000), 36).unwrap()),
+        );
+        meshes.retain(|_| rng.u64(..8) <= seed % 4);
+        let moving = (0..1000).take_while(|_| {
+            gpu.finish();
+            !gpu.queue.defragment(&mut meshes, 128 << 10).unwrap().is_empty()
+        });
+        assert!(moving.count() < 1000, "the moves do not end");
+        let blocks =
+            HashSet::<_>::from_iter(meshes.iter().map(|it| it.raw().handle).chain([pool.handle()]));
+        let bytes: u64 = meshes.iter().map(Buffer::size).sum();
+        assert!(
+            blocks.len() as u64 <= (bytes + bytes / 8).div_ceil(BLOCK),
+            "{bytes} bytes in {} blocks",
+            blocks.len()
+        );
     }
 }
 

@@ -17,7 +17,7 @@ use crate::vulkan::{LastUse, Live, Origin, Region};
 const FEW_COPIES: u64 = 48;
 
 /// A call that may move this share of its buffers' bytes first tries to empty whole spans. Planning that takes time for
-/// every buffer, which a call that moves a little in each frame cannot spare.
+/// every buffer, so a call that moves a little in each frame does it only when no single move helps.
 const LARGE_SHARE: u64 = 16;
 
 /// The moves that have their places. Dropping it gives those back.
@@ -59,7 +59,7 @@ pub(crate) fn defragment(
     let mut moves =
         Moves { core, live: pin.live(), waiting, chosen, bytes_left: max_bytes, is_full, next };
     if max_bytes >= total / LARGE_SHARE {
-        moves.empty_spans()?;
+        moves.empty_spans(max_bytes)?;
     }
     for position in long.into_iter().chain(short) {
         moves.consider(position)?;
@@ -69,6 +69,9 @@ pub(crate) fn defragment(
         }
     }
     moves.follow_up()?;
+    if moves.chosen.is_empty() && max_bytes < total {
+        moves.empty_spans(u64::MAX)?;
+    }
     Ok(moves.make()?)
 }
 
@@ -86,19 +89,27 @@ impl Moves<'_> {
         })
     }
 
-    fn empty_spans(&mut self) -> Outcome {
+    /// Chooses the first moves of a plan that has at most `planned` bytes for each cutter.
+    fn empty_spans(&mut self, planned: u64) -> Outcome {
         let mut cutters = BTreeMap::<_, (Vec<_>, Vec<_>)>::new();
         for (origin, position) in self.origins(may_move) {
             if let Some((cutter, resident)) = self.core.store.resident(origin) {
                 cutters.entry(cutter).or_default().extend([(position, resident)]);
             }
         }
-        for (positions, residents) in cutters.into_values() {
-            for (index, place) in evacuate(&residents, self.bytes_left) {
+        for (cutter, (positions, residents)) in cutters {
+            for (index, place) in evacuate(&residents, self.core.store.spare(cutter), planned) {
+                if !self.has_room_for(residents[index].bytes.len()) {
+                    return Ok(());
+                }
                 self.choose(positions[index], Some(place))?;
             }
         }
         Ok(())
+    }
+
+    fn has_room_for(&self, size: u64) -> bool {
+        size <= self.bytes_left || self.chosen.is_empty()
     }
 
     /// Chooses the buffer if it may move, and that would help.
@@ -107,9 +118,7 @@ impl Moves<'_> {
         let helps =
             |it: &&&mut Buffer| self.core.store.would_move(it.region.origin) && may_move(it);
         match self.waiting[position].as_ref().filter(helps).map(|it| it.shape.size()) {
-            Some(size) if size <= self.bytes_left || self.chosen.is_empty() => {
-                self.choose(position, None)?
-            }
+            Some(size) if self.has_room_for(size) => self.choose(position, None)?,
             too_long => self.is_full |= too_long.is_some(),
         }
         Ok(())

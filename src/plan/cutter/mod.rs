@@ -5,11 +5,12 @@
 
 mod moves;
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 use slab::Slab;
 
-use super::Extent;
+use super::{Extent, block_of};
 
 const BINS: usize = 8 * 40;
 /// How many holes of one bin are tried, since some may be a little too short.
@@ -23,6 +24,10 @@ pub(crate) struct Cutter<T> {
     first: [u32; BINS],
     occupied: [u64; BINS / 64],
     free_bytes: u64,
+    /// The blocks whose spans are being emptied by moves. A new cut in one reopens it.
+    closing: BTreeSet<usize>,
+    /// The block whose span stays even when it is empty, so that emptying it would gain nothing.
+    pub(crate) lasting: Option<usize>,
 }
 
 struct Node<T> {
@@ -46,7 +51,7 @@ pub(crate) struct EmptySpan {
 
 impl EmptySpan {
     /// Its first `size` bytes, for [`Cutter::cut`].
-    pub(crate) fn front(self, size: u64) -> (u32, Extent) {
+    pub(crate) fn front(&self, size: u64) -> (u32, Extent) {
         (self.node, Extent::new(self.extent.start, size))
     }
 }
@@ -59,7 +64,8 @@ fn bin_of(size: u64) -> usize {
 
 impl<T> Default for Cutter<T> {
     fn default() -> Self {
-        Self { nodes: Slab::new(), first: [NONE; BINS], occupied: [0; BINS / 64], free_bytes: 0 }
+        let (nodes, occupied, free_bytes, closing, lasting) = Default::default();
+        Self { nodes, first: [NONE; BINS], occupied, free_bytes, closing, lasting }
     }
 }
 
@@ -79,6 +85,7 @@ impl<T> Cutter<T> {
     /// Removes a span that has had no cut since it was found empty.
     pub(crate) fn remove(&mut self, span: EmptySpan) {
         self.unlist(span.node);
+        self.closing.remove(&block_of(span.extent.start));
         self.nodes.remove(span.node as usize);
         self.free_bytes -= span.extent.len();
     }
@@ -99,6 +106,9 @@ impl<T> Cutter<T> {
     #[inline(always)]
     pub(crate) fn cut(&mut self, (hole, bytes): (u32, Extent), value: T) -> u32 {
         let &Node { extent: Extent { start, end }, before, .. } = self.node(hole);
+        if !self.closing.is_empty() {
+            self.closing.remove(&block_of(start));
+        }
         let cut = if bytes.end < end {
             self.resize(hole, Extent { start: bytes.end, end });
             self.insert(bytes, before, hole)

@@ -1,11 +1,12 @@
 //! Decides whether moving a cut would help, in constant time.
 //!
-//! A move helps if it empties a span, or raises the sum of the squares of the holes' sizes, so that free bytes
-//! gather in few large holes. No move puts a cut in an empty span, so moves cannot go on for ever. A cut that is
-//! *leaving* counts as free already, and the holes beside it take no cut that is moved.
+//! A move helps if it empties a span, leaves one that is *closing*, or raises the sum of the squares of the holes'
+//! sizes, so that free bytes gather in few large holes. No move puts a cut in another span that is empty or closing,
+//! so moves cannot go on for ever. A cut that is *leaving* counts as free already, and the holes beside it take no cut
+//! that is moved.
 
 use super::{Cutter, NONE, Node, PROBES};
-use crate::plan::{Extent, Resident, offset_of};
+use crate::plan::{Extent, Resident, block_of, offset_of};
 
 /// How far the free run beside a cut is followed, in nodes. A run that is longer is taken for less than it is.
 const MAX_RUN: usize = 32;
@@ -19,6 +20,26 @@ impl<T> Cutter<T> {
     #[inline]
     pub(crate) fn set_leaving(&mut self, cut: u32, is_leaving: bool) {
         self.nodes[cut as usize].is_leaving = is_leaving;
+    }
+
+    /// Cuts `place` for the move of `cut`, which is then leaving, and returns the new cut. If the move `closes` the
+    /// span, later moves take its other cuts away too.
+    pub(crate) fn cut_for_move(&mut self, cut: u32, place: Place, value: T, closes: bool) -> u32 {
+        let closes = closes || self.is_closing(cut);
+        let new = self.cut(place, value);
+        self.set_leaving(cut, true);
+        if closes {
+            self.closing.insert(block_of(self.node(cut).extent.start));
+        }
+        new
+    }
+
+    fn is_closing(&self, node: u32) -> bool {
+        self.closing.contains(&block_of(self.node(node).extent.start))
+    }
+
+    fn is_lasting(&self, node: u32) -> bool {
+        self.lasting == Some(block_of(self.node(node).extent.start))
     }
 
     /// The value of `cut`, if there is such a cut and it is not leaving.
@@ -35,7 +56,8 @@ impl<T> Cutter<T> {
     ) -> Option<(Place, [Option<u32>; 2])> {
         let (a, first) = self.free_run(cut, |node| node.before);
         let (b, last) = self.free_run(cut, |node| node.after);
-        let (size, empties) = (self.node(cut).extent.len(), first == NONE && last == NONE);
+        let is_alone = first == NONE && last == NONE && !self.is_lasting(cut);
+        let (size, empties) = (self.node(cut).extent.len(), is_alone || self.is_closing(cut));
         if a + b == 0 && !empties {
             return None;
         }
@@ -50,7 +72,7 @@ impl<T> Cutter<T> {
         };
         let is_elsewhere = |&hole: &u32| {
             let &Node { before, after, .. } = self.node(hole);
-            is_firm(after) && (before, after) != (NONE, NONE)
+            is_firm(after) && (before, after) != (NONE, NONE) && !self.is_closing(hole)
         };
         // The tightest hole loses the least.
         let elsewhere = self.holes(size, PROBES).take(MAX_HOLES).filter(is_elsewhere).find_map(fit);
@@ -81,8 +103,8 @@ impl<T> Cutter<T> {
             bytes,
             alignment,
             share,
-            span_size: (last == NONE).then_some(span_size),
-            holes: [before, after].map(hole),
+            span_size: (last == NONE && !self.is_lasting(cut)).then_some(span_size),
+            holes: if self.is_closing(cut) { [None; 2] } else { [before, after].map(hole) },
         }
     }
 

@@ -26,7 +26,14 @@ impl Store {
         Some((origin.with(0), cutter.resident(cut, cutter.staying(cut)?.alignment)))
     }
 
-    /// A new region for the buffer at `old`: at `place` if that is still free, or with none, where a move would help.
+    /// An empty span that the buffer at `origin` may move to, since it would stay anyway.
+    pub(crate) fn spare(&self, origin: Origin) -> Option<(u32, Extent)> {
+        let Origin::Pool(pool, _) = origin else { return None };
+        self.state.lock().pools.get(pool as usize)?.spare()
+    }
+
+    /// A new region for the buffer at `old`: at `place`, which is part of a plan to empty its span, if that is
+    /// still free, or with none, where a move would help.
     /// With it come the buffers beside `old` that may then follow. The caller must retire one of the two regions, and
     /// if that is the new one, [`stay`](Self::stay).
     pub(crate) fn begin_move(
@@ -40,6 +47,7 @@ impl Store {
         let Holding { own_buffer, extra_usage, size, alignment, ref label, .. } =
             *cutter.value(cut);
         let label = label.clone();
+        let closes = place.is_some();
         let place = match place {
             Some(place) => cutter.is_free(place).then_some((place, [None; 2])),
             None => cutter.better_place(cut, alignment),
@@ -48,15 +56,14 @@ impl Store {
             return Ok(None);
         };
         let holding = Holding { own_buffer: vk::Buffer::null(), ..cutter.value(cut).clone() };
-        let origin = old.origin.with(cutter.cut(found, holding));
-        cutter.set_leaving(cut, true);
+        let origin = old.origin.with(cutter.cut_for_move(cut, found, holding, closes));
 
         let (bytes, beside) = (
             Extent::new(bytes.start, old.extent.len()),
             beside.map(|it| Some(old.origin.with(it?))),
         );
         let (new, families) = match origin {
-            Origin::Pool(pool, _) => (state.pools[pool as usize].region(origin, bytes), 0),
+            Origin::Pool(pool, _) => (state.pools[pool as usize].note_cut(origin, bytes), 0),
             Origin::Chunk(cut) => {
                 (Region { origin, ..state.region(bytes) }, state.chunks.kind(cut).families)
             }

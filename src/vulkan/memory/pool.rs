@@ -41,6 +41,19 @@ impl Pool {
         }
     }
 
+    /// The region of the new cut `origin`.
+    #[inline]
+    pub(super) fn note_cut(&mut self, origin: Origin, bytes: Extent) -> Region {
+        let block = &mut self.blocks[block_of(bytes.start)];
+        (block.empty, block.is_used) = (None, true);
+        self.region(origin, bytes)
+    }
+
+    /// All of block 0, if that is empty.
+    pub(super) fn spare(&self) -> Option<(u32, Extent)> {
+        self.blocks.get(0)?.empty.as_ref().map(|span| span.front(span.extent.len()))
+    }
+
     pub(super) fn note_leaving(&mut self, last_use: &LastUse) {
         self.last_free.extend(last_use);
     }
@@ -49,7 +62,9 @@ impl Pool {
 impl Store {
     /// A pool with no block. The caller must [`close_pool`](Self::close_pool) it.
     pub(crate) fn open_pool(&self) -> usize {
-        self.state.lock().pools.insert(Pool::default())
+        let mut pool = Pool::default();
+        pool.cutter.lasting = Some(0);
+        self.state.lock().pools.insert(pool)
     }
 
     /// The size of the pool's blocks, and when the buffers that have been dropped from it are free.
@@ -84,17 +99,15 @@ impl Store {
         let pool = state.pools.get_mut(number)?;
         let found @ (_, bytes) =
             pool.cutter.find(wish.size.max(1).next_multiple_of(4), alignment)?;
-        let block = &mut pool.blocks[block_of(bytes.start)];
-        (block.empty, block.is_used) = (None, true);
         let cut = pool.cutter.cut(found, Holding::of(wish, alignment));
-        Some(pool.region(Origin::Pool(number as u32, cut), bytes))
+        Some(pool.note_cut(Origin::Pool(number as u32, cut), bytes))
     }
 
     /// Each block goes back once it is empty, and `serial` has finished.
     pub(crate) fn close_pool(&self, number: usize, serial: Serial) {
         let mut state = self.state.lock();
         if let Some(pool) = state.pools.get_mut(number) {
-            pool.closed_at = Some(serial);
+            (pool.closed_at, pool.cutter.lasting) = (Some(serial), None);
             state.shed_pool(number, true);
         }
     }
