@@ -2,14 +2,14 @@
 //! Debian's layer misses the first hazard, and the recent one misses the second by default.
 
 mod common;
-#[path = "../examples/compute/pipeline.rs"]
-mod pipeline;
+#[path = "../examples/common/compute.rs"]
+mod compute;
 
 use vkbuf::ash::vk;
 use vkbuf::*;
 
 use common::{Gpu, RW};
-use pipeline::{GROUP_SIZE, Squares};
+use compute::{Compute, GROUP_SIZE};
 
 /// Submits commands that vkbuf is told touch nothing, so that it adds no barrier.
 fn submit_undeclared(gpu: &Gpu, record: impl FnOnce(vk::CommandBuffer)) {
@@ -48,11 +48,18 @@ fn the_layer_catches_a_hazard_through_a_descriptor() {
     let gpu = Gpu::plain(DeviceOptions::new());
     let buffer = gpu.buffer(u64::from(GROUP_SIZE) * 4, BufferUsages::STORAGE | RW);
     // SAFETY: it is dropped after the queue has finished.
-    let shader = unsafe { Squares::new(gpu.ash_device(), buffer.raw().descriptor()) }.unwrap();
+    let shader = unsafe {
+        Compute::new(
+            gpu.ash_device(),
+            include_bytes!("../shaders/squares.spv"),
+            &[buffer.raw().descriptor()],
+        )
+    }
+    .unwrap();
     submit_undeclared(&gpu, |commands| {
         fill(&gpu, commands, buffer.raw());
         // SAFETY: the queue has compute.
-        unsafe { shader.dispatch(commands, 1) };
+        unsafe { shader.dispatch(commands, GROUP_SIZE) };
     });
     assert_hazard(&gpu, "vkCmdDispatch");
 }

@@ -1,4 +1,4 @@
-//! The frames in flight. The `Submission` from `submit_raw` says when each has finished, so they need
+//! The frames in flight. Each has a `Submission`, which says when it has finished, so they need
 //! no fences.
 
 use std::slice;

@@ -59,8 +59,8 @@ impl Image {
 
     /// # Safety
     ///
-    /// The queue is idle.
-    pub(crate) unsafe fn destroy(self, device: &ash::Device) {
+    /// The GPU has finished with it, and it is not used again.
+    pub(crate) unsafe fn destroy(&self, device: &ash::Device) {
         // SAFETY: the caller's contract.
         unsafe {
             device.destroy_image_view(self.view, None);

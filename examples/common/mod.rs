@@ -37,8 +37,6 @@ pub(crate) trait Example: Sized {
     const PICTURE: vk::Extent2D;
     /// The number of the frame that `--png` saves.
     const PICTURE_FRAME: usize;
-    /// What the example does with a window's images.
-    const TARGET_USAGE: vk::ImageUsageFlags;
 
     fn new(engine: &Engine, pass: &Pass) -> Result<Self>;
 

@@ -52,24 +52,13 @@ impl Swapchain {
     }
 
     /// `size` counts where the surface has no size of its own.
-    pub(crate) fn rebuild(
-        &mut self,
-        engine: &Engine,
-        pass: &Pass,
-        size: vk::Extent2D,
-        usage: vk::ImageUsageFlags,
-    ) -> Result {
+    pub(crate) fn rebuild(&mut self, engine: &Engine, pass: &Pass, size: vk::Extent2D) -> Result {
         self.clear(engine)?;
         // SAFETY: the surface has no swapchain now, and the values are among those that it offers.
         unsafe {
             let offered = self
                 .surfaces
                 .get_physical_device_surface_capabilities(engine.physical_device, self.surface)?;
-            if !offered.supported_usage_flags.contains(usage) {
-                return Err(
-                    format!("a window's images cannot have the usage {usage:?} here").into()
-                );
-            }
             self.extent = if offered.current_extent.width == u32::MAX {
                 size
             } else {
@@ -82,7 +71,7 @@ impl Swapchain {
                 .image_color_space(self.format.color_space)
                 .image_extent(self.extent)
                 .image_array_layers(1)
-                .image_usage(usage)
+                .image_usage(vk::ImageUsageFlags::COLOR_ATTACHMENT)
                 .pre_transform(offered.current_transform)
                 .composite_alpha(vk::CompositeAlphaFlagsKHR::OPAQUE)
                 .present_mode(vk::PresentModeKHR::FIFO);

@@ -106,7 +106,7 @@ impl<E: Example> Renderer<E> {
             return Ok(());
         }
         if swapchain.stale {
-            swapchain.rebuild(engine, pass, vk::Extent2D { width, height }, E::TARGET_USAGE)?;
+            swapchain.rebuild(engine, pass, vk::Extent2D { width, height })?;
         }
         let acquired = [self.acquired[frames.wait()?]];
         // SAFETY: the frame that last waited for this semaphore has finished. The new one waits for its

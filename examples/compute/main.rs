@@ -2,14 +2,15 @@
 //!
 //! `cargo run --example compute`; set `VKBUF_VULKAN_VALIDATION=1` for the Khronos layer.
 
-mod pipeline;
+#[path = "../common/compute.rs"]
+mod compute;
 
 use std::error::Error;
 
 use ash::vk;
 use vkbuf::{BufferDescriptor, BufferUsages, BufferUse, Device, DeviceOptions, MapMode};
 
-use pipeline::{GROUP_SIZE, Squares};
+use compute::Compute;
 
 const COUNT: u32 = 10_000;
 
@@ -25,8 +26,10 @@ async fn run(options: DeviceOptions) -> Result<(), Box<dyn Error>> {
     };
     let values = create(Some("values"), BufferUsages::STORAGE | BufferUsages::COPY_SRC)?;
     let readback = create(Some("readback"), BufferUsages::MAP_READ | BufferUsages::COPY_DST)?;
+    let spirv = include_bytes!("../../shaders/squares.spv");
     // SAFETY: it is dropped below, after the map has waited for its work.
-    let squares = unsafe { Squares::new(device.ash_device(), values.raw().descriptor()) }?;
+    let squares =
+        unsafe { Compute::new(device.ash_device(), spirv, &[values.raw().descriptor()]) }?;
 
     // The declared use gives vkbuf the barrier before the copy, and tells it to skip the zeroing.
     let (stage, access) = (vk::PipelineStageFlags2::COMPUTE_SHADER, vk::AccessFlags2::SHADER_WRITE);
@@ -35,7 +38,7 @@ async fn run(options: DeviceOptions) -> Result<(), Box<dyn Error>> {
     // SAFETY: the shader writes every element of `values`, and touches nothing else.
     unsafe {
         encoder.record_raw(&uses, |recorder| {
-            squares.dispatch(recorder.command_buffer(), COUNT.div_ceil(GROUP_SIZE));
+            squares.dispatch(recorder.command_buffer(), COUNT);
         })
     }?;
     encoder.copy_buffer_to_buffer(&values, 0, &readback, 0, None)?;

@@ -18,7 +18,9 @@ const TYPES: [vk::DescriptorType; 3] = [
     vk::DescriptorType::SAMPLER,
 ];
 
+/// It is dropped once the GPU has finished with it: by `drop_later`, or when the queue is idle.
 pub(crate) struct Bindings {
+    device: ash::Device,
     pub(crate) layout: vk::DescriptorSetLayout,
     pool: vk::DescriptorPool,
     set: vk::DescriptorSet,
@@ -81,7 +83,7 @@ impl Bindings {
                 write(2).image_info(&image),
             ];
             device.update_descriptor_sets(&writes, &[]);
-            Ok(Self { layout: layouts[0], pool, set, texture, sampler })
+            Ok(Self { device: device.clone(), layout: layouts[0], pool, set, texture, sampler })
         }
     }
 
@@ -91,13 +93,9 @@ impl Bindings {
     /// # Safety
     ///
     /// `commands` is recording, outside a render pass, and `texels` is a whole texture in the arena.
-    pub(crate) unsafe fn upload_texture(
-        &self,
-        device: &ash::Device,
-        commands: vk::CommandBuffer,
-        texels: RawBuffer,
-    ) {
-        let (texture, layout) = (self.texture.handle, Layout::TRANSFER_DST_OPTIMAL);
+    pub(crate) unsafe fn upload_texture(&self, commands: vk::CommandBuffer, texels: RawBuffer) {
+        let (device, texture, layout) =
+            (&self.device, self.texture.handle, Layout::TRANSFER_DST_OPTIMAL);
         let discarded = (Stage::FRAGMENT_SHADER, Access::NONE, Layout::UNDEFINED);
         let copied = (Stage::TRANSFER, Access::TRANSFER_WRITE, layout);
         let sampled = (Stage::FRAGMENT_SHADER, Access::SHADER_READ, SAMPLED);
@@ -117,7 +115,6 @@ impl Bindings {
     /// `commands` is recording, and `camera` lies in the buffer that [`new`](Self::new) was given.
     pub(crate) unsafe fn bind(
         &self,
-        device: &ash::Device,
         commands: vk::CommandBuffer,
         pipeline: &Pipeline,
         camera: RawBuffer,
@@ -125,7 +122,7 @@ impl Bindings {
         let (point, offsets) = (vk::PipelineBindPoint::GRAPHICS, [camera.offset as u32]);
         // SAFETY: the caller's contract.
         unsafe {
-            device.cmd_bind_descriptor_sets(
+            self.device.cmd_bind_descriptor_sets(
                 commands,
                 point,
                 pipeline.layout,
@@ -135,12 +132,12 @@ impl Bindings {
             )
         };
     }
+}
 
-    /// # Safety
-    ///
-    /// The queue is idle.
-    pub(crate) unsafe fn destroy(self, device: &ash::Device) {
-        // SAFETY: the caller's contract.
+impl Drop for Bindings {
+    fn drop(&mut self) {
+        let device = &self.device;
+        // SAFETY: the GPU has finished with them.
         unsafe {
             device.destroy_descriptor_pool(self.pool, None);
             device.destroy_descriptor_set_layout(self.layout, None);

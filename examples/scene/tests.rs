@@ -68,8 +68,9 @@ fn the_picture_has_this_frames_camera_texture_and_columns() {
     let right = [percent_right([LAST; 3], &any, 2500), percent_right([LAST; 3], &written, 100)];
     assert!(right.iter().all(|&percent| percent >= 95), "{right:?}");
 
-    // The comparison would notice if any of the three had stayed behind.
+    // The comparison would notice if any of the three had stayed behind, or if the columns had run ahead.
     let stale = [
+        percent_right([LAST, LAST, LAST + 1], &written, 100),
         percent_right([0, LAST, LAST], &any, 2500),
         percent_right([LAST, 0, LAST], &any, 2500),
         percent_right([LAST, LAST, LAST - 2], &written, 100),
@@ -79,25 +80,25 @@ fn the_picture_has_this_frames_camera_texture_and_columns() {
 }
 
 #[test]
-fn a_frames_picture_is_read_back_two_frames_later() {
+fn each_frames_count_is_of_its_own_columns_and_arrives_two_frames_later() {
     let mut arrived = Vec::new();
-    let fifth = offscreen::render::<Scene>(true, 5, |_, scene| {
-        arrived.push(scene.readback.picture.clone())
-    });
-    let third = offscreen::render::<Scene>(true, 3, |_, _| ()).unwrap();
-    assert!(arrived[..2].iter().all(Vec::is_empty));
-    assert!(arrived[5] == third.as_flattened());
-    assert!(arrived[4] != arrived[5] && fifth.unwrap() != third);
+    offscreen::render::<Scene>(true, LAST, |_, scene| arrived.push(scene.golden)).unwrap();
+    let is_golden = |&&[_, [red, _, blue]]: &&Column| red > 0.93 && blue < 0.3;
+    let count = |frame| columns_at(frame).iter().filter(is_golden).count() as u32;
+    let expected = Vec::from_iter((0..=LAST).map(|frame| frame.checked_sub(2).map(count)));
+    assert_eq!(arrived, expected);
+    assert!(expected[2..].windows(2).filter(|pair| pair[0] != pair[1]).count() > 5, "{expected:?}");
 }
 
 #[test]
-fn a_frame_is_one_submit_and_its_writes_share_two_barriers() {
+fn a_frame_with_a_clear_updates_and_a_read_is_one_submit() {
     let mut totals = vec![Stats::default()];
-    offscreen::render::<Scene>(true, 9, |engine, _| totals.push(engine.buffers.stats())).unwrap();
+    offscreen::render::<Scene>(true, LAST, |engine, _| totals.push(engine.buffers.stats()))
+        .unwrap();
     let costs = Vec::from_iter(totals.windows(2).map(|pair| pair[1] - pair[0]));
     assert!(costs.iter().all(|cost| cost.submits == 1 && cost.stalls == 0), "{costs:?}");
     for cost in &costs[2..] {
-        assert_eq!((cost.barriers, cost.buffers_created, cost.bytes_zeroed), (2, 0, 0), "{cost:?}");
+        assert_eq!((cost.clears, cost.allocations, cost.bytes_zeroed), (1, 0, 0), "{cost:?}");
         assert!((100..150).contains(&cost.writes), "{cost:?}");
     }
 }

@@ -50,9 +50,9 @@ impl World {
     }
 
     /// Moves the wave to where it is at that time, and gives each column that changes, with its index.
-    pub(crate) fn advance(&mut self, seconds: f32) -> impl Iterator<Item = (usize, Column)> {
+    pub(crate) fn advance(&mut self, seconds: f32) -> impl Iterator<Item = (u32, Column)> {
         let (sin, cos) = (seconds * 0.9 - 0.4).sin_cos();
-        let pairs = self.columns.iter_mut().zip(&self.calm).enumerate();
+        let pairs = (0..).zip(self.columns.iter_mut().zip(&self.calm));
         pairs.filter_map(move |(index, (column, &[[x, y, z], colour]))| {
             let distance = (x - 32.0 * sin).hypot(z - 32.0 * cos);
             let lift = (1.0 - (distance / 6.0).powi(2)).max(0.0).powi(2);

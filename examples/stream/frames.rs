@@ -1,116 +1,114 @@
-//! The engine: plain ash, with two frames in flight. A compute shader stands in for the drawing, and a
-//! frame uses each new asset by copying its last word.
+//! The renderer: plain ash, with two frames in flight. Where a real one would draw each mesh, this one copies a
+//! vertex of it, and checks those bytes when the frame has finished.
 
-use std::time::{Duration, Instant};
+use std::collections::VecDeque;
 
-use ash::vk::{self, AccessFlags, AccessFlags2, PipelineStageFlags, PipelineStageFlags2};
-use vkbuf::{Device, ReadBytes, ShareOptions, SharedBuffer, Submission};
+use ash::vk::{self, AccessFlags2 as Access, PipelineStageFlags2 as Stage};
+use vkbuf::{BufferUsages, Device, Pending, ReadBytes, ShareOptions, SharedBuffer, Step};
 
-use crate::loader::Asset;
-use crate::pipeline::{GROUP_SIZE, Squares};
-use crate::{Result, create};
+use crate::Result;
+use crate::mesh::{MAX_STRIDE, Mesh, Resident};
 
-const IN_FLIGHT: u32 = 2;
-/// The words that a frame's shader writes.
-const WORDS: u32 = 1 << 18;
+const IN_FLIGHT: usize = 2;
+const MAX_MESHES: usize = 1024;
+
+/// A mesh, and the index of one of its vertices.
+type Vertex = (Mesh, u64);
 
 pub(crate) struct Frames {
     device: Device,
-    shader: Squares,
-    /// How often a frame runs the shader.
-    passes: u32,
-    /// What the shader writes.
-    _picture: SharedBuffer,
-    /// A word for each asset.
-    seen: SharedBuffer,
     command_pool: vk::CommandPool,
-    /// Each command buffer with the submit that it was last in, the oldest first.
-    slots: Vec<(vk::CommandBuffer, Option<Submission>)>,
+    commands: Vec<vk::CommandBuffer>,
+    /// Room for a vertex of each mesh.
+    seen: SharedBuffer,
+    /// What each frame has drawn and what it saw, oldest first.
+    in_flight: VecDeque<(Vec<Vertex>, Pending<ReadBytes>)>,
+    drawn: usize,
 }
 
 impl Frames {
-    pub(crate) fn new(device: &Device, assets: usize) -> Result<Self> {
+    pub(crate) fn new(device: &Device) -> Result<Self> {
         let (ash, family) = (device.ash_device(), device.raw().queue_family);
-        let drawn =
-            ShareOptions::new(PipelineStageFlags2::COMPUTE_SHADER, AccessFlags2::SHADER_WRITE);
-        let copied = ShareOptions::new(PipelineStageFlags2::TRANSFER, AccessFlags2::TRANSFER_WRITE);
-        let is_cpu = device.info().device_type == vk::PhysicalDeviceType::CPU;
-        // SAFETY: `draw` uses the two buffers as they are shared, and `drop` waits for the frames before
-        // the Vulkan objects go.
+        let usage = BufferUsages::COPY_SRC | BufferUsages::COPY_DST;
+        let seen = device.create_buffer_init(
+            Some("seen"),
+            usage,
+            &[0u8; MAX_MESHES * MAX_STRIDE as usize],
+        )?;
+        let flags = vk::CommandPoolCreateFlags::RESET_COMMAND_BUFFER;
+        let info = vk::CommandPoolCreateInfo::default().flags(flags).queue_family_index(family);
+        // SAFETY: the device has that family, and `draw` only copies to `seen`.
         unsafe {
-            let picture = create(device, "picture", 4 * u64::from(WORDS))?.share_with(drawn)?;
-            let flags = vk::CommandPoolCreateFlags::RESET_COMMAND_BUFFER;
-            let info = vk::CommandPoolCreateInfo::default().flags(flags).queue_family_index(family);
+            let seen =
+                seen.share_with(ShareOptions::new(Stage::TRANSFER, Access::TRANSFER_WRITE))?;
             let command_pool = ash.create_command_pool(&info, None)?;
             let info = vk::CommandBufferAllocateInfo::default().command_pool(command_pool);
-            let commands = ash.allocate_command_buffers(&info.command_buffer_count(IN_FLIGHT))?;
+            let commands =
+                ash.allocate_command_buffers(&info.command_buffer_count(IN_FLIGHT as u32))?;
             Ok(Self {
                 device: device.clone(),
-                shader: Squares::new(ash, picture.raw().descriptor())?,
-                passes: if is_cpu { 1 } else { 128 },
-                _picture: picture,
-                seen: create(device, "seen", 4 * assets as u64)?.share_with(copied)?,
                 command_pool,
-                slots: commands.into_iter().map(|commands| (commands, None)).collect(),
+                commands,
+                seen,
+                in_flight: VecDeque::new(),
+                drawn: 0,
             })
         }
     }
 
-    /// Draws a frame that uses assets whose uploads have completed, and gives its time, the wait for an
-    /// earlier frame included.
-    pub(crate) fn draw(&mut self, pool: &SharedBuffer, arrived: &[Asset]) -> Result<Duration> {
-        let start = Instant::now();
-        let (commands, earlier) = &self.slots[0];
-        earlier.as_ref().map_or(Ok(()), Submission::wait)?;
+    /// Submits a frame of `world`, whose buffers are shared for reading by transfers.
+    pub(crate) fn draw(&mut self, world: &[Resident]) -> Result {
+        self.check_all_but(IN_FLIGHT - 1)?;
+        let vertex = |mesh: Mesh| (mesh, self.drawn as u64 * 997 % mesh.vertices);
+        let vertices = Vec::from_iter(world.iter().map(|resident| vertex(resident.mesh)));
+        let mut after = self.device.create_command_encoder(None);
+        let read = after.read_buffer(self.seen.buffer(), ..)?;
 
-        let (ash, commands) = (self.device.ash_device(), *commands);
-        let (from, to) = (pool.raw(), self.seen.raw());
-        let (stage, access) = (PipelineStageFlags::COMPUTE_SHADER, AccessFlags::SHADER_WRITE);
-        let barrier =
-            [vk::MemoryBarrier::default().src_access_mask(access).dst_access_mask(access)];
-        // SAFETY: the command buffer's last submit has finished, and the buffers' guards are held. An
-        // upload that has completed is visible to whatever `submit_raw` submits after that.
-        let done = unsafe {
-            ash.begin_command_buffer(commands, &Default::default())?;
-            for asset in arrived {
+        let (ash, seen) = (self.device.ash_device(), self.seen.raw());
+        let commands = [self.commands[self.drawn % IN_FLIGHT]];
+        assert!(world.len() <= MAX_MESHES);
+        // SAFETY: the command buffer's last submit has finished, each copy fits, and the guards are held.
+        unsafe {
+            ash.begin_command_buffer(commands[0], &Default::default())?;
+            for ((resident, &(mesh, vertex)), slot) in world.iter().zip(&vertices).zip(0..) {
+                // `raw` is asked for anew each frame, since the mesh may have moved.
+                let raw = resident.buffer.raw();
+                let first_vertex = raw.offset / mesh.stride;
                 let region = vk::BufferCopy {
-                    src_offset: from.offset + asset.range.end - 4,
-                    dst_offset: to.offset + 4 * asset.number as u64,
-                    size: 4,
+                    src_offset: (first_vertex + vertex) * mesh.stride,
+                    dst_offset: seen.offset + slot * MAX_STRIDE,
+                    size: mesh.stride,
                 };
-                ash.cmd_copy_buffer(commands, from.handle, to.handle, &[region]);
+                ash.cmd_copy_buffer(commands[0], raw.handle, seen.handle, &[region]);
             }
-            for _ in 0..self.passes {
-                ash.cmd_pipeline_barrier(
-                    commands,
-                    stage,
-                    stage,
-                    Default::default(),
-                    &barrier,
-                    &[],
-                    &[],
-                );
-                self.shader.dispatch(commands, WORDS / GROUP_SIZE);
-            }
-            ash.end_command_buffer(commands)?;
-            let batch = vk::SubmitInfo::default().command_buffers(std::slice::from_ref(&commands));
-            self.device.queue().submit_raw(&[batch], vk::Fence::null())?
-        };
-        self.slots[0].1 = Some(done);
-        self.slots.rotate_left(1);
-        Ok(start.elapsed())
+            ash.end_command_buffer(commands[0])?;
+            let batch = [vk::SubmitInfo::default().command_buffers(&commands)];
+            let steps = [Step::Raw(&batch), Step::Commands(after.finish()?)];
+            self.device.queue().submit_frame(steps, vk::Fence::null())?;
+        }
+        self.in_flight.push_back((vertices, read));
+        self.drawn += 1;
+        Ok(())
     }
 
-    /// The last word of each asset, as the frames saw it.
-    pub(crate) fn finish(self) -> Result<ReadBytes> {
-        Ok(self.device.queue().read_buffer(self.seen.buffer(), ..)?.wait()?)
+    /// Waits for all frames but the `newest`, and checks what they saw.
+    pub(crate) fn check_all_but(&mut self, newest: usize) -> Result {
+        for (vertices, seen) in self.in_flight.drain(..self.in_flight.len().saturating_sub(newest))
+        {
+            for ((mesh, vertex), slot) in
+                vertices.into_iter().zip(seen.wait()?.chunks(MAX_STRIDE as usize))
+            {
+                mesh.check(vertex, &slot[..mesh.stride as usize])?;
+            }
+        }
+        Ok(())
     }
 }
 
 impl Drop for Frames {
     fn drop(&mut self) {
         // A wait fails if the device is lost, and then nothing is running.
-        self.slots.iter().flat_map(|(_, frame)| frame).for_each(|frame| _ = frame.wait());
+        self.in_flight.iter().for_each(|(_, seen)| _ = seen.wait());
         // SAFETY: the frames have finished.
         unsafe { self.device.ash_device().destroy_command_pool(self.command_pool, None) };
     }

@@ -1,98 +1,194 @@
-//! A loader thread streams a file into a shared pool through an `Uploader`, while a frame loop runs.
+//! A world that streams. Meshes of four strides come and go in a pool under a budget. A loader thread fills them,
+//! and each frame defragments a little and checks the bytes that it has drawn.
 //!
-//! `cargo run --release --example stream -- [FILE] [--mib N]`. `--mib` repeats or cuts the file to that
-//! size, and the default is this program, repeated to 512 MiB. Set `VKBUF_VULKAN_VALIDATION=1` for the
-//! Khronos layer.
+//! `cargo run --release --example stream -- [--frames N] [--pictures FOLDER]`. At the end most of the world is left
+//! behind, and `--pictures` draws the memory before and after the rest has been packed. Set
+//! `VKBUF_VULKAN_VALIDATION=1` for the Khronos layer.
 
 mod frames;
 mod loader;
-#[path = "../compute/pipeline.rs"]
-mod pipeline;
-mod source;
+mod mesh;
 
-use std::path::PathBuf;
+use std::collections::VecDeque;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
-use std::sync::mpsc::{self, Receiver, TryRecvError};
-use std::time::{Duration, Instant};
-use std::{env, thread};
+use std::sync::mpsc::{self, Receiver, Sender};
+use std::{fs, thread};
 
-use ash::vk::{AccessFlags2, PipelineStageFlags2};
-use vkbuf::{
-    Buffer, BufferDescriptor, BufferUsages, Device, DeviceOptions, Location, ShareOptions,
-    SharedBuffer, UploaderOptions,
-};
+use ash::vk::{AccessFlags2 as Access, PipelineStageFlags2 as Stage};
+use vkbuf::{Buffer, BufferUsages, Device, DeviceOptions, MemoryUse, PoolOptions};
+use vkbuf::{ShareOptions, Submission, UploaderOptions};
 
 use frames::Frames;
-use loader::Asset;
-use source::Source;
+use loader::Loaded;
+use mesh::{Mesh, Resident};
 
-type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
+type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
 
-/// The most that the loader has on its way to the pool.
-const BUDGET: u64 = 32 << 20;
-const WARM_UP_FRAMES: usize = 50;
-/// The frames that are timed with no loader.
-const QUIET_FRAMES: usize = 200;
+const BLOCK_SIZE: u64 = 16 << 20;
+const BUDGET: u64 = 4 * BLOCK_SIZE;
+/// The world asks for meshes until they would take this much.
+const WANTED: u64 = BUDGET / 8 * 7;
+const MOVED_IN_A_FRAME: u64 = 1 << 20;
+
+struct World {
+    device: Device,
+    random: fastrand::Rng,
+    residents: Vec<Resident>,
+    /// The meshes whose uploads are in flight, oldest first.
+    arriving: VecDeque<(Mesh, Buffer, Submission)>,
+    /// The bytes of all the meshes that are asked for, arriving or resident.
+    wanted: u64,
+    requests: Sender<Mesh>,
+    answers: Receiver<vkbuf::Result<Loaded>>,
+    /// How many meshes have been loaded, asked for again, and moved.
+    counts: [usize; 3],
+}
+
+impl World {
+    /// Takes in the meshes that have arrived, lets one go if the world is full, and asks for more. It never waits for
+    /// the loader. It returns whether the world is full.
+    fn stream(&mut self) -> Result<bool> {
+        for answer in self.answers.try_iter() {
+            match answer? {
+                Loaded::Sent(mesh, buffer, upload) => {
+                    self.arriving.push_back((mesh, buffer, upload))
+                }
+                Loaded::NoRoom(mesh) => {
+                    self.counts[1] += 1;
+                    self.requests.send(mesh)?;
+                }
+            }
+        }
+        let ready = self.arriving.iter().take_while(|(_, _, upload)| upload.is_ready()).count();
+        for (mesh, buffer, _) in self.arriving.drain(..ready) {
+            // SAFETY: a frame only copies from it.
+            let buffer = unsafe {
+                buffer.share_with(ShareOptions::new(Stage::TRANSFER, Access::TRANSFER_READ))
+            }?;
+            self.residents.push(Resident { mesh, buffer });
+        }
+        self.counts[0] += ready;
+
+        // The frames in flight may still draw this one. Its memory is reused once they have finished.
+        let earlier = self.residents.len() - ready;
+        let resident: u64 = self.residents[..earlier].iter().map(|it| it.mesh.size()).sum();
+        let is_full = resident > WANTED / 16 * 15;
+        if is_full {
+            self.wanted -= self.residents.swap_remove(self.random.usize(..earlier)).mesh.size();
+        }
+        while self.wanted < WANTED {
+            let mesh = Mesh::new(&mut self.random);
+            self.wanted += mesh.size();
+            self.requests.send(mesh)?;
+        }
+        Ok(is_full)
+    }
+
+    /// Defragments a little, between the last frame's submit and this one's recording. The copies ride in this
+    /// frame's submit. It returns whether anything has moved.
+    fn frame(&mut self, frames: &mut Frames) -> Result<bool> {
+        let buffers = self.residents.iter_mut().map(|resident| &mut resident.buffer);
+        let moved = self.device.queue().defragment(buffers, MOVED_IN_A_FRAME)?;
+        self.counts[2] += moved.len();
+        frames.draw(&self.residents)?;
+        Ok(!moved.is_empty())
+    }
+
+    /// Gives back what is idle, says what the pool holds, and draws the picture.
+    fn report(&self, when: &str, pictures: Option<&Path>) -> Result {
+        self.device.queue().flush()?.wait()?;
+        self.device.trim();
+        let map = self.device.memory_map();
+        let parts = map.allocations.iter().flat_map(|allocation| &allocation.parts);
+        let holes: u64 =
+            parts.filter(|part| part.usage == MemoryUse::PoolHole).map(|part| part.size).sum();
+        let meshes: u64 = self.residents.iter().map(|resident| resident.mesh.size()).sum();
+        println!(
+            "{when:<12} {} MiB of meshes, and {} MiB of holes among them",
+            meshes >> 20,
+            holes >> 20
+        );
+        if let Some(path) = pictures.map(|folder| folder.join(format!("memory-{when}.svg"))) {
+            fs::write(&path, map.to_svg())
+                .map_err(|error| format!("{}: {error}", path.display()))?;
+        }
+        Ok(())
+    }
+}
 
 fn main() -> ExitCode {
-    let Err(error) = source().and_then(|source| run(DeviceOptions::new(), &source)) else {
-        return ExitCode::SUCCESS;
-    };
+    let ran = arguments()
+        .and_then(|(frames, pictures)| run(DeviceOptions::new(), frames, pictures.as_deref()));
+    let Err(error) = ran else { return ExitCode::SUCCESS };
     eprintln!("stream: {error}");
     ExitCode::FAILURE
 }
 
-fn source() -> Result<Source> {
+fn arguments() -> Result<(usize, Option<PathBuf>)> {
     let mut arguments = pico_args::Arguments::from_env();
-    let size = arguments.opt_value_from_str("--mib")?.map(|mib: u32| u64::from(mib) << 20);
-    match &arguments.finish()[..] {
-        [] => Source::new(env::current_exe()?, size.or(Some(512 << 20))),
-        [path] if !path.as_encoded_bytes().starts_with(b"-") => {
-            Source::new(PathBuf::from(path), size)
-        }
-        _ => Err("usage: stream [FILE] [--mib N]".into()),
+    let frames = arguments.opt_value_from_str("--frames")?.unwrap_or(1000);
+    let pictures = arguments.opt_value_from_str("--pictures")?;
+    if !arguments.finish().is_empty() {
+        return Err("usage: stream [--frames N] [--pictures FOLDER]".into());
     }
+    Ok((frames, pictures))
 }
 
-fn run(options: DeviceOptions, source: &Source) -> Result {
+fn run(options: DeviceOptions, count: usize, pictures: Option<&Path>) -> Result {
     let device = Device::new(options.transfer_queue(true))?;
     let has_transfer_queue = device.limits().transfer_queue_family.is_some();
     let queue = if has_transfer_queue { "a transfer queue" } else { "the main queue" };
     println!("device       {}, uploading on {queue}", device.info().name);
-    println!("source       {source}");
 
-    // On some drivers an allocation holds up every thread's submits, so the loader's is made now.
-    device.reserve(Location::Host, 2 * BUDGET)?;
-    let pool = create(&device, "pool", source.padded_size())?;
-    let read = ShareOptions::new(PipelineStageFlags2::TRANSFER, AccessFlags2::TRANSFER_READ);
-    // SAFETY: a frame only copies from the pool, and only from assets that have arrived.
-    let pool = unsafe { pool.share_with(read) }?;
-    let mut frames = Frames::new(&device, source.assets().count())?;
+    let usage = BufferUsages::VERTEX | BufferUsages::COPY_SRC | BufferUsages::COPY_DST;
+    let pool = device.create_pool(
+        PoolOptions::new(usage).label("meshes").block_size(BLOCK_SIZE).budget(BUDGET),
+    )?;
+    let uploader = device.create_uploader(UploaderOptions::new().label("loader"))?;
+    let ((requests, asked), (answered, answers)) = (mpsc::channel(), mpsc::channel());
+    let loader = thread::spawn(move || loader::serve(&pool, uploader, asked, answered));
 
-    // The first frames do not count: they zero the pool, and raise the GPU's clock.
-    let quiet = (0..WARM_UP_FRAMES + QUIET_FRAMES).map(|_| frames.draw(&pool, &[]));
-    let quiet = quiet.collect::<Result<Vec<_>>>()?.split_off(WARM_UP_FRAMES);
+    let (random, (residents, arriving, wanted, counts)) =
+        (fastrand::Rng::with_seed(0), Default::default());
+    let mut world = World {
+        device: device.clone(),
+        random,
+        residents,
+        arriving,
+        wanted,
+        requests,
+        answers,
+        counts,
+    };
+    let mut frames = Frames::new(&device)?;
+    // These frames are far quicker than real ones, so those that find the loader behind do not count.
+    let mut full_frames = 0;
+    while full_frames < count {
+        full_frames += usize::from(world.stream()?);
+        world.frame(&mut frames)?;
+    }
+    let [loaded, asked_again, moved] = world.counts;
+    println!("streamed     {loaded} meshes, with {moved} moves and {asked_again} refusals");
 
-    let uploader = device.create_uploader(UploaderOptions::new().label("assets").budget(BUDGET))?;
-    let before = device.stats();
-    let (start, (sender, assets)) = (Instant::now(), mpsc::channel());
-    let busy = thread::scope(|scope| {
-        let buffer = pool.buffer();
-        let loader = scope.spawn(move || loader::load(uploader, source, buffer, &sender));
-        let busy = draw_while_loading(&mut frames, &pool, assets, source.padded_size());
-        loader.join().expect("the loader does not panic").and(busy)
-    })?;
-    let seconds = start.elapsed().as_secs_f64();
-    let speed = source.padded_size() as f64 / seconds / 1e9;
-    println!(
-        "loaded       in {:.0} ms, at {speed:.2} GB/s from the file to the pool",
-        seconds * 1e3
-    );
-    println!("allocated    {} times meanwhile", (device.stats() - before).driver_allocations);
-    report("no loader", quiet);
-    report("with loader", busy);
+    // The player leaves, and two meshes in three go.
+    world.requests = mpsc::channel().0;
+    loader.join().expect("the loader does not panic");
+    world.answers.try_iter().for_each(drop);
+    world.arriving.drain(..).try_for_each(|(_, _, upload)| upload.wait())?;
+    world.residents.retain(|_| world.random.u8(..3) == 0);
+    world.report("before", pictures)?;
+    // A move can make room for another once its frame has finished.
+    while world.frame(&mut frames)? {
+        frames.check_all_but(0)?;
+    }
+    world.report("after", pictures)?;
 
-    source.verify(&device.queue(), pool.buffer(), &frames.finish()?)?;
+    frames.check_all_but(0)?;
+    for Resident { mesh, buffer } in &world.residents {
+        mesh.check(0, &device.queue().read_buffer(buffer.buffer(), ..)?.wait()?)?;
+    }
+    drop(frames);
     device.destroy()?;
     if let Some(message) = device.take_validation_messages().first() {
         return Err(format!("the validation layer said: {message}").into());
@@ -101,54 +197,7 @@ fn run(options: DeviceOptions, source: &Source) -> Result {
     Ok(())
 }
 
-/// Draws frames until the loader has finished and each asset has been used, and gives their times. It
-/// never waits for an asset: each goes to the first frame that finds its upload complete.
-fn draw_while_loading(
-    frames: &mut Frames,
-    pool: &SharedBuffer,
-    assets: Receiver<Asset>,
-    size: u64,
-) -> Result<Vec<Duration>> {
-    let (mut times, mut on_the_way, mut tenths_shown) = (Vec::new(), Vec::new(), 0);
-    let mut is_loading = true;
-    while is_loading || !on_the_way.is_empty() {
-        loop {
-            match assets.try_recv() {
-                Ok(asset) => on_the_way.push(asset),
-                Err(cause) => break is_loading = cause == TryRecvError::Empty,
-            }
-        }
-        let ready = on_the_way.iter().take_while(|asset| asset.upload.is_ready()).count();
-        let arrived = Vec::from_iter(on_the_way.drain(..ready));
-        times.push(frames.draw(pool, &arrived)?);
-
-        let tenths = arrived.last().map_or(0, |asset| 10 * asset.range.end / size);
-        if tenths > tenths_shown {
-            println!("progress     {:3}% at frame {}", 10 * tenths, times.len());
-            tenths_shown = tenths;
-        }
-    }
-    Ok(times)
-}
-
-fn create(device: &Device, label: &str, size: u64) -> vkbuf::Result<Buffer> {
-    let usage = BufferUsages::STORAGE | BufferUsages::COPY_SRC | BufferUsages::COPY_DST;
-    let label = Some(label);
-    device.create_buffer(&BufferDescriptor { label, size, usage, mapped_at_creation: false })
-}
-
-fn report(name: &str, mut times: Vec<Duration>) {
-    times.sort();
-    let (count, total) = (times.len(), times.iter().sum::<Duration>());
-    let [mean, p99, longest] = [total / count as u32, times[count * 99 / 100], times[count - 1]]
-        .map(|time| time.as_secs_f64() * 1e3);
-    println!(
-        "{name:<12} {count} frames: mean {mean:.2} ms, p99 {p99:.2} ms, longest {longest:.2} ms"
-    );
-}
-
 #[test]
-fn several_assets_and_an_odd_tail_arrive_and_the_layer_is_silent() {
-    let source = Source::new(file!().into(), Some((20 << 20) + 3)).unwrap();
-    run(DeviceOptions::new().vulkan_validation(true), &source).unwrap();
+fn meshes_come_move_and_go_with_their_bytes_whole_and_the_layer_silent() {
+    run(DeviceOptions::new().vulkan_validation(true), 100, None).unwrap();
 }

@@ -31,7 +31,6 @@ fn main() -> ExitCode {
 impl Example for Triangle {
     const PICTURE: vk::Extent2D = vk::Extent2D { width: 256, height: 256 };
     const PICTURE_FRAME: usize = 0;
-    const TARGET_USAGE: vk::ImageUsageFlags = vk::ImageUsageFlags::COLOR_ATTACHMENT;
 
     fn new(engine: &Engine, pass: &Pass) -> Result<Self> {
         let vertices = engine.buffers.create_buffer(&BufferDescriptor {
@@ -41,7 +40,7 @@ impl Example for Triangle {
             mapped_at_creation: false,
         })?;
         let spirv = include_bytes!("../../shaders/triangle.spv");
-        // SAFETY: build.rs has validated the shader, which takes a `Vertex` and uses no descriptor.
+        // SAFETY: the shader is valid. It takes a `Vertex` and uses no descriptor.
         let pipeline = unsafe {
             Pipeline::new(&engine.device, pass, spirv, vk::VertexInputRate::VERTEX, &[])
         }?;

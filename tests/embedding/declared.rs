@@ -6,8 +6,8 @@ use vkbuf::ash::vk::{AccessFlags2 as Access, PipelineStageFlags2 as Stage};
 use vkbuf::*;
 
 use crate::common::{READBACK, RW, assert_fails, noise};
+use crate::compute::{Compute, GROUP_SIZE};
 use crate::engine::{Engine, squares};
-use crate::pipeline::{GROUP_SIZE, Squares};
 
 fn reads(buffer: &Buffer) -> BufferUse<'_> {
     BufferUse::new(buffer, Stage::TRANSFER, Access::TRANSFER_READ)
@@ -35,10 +35,17 @@ fn what_a_shader_writes_to_a_fresh_buffer_survives_and_the_rest_is_zero() {
         drop(gpu.filled(RW, &noise(size as usize, 1)));
         let buffer = gpu.buffer(size, BufferUsages::STORAGE | RW);
         // SAFETY: the read below outwaits the dispatch.
-        let shader = unsafe { Squares::new(&engine.device, buffer.raw().descriptor()) }.unwrap();
+        let shader = unsafe {
+            Compute::new(
+                &engine.device,
+                include_bytes!("../../shaders/squares.spv"),
+                &[buffer.raw().descriptor()],
+            )
+        }
+        .unwrap();
         let uses = [BufferUse::new(&buffer, Stage::COMPUTE_SHADER, Access::SHADER_WRITE)];
         // SAFETY: the queue has compute.
-        let dispatch = |commands| unsafe { shader.dispatch(commands, 3) };
+        let dispatch = |commands| unsafe { shader.dispatch(commands, 3 * GROUP_SIZE) };
         gpu.run(|encoder| record(encoder, &uses, dispatch)).unwrap();
         assert_eq!(gpu.read(&buffer), squares(3 * GROUP_SIZE, words));
     }

@@ -3,10 +3,10 @@
 mod adopt;
 #[path = "../common/mod.rs"]
 mod common;
+#[path = "../../examples/common/compute.rs"]
+mod compute;
 mod declared;
 mod engine;
-#[path = "../../examples/compute/pipeline.rs"]
-mod pipeline;
 mod queues;
 mod shared;
 mod shutdown;

@@ -132,8 +132,8 @@ fn a_frame_with_async_work_makes_the_engines_two_submits_and_no_more() {
         let descriptor =
             BufferDescriptor { label: None, size: 4096, usage: RW, mapped_at_creation: false };
         let options = BufferOptions::new().other_queue_families(&[other.family]);
-        // SAFETY: it asks for no extra usage.
         let [input, output] = [(); 2].map(|()| {
+            // SAFETY: it asks for no extra usage.
             unsafe { gpu.create_buffer_with(&descriptor, options) }.unwrap().share().unwrap()
         });
         let (updated, done, mut reads) = (Gate::new(&gpu), Gate::new(&gpu), Vec::new());

@@ -7,8 +7,8 @@ use vkbuf::ash::vk;
 use vkbuf::*;
 
 use crate::common::{Gate, READBACK, RW, assert_fails, noise};
+use crate::compute::{Compute, GROUP_SIZE};
 use crate::engine::{Engine, squares};
-use crate::pipeline::{GROUP_SIZE, Squares};
 
 const A_WHILE: Duration = Duration::from_millis(30);
 
@@ -23,9 +23,16 @@ fn what_a_shader_writes_to_a_fresh_buffer_survives_and_the_rest_is_zero() {
         let shared = gpu.buffer(size, BufferUsages::STORAGE | RW).share().unwrap();
         gpu.queue.flush().unwrap();
         // SAFETY: the read below outwaits the dispatch.
-        let shader = unsafe { Squares::new(&engine.device, shared.raw().descriptor()) }.unwrap();
+        let shader = unsafe {
+            Compute::new(
+                &engine.device,
+                include_bytes!("../../shaders/squares.spv"),
+                &[shared.raw().descriptor()],
+            )
+        }
+        .unwrap();
         // SAFETY: the guard lives, and the queue has compute.
-        engine.submit(None, |commands| unsafe { shader.dispatch(commands, 3) });
+        engine.submit(None, |commands| unsafe { shader.dispatch(commands, 3 * GROUP_SIZE) });
         assert_eq!(gpu.read(shared.buffer()), squares(3 * GROUP_SIZE, words));
     }
 }

@@ -1,13 +1,14 @@
-//! The plain Vulkan part: a compute pipeline for `shaders/squares.wgsl`, bound to one buffer.
+//! A compute pipeline in plain Vulkan, with its storage buffers bound.
 
 use std::io::Cursor;
 
 use ash::prelude::VkResult;
 use ash::vk;
 
+/// The workgroup size of every shader that it runs.
 pub(crate) const GROUP_SIZE: u32 = 64;
 
-pub(crate) struct Squares {
+pub(crate) struct Compute {
     device: ash::Device,
     set_layout: vk::DescriptorSetLayout,
     layout: vk::PipelineLayout,
@@ -16,24 +17,28 @@ pub(crate) struct Squares {
     set: vk::DescriptorSet,
 }
 
-impl Squares {
+impl Compute {
     /// # Safety
     ///
-    /// `values` is a storage buffer of `device`. Drop the result after the work that uses it has
+    /// `buffers` are storage buffers of `device`, one for each binding of the valid shader `spirv`. Drop the result after the work that uses it has
     /// finished, and before the device is destroyed.
     pub(crate) unsafe fn new(
         device: &ash::Device,
-        values: vk::DescriptorBufferInfo,
+        spirv: &[u8],
+        buffers: &[vk::DescriptorBufferInfo],
     ) -> VkResult<Self> {
         const STORAGE: vk::DescriptorType = vk::DescriptorType::STORAGE_BUFFER;
-        let spirv = include_bytes!("../../shaders/squares.spv");
-        let code = ash::util::read_spv(&mut Cursor::new(spirv)).expect("build.rs wrote SPIR-V");
+        let count = buffers.len() as u32;
+        let code = ash::util::read_spv(&mut Cursor::new(spirv)).expect("the bytes are SPIR-V");
         // SAFETY: each object is made from the caller's, or from ones made just before.
         unsafe {
-            let bindings = [vk::DescriptorSetLayoutBinding::default()
-                .descriptor_type(STORAGE)
-                .descriptor_count(1)
-                .stage_flags(vk::ShaderStageFlags::COMPUTE)];
+            let bindings = Vec::from_iter((0..count).map(|binding| {
+                vk::DescriptorSetLayoutBinding::default()
+                    .binding(binding)
+                    .descriptor_type(STORAGE)
+                    .descriptor_count(1)
+                    .stage_flags(vk::ShaderStageFlags::COMPUTE)
+            }));
             let info = vk::DescriptorSetLayoutCreateInfo::default().bindings(&bindings);
             let set_layouts = [device.create_descriptor_set_layout(&info, None)?];
             let info = vk::PipelineLayoutCreateInfo::default().set_layouts(&set_layouts);
@@ -49,7 +54,7 @@ impl Squares {
             device.destroy_shader_module(stage.module, None);
             let pipeline = made.map_err(|(_, result)| result)?[0];
 
-            let sizes = [vk::DescriptorPoolSize { ty: STORAGE, descriptor_count: 1 }];
+            let sizes = [vk::DescriptorPoolSize { ty: STORAGE, descriptor_count: count }];
             let info = vk::DescriptorPoolCreateInfo::default().max_sets(1).pool_sizes(&sizes);
             let pool = device.create_descriptor_pool(&info, None)?;
             let info = vk::DescriptorSetAllocateInfo::default()
@@ -57,29 +62,29 @@ impl Squares {
                 .set_layouts(&set_layouts);
             let set = device.allocate_descriptor_sets(&info)?[0];
             let write = vk::WriteDescriptorSet::default().dst_set(set).descriptor_type(STORAGE);
-            device.update_descriptor_sets(&[write.buffer_info(&[values])], &[]);
+            device.update_descriptor_sets(&[write.buffer_info(buffers)], &[]);
             let [set_layout] = set_layouts;
             Ok(Self { device: device.clone(), set_layout, layout, pipeline, pool, set })
         }
     }
 
-    /// Writes the first `groups * GROUP_SIZE` elements, or all if there are fewer.
+    /// Runs the shader `invocations` times, rounded up to whole workgroups.
     ///
     /// # Safety
     ///
     /// `commands` is recording, for a queue with compute.
-    pub(crate) unsafe fn dispatch(&self, commands: vk::CommandBuffer, groups: u32) {
+    pub(crate) unsafe fn dispatch(&self, commands: vk::CommandBuffer, invocations: u32) {
         let (device, compute) = (&self.device, vk::PipelineBindPoint::COMPUTE);
         // SAFETY: the caller's contract.
         unsafe {
             device.cmd_bind_pipeline(commands, compute, self.pipeline);
             device.cmd_bind_descriptor_sets(commands, compute, self.layout, 0, &[self.set], &[]);
-            device.cmd_dispatch(commands, groups, 1, 1);
+            device.cmd_dispatch(commands, invocations.div_ceil(GROUP_SIZE), 1, 1);
         }
     }
 }
 
-impl Drop for Squares {
+impl Drop for Compute {
     fn drop(&mut self) {
         // SAFETY: the contract of `new`.
         unsafe {
