@@ -15,7 +15,11 @@ use super::{Mutex, Priority, drain_stores, sleep_while};
 
 /// A shorter copy ends before a helper has woken.
 const MIN_SHARED: usize = 512 << 10;
-const PIECE: usize = 64 << 10;
+/// A copy has this many pieces for each thread, within these lengths. Long pieces matter on an AMD EPYC, where
+/// glibc's memcpy of under 1 MiB is three times as slow if the destination is 16 bytes further into its page than the
+/// source, as a large `Vec` is.
+const PIECES_EACH: usize = 4;
+const PIECE_LENGTHS: (usize, usize) = (64 << 10, 2 << 20);
 
 /// Callers of any further priority copy alone.
 const MAX_CREWS: usize = 4;
@@ -55,6 +59,7 @@ struct Job {
     from: *const u8,
     to: *mut u8,
     len: usize,
+    piece: usize,
     /// The offset of the next piece to take, and how many bytes have been copied.
     next: AtomicUsize,
     done: AtomicUsize,
@@ -79,7 +84,17 @@ impl Copier {
             // SAFETY: the caller's contract.
             unsafe { to.copy_from_nonoverlapping(from, len) };
         } else {
-            self.share(Job { from, to, len, next: AtomicUsize::new(0), done: AtomicUsize::new(0) });
+            let piece = (len / (PIECES_EACH * self.threads))
+                .next_power_of_two()
+                .clamp(PIECE_LENGTHS.0, PIECE_LENGTHS.1);
+            self.share(Job {
+                from,
+                to,
+                len,
+                piece,
+                next: AtomicUsize::new(0),
+                done: AtomicUsize::new(0),
+            });
         }
     }
 
@@ -140,11 +155,11 @@ impl Board {
     /// Copies pieces until none is left to take.
     fn work(&self, job: &Arc<Job>) {
         loop {
-            let offset = job.next.fetch_add(PIECE, Relaxed);
+            let offset = job.next.fetch_add(job.piece, Relaxed);
             if offset >= job.len {
                 break;
             }
-            let len = PIECE.min(job.len - offset);
+            let len = job.piece.min(job.len - offset);
             // SAFETY: this piece is ours alone, and `share` does not return until it is done.
             unsafe { job.to.add(offset).copy_from_nonoverlapping(job.from.add(offset), len) };
             drain_stores();

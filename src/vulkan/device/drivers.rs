@@ -41,8 +41,8 @@ const LAVAPIPE: Driver = Driver {
         scatter_min_uploads: 256,
         scatter_min_copies: 256,
         update_max: 1 << 10,
-        // As fast as 4 MiB here, in less memory.
-        read_piece: 1 << 20,
+        // Each of two threads then copies 1 MiB at a time, which an AMD EPYC needs to be fast: see `util::copier`.
+        read_piece: 8 << 20,
         align_long_fills: false,
     },
 };
