@@ -121,3 +121,27 @@ fn debug_groups_must_balance() {
     });
     nested.unwrap().wait().unwrap();
 }
+
+#[test]
+fn writes_that_alternate_among_buffers_land_in_order_and_leave_zeros_between_them() {
+    for (seed, longest_streak) in [(0, 1), (1, 5), (2, 40)] {
+        let (gpu, mut rng) = (Gpu::new(), fastrand::Rng::with_seed(seed));
+        let buffers = Vec::from_iter((0..12).map(|_| gpu.buffer(4096, RW)));
+        let mut expected = vec![vec![0u8; 4096]; 12];
+        let mut encoder = gpu.create_command_encoder(None);
+        for round in 0..400 {
+            let index = rng.usize(..12);
+            for _ in 0..rng.usize(1..=longest_streak) {
+                let (at, bytes) = (16 * rng.usize(..256), [rng.u8(1..); 16]);
+                encoder.write_buffer(&buffers[index], at as u64, &bytes).unwrap();
+                expected[index][at..at + 16].copy_from_slice(&bytes);
+            }
+            if round % 150 == 149 {
+                encoder.clear_buffer(&buffers[index], 0, Some(2048)).unwrap();
+                expected[index][..2048].fill(0);
+            }
+        }
+        gpu.queue.submit([encoder.finish().unwrap()]).unwrap();
+        buffers.iter().zip(expected).for_each(|(buffer, bytes)| assert!(gpu.read(buffer) == bytes));
+    }
+}

@@ -26,16 +26,22 @@ use crate::vulkan::{CommandList, LastUse};
 const SHOWN_GROUPS: usize = 32;
 /// How many finished encoders leave their heap memory for later ones.
 const MAX_SPARE_LISTS: usize = 8;
+/// Stands for several buffers. Their records share a stretch, as a lane's do, and each write is a touch of its own.
+const MIXED: usize = 1;
+/// After this many mixed writes in a row to one buffer, it gets a run to itself, in which a write costs less.
+const LONG_STREAK: u32 = 16;
 
 pub(crate) struct Commands {
     pub(super) writes: WriteList,
-    /// The address of the buffer that the last records go to, until another command follows them. It is 0
-    /// if there is none.
+    /// The address of the buffer that the last records go to, or [`MIXED`], until another command follows them. It
+    /// is 0 if there is none.
     writing: usize,
     /// That buffer's size and addresses.
     writable: (Writable, Extent),
     /// That buffer's index in `uses`, and the bytes that `writes` had before.
     run: (usize, u64),
+    /// The address of the buffer of the last mixed write, and how many in a row it has had.
+    streak: (usize, u32),
     pub(super) list: Vec<Command>,
     pub(super) uses: Uses,
     /// The debug groups that are open, on a device that shows labels.
@@ -86,6 +92,7 @@ impl Commands {
             writing: 0,
             writable: Default::default(),
             run: (0, 0),
+            streak: (0, 0),
             list,
             uses,
             groups: Vec::new(),
@@ -187,14 +194,29 @@ impl Commands {
         let span = validate::write(buffer.argument(&self.core), offset, data.len() as u64, unit)?;
         // `Device::destroy` may run while an encoder is open, and a check for that costs more than the relay.
         self.writes.belt.use_relay();
-        self.write_to(buffer);
-        // SAFETY: the belt has a relay.
-        match unsafe { self.writes.push_short(buffer.at(span), data) } {
-            true => Ok(()),
-            false => {
-                Supply { buffer, may: May::Wait }.push(&mut self.writes, buffer.at(span), data)
-            }
+        let (destination, is_mixed) = (buffer.at(span), self.mixes(buffer));
+        if !is_mixed {
+            self.write_to(buffer);
+        } else if self.writing != MIXED {
+            self.begin_run(buffer, MIXED);
         }
+        // SAFETY: the belt has a relay.
+        if !unsafe { self.writes.push_short(destination, data) } {
+            Supply { buffer, may: May::Wait }.push(&mut self.writes, destination, data)?;
+        }
+        if is_mixed {
+            let buffer = self.uses.add(buffer, Use::Ordinary);
+            self.uses.touch(buffer, Bytes::Range(destination, Access::Overwrite));
+        }
+        Ok(())
+    }
+
+    /// Whether a write to `buffer` comes straight after writes to others, and has not yet had a long streak.
+    #[inline]
+    fn mixes(&mut self, buffer: &Buffer) -> bool {
+        let (address, (last, count)) = (std::ptr::from_ref(&**buffer).addr(), self.streak);
+        self.streak = (address, if address == last { count.saturating_add(1) } else { 0 });
+        self.writing != 0 && self.writing != address && self.streak.1 < LONG_STREAK
     }
 
     /// As [`write`](Self::write), for many records.
@@ -209,12 +231,17 @@ impl Commands {
     #[inline]
     pub(super) fn write_to(&mut self, buffer: &Buffer) {
         if !self.is_writing(buffer) {
-            self.end_writes();
-            self.run = (self.uses.add(buffer, Use::Ordinary), self.writes.records.totals().1);
-            self.writing = std::ptr::from_ref(&**buffer).addr();
+            self.begin_run(buffer, std::ptr::from_ref(&**buffer).addr());
             let size = validate::writable(buffer.argument(&self.core)).unwrap_or_default();
             self.writable = (size, buffer.region.extent);
         }
+    }
+
+    #[inline]
+    fn begin_run(&mut self, first: &Buffer, writing: usize) {
+        self.end_writes();
+        self.run = (self.uses.add(first, Use::Ordinary), self.writes.records.totals().1);
+        self.writing = writing;
     }
 
     /// Makes a command of the records since the last one.
@@ -227,12 +254,14 @@ impl Commands {
 
     fn end_run(&mut self) {
         let ((buffer, before), stretches) = (self.run, self.writes.records.fence());
-        self.writing = 0;
+        let is_mixed = mem::take(&mut self.writing) == MIXED;
         let bytes = self.writes.records.totals().1 - before;
         if bytes > super::write_list::SHORT as u64 {
             Supply::remember(self.uses.buffer(buffer), bytes);
         }
-        self.uses.touch(buffer, Bytes::Writes(stretches.clone()));
+        if !is_mixed {
+            self.uses.touch(buffer, Bytes::Writes(stretches.clone()));
+        }
         match self.list.last_mut() {
             Some(Command::Writes(last)) => last.end = stretches.end,
             _ if stretches.is_empty() => {}

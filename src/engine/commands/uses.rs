@@ -70,6 +70,11 @@ impl Uses {
         index
     }
 
+    pub(in crate::engine) fn contains(&self, buffer: &Buffer) -> bool {
+        self.buffers.iter().take(SCANNED).any(|(known, _)| known == buffer)
+            || self.indices.contains_key(&std::ptr::from_ref(&**buffer).addr())
+    }
+
     #[inline(always)]
     pub(super) fn touch(&mut self, buffer: usize, bytes: Bytes) {
         self.touches.push((buffer, bytes));
@@ -89,7 +94,7 @@ impl Uses {
         self.touches.iter().map(|(buffer, bytes)| (self.buffer(*buffer), bytes))
     }
 
-    /// The bytes of all commands but the writes.
+    /// The bytes of all commands but the runs of writes to one buffer.
     pub(in crate::engine) fn ranges(&self) -> impl Iterator<Item = Extent> {
         self.touches.iter().filter_map(|(_, bytes)| match *bytes {
             Bytes::Range(extent, _) => Some(extent),

@@ -23,15 +23,17 @@ use crate::vulkan::{Lease, Live, Purpose, Wish};
 /// The longest piece for a transfer queue, where no frame waits behind it. It halves the submits, but on an
 /// H100 the gain over 4 MiB was within the spread between runs.
 const LONG_PIECE: u64 = 8 << 20;
-/// The most records in a piece, and the most commands and changes of buffer.
+/// The most records in a piece, the most buffers and raw commands, and the most of those and changes of buffer.
 const MAX_RECORDS: usize = 1 << 15;
-const MAX_COMMANDS: usize = 1024;
+const MAX_OBJECTS: usize = 1024;
+const MAX_COMMANDS: usize = 1 << 14;
 /// The least lease of a piece. Each later one is three times all before it.
 const MIN_LEASE: u64 = 4 << 10;
 /// A bound on the heap memory that a piece takes for itself, and for each of its commands.
 const PIECE_COST: u64 = 2 << 10;
 const COMMAND_COST: u64 = 256;
-/// Each time that the batch has taken in buffers of this total size, it lets go of those that are dropped.
+/// Each time that the batch has taken in buffers of this total size, it lets go of those that are dropped. That
+/// looks at every buffer, so it also waits until it has taken in half as much again as it kept the last time.
 const SHED_EVERY: u64 = 64 << 20;
 
 pub(in crate::engine) struct Batch {
@@ -53,6 +55,8 @@ pub(super) struct Unsent {
     pub(super) heap: u64,
     /// The size of the buffers that it has taken in since it last let go of any.
     taken_in: u64,
+    /// The size of those that it kept then.
+    pub(super) kept: u64,
     /// What the last piece to be sent had on its belt, as a hint for the next.
     pub(super) usual: u64,
     is_closed: bool,
@@ -121,17 +125,22 @@ impl Batch {
         stats.bytes_staged += bytes;
     }
 
-    /// The usual small write: to the same buffer as the last, and with room at hand. It declines any other,
+    /// The usual small write: to a buffer that the last piece has already, and with room at hand. It declines any other,
     /// having written nothing.
     #[inline]
     pub(super) fn write_simply(&self, buffer: &Buffer, destination: Extent, data: &[u8]) -> bool {
         let mut unsent = self.unsent.lock();
-        let last = unsent.pieces.back_mut().map(|piece| &mut piece.commands);
-        let Some(commands) =
-            last.filter(|it| it.is_writing(buffer) && it.writes.records.len() < MAX_RECORDS)
-        else {
+        let Some(piece) = unsent.pieces.back_mut() else { return false };
+        if !piece.commands.is_writing(buffer) {
+            if piece.commands() >= MAX_COMMANDS || !piece.commands.uses.contains(buffer) {
+                return false;
+            }
+            piece.commands.write_to(buffer);
+        }
+        let commands = &mut piece.commands;
+        if commands.writes.records.len() >= MAX_RECORDS {
             return false;
-        };
+        }
         let Ok(mut lane) = buffer.lock_live() else { return false };
         let mut entry = lane.entry(buffer.slot);
         // SAFETY: a live lane keeps the device open.
@@ -169,7 +178,7 @@ impl Batch {
                 piece.commands.writes.reserve(1)?;
                 let value = add(&mut piece.commands, pin.live());
                 drop(pin);
-                if unsent.taken_in > SHED_EVERY {
+                if unsent.taken_in > SHED_EVERY.max(unsent.kept / 2) {
                     drop(unsent);
                     self.shed();
                 }
@@ -207,6 +216,7 @@ impl Batch {
         unsent.pieces.back_mut().filter(|piece| {
             piece.commands.route == self.route(buffer)
                 && piece.commands.writes.records.len() < MAX_RECORDS
+                && piece.retained.len() + piece.commands.raw_lists.len() < MAX_OBJECTS
                 && piece.commands() < MAX_COMMANDS
                 && piece.bytes() + len <= self.piece_size(buffer)
         })
@@ -315,6 +325,8 @@ impl Batch {
             uses.forget(|buffer| gone.contains(buffer), &mut writes.records);
             dropped.extend(retained.extract_if(.., |it| gone.contains(it.buffer())));
         }
+        let kept = unsent.pieces.iter().flat_map(|piece| &piece.retained);
+        unsent.kept = kept.map(|it| it.buffer().shape.size()).sum();
         drop(unsent);
     }
 

@@ -80,7 +80,8 @@ impl Batch {
             let piece = self.unsent.lock().pieces.pop_front();
             let mut sending = Sending { batch: self, sent, piece };
             let Some(Piece { commands, .. }) = &mut sending.piece else {
-                self.unsent.lock().heap = 0;
+                let mut unsent = self.unsent.lock();
+                (unsent.heap, unsent.kept) = (0, 0);
                 return Ok(());
             };
             commands.finish()?;

@@ -31,13 +31,13 @@ const NVIDIA: Driver = Driver {
     },
 };
 
-/// Measured. The shader's cost grows with the bytes, and an update is faster from 256 B.
+/// Measured. The shader's cost grows with the bytes, and an update is as fast from 1 KiB.
 const LAVAPIPE: Driver = Driver {
     // Its copies hold sizes in 32 signed bits, and fault on larger buffers.
     max_buffer_size: i32::MAX as u64,
     padding: 0,
     tuning: Tuning {
-        scatter_max: 128,
+        scatter_max: 512,
         scatter_min_uploads: 256,
         scatter_min_copies: 256,
         update_max: 1 << 10,
