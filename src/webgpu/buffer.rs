@@ -63,12 +63,15 @@ impl Buffer {
                 .whole();
 
         let mut bytes = Bytes::Zeros;
-        let inner = device.inner().create_buffer(descriptor).and_then(|buffer| {
+        // A buffer is known by the address of its label, so it always has one.
+        let labelled = BufferDescriptor { label: descriptor.label.or(Some("")), ..*descriptor };
+        let inner = device.inner().create_buffer(&labelled).and_then(|buffer| {
             if mapped_at_creation {
                 bytes = Bytes::of(&buffer, MapMode::Write)?;
             }
             Ok(buffer)
         });
+        let inner = inner.map_err(|error| label::relabel(&error, label.as_ref()));
         let mapping = mapped_at_creation.then(|| Mapping::new(0, whole, bytes));
         let state = Mutex::new(State { mapping, ..State::default() });
         let buffer = Arc::new(BufferInner {
@@ -108,8 +111,7 @@ impl Buffer {
         self.0.first_label.as_deref()
     }
 
-    /// Changes what later errors call the buffer. It must have been created with a label, which
-    /// may be empty. Debuggers and [`label`](Self::label) keep that first one.
+    /// Changes what later errors call the buffer. Debuggers and [`label`](Self::label) keep the first one.
     pub fn set_label(&self, label: &str) {
         self.0.label.set(label);
     }

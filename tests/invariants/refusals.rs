@@ -73,6 +73,17 @@ fn a_resize_under_the_queue_lock_leaves_the_garbage_for_later() {
 }
 
 #[test]
+fn a_long_write_under_the_engines_own_guard_is_staged_whole() {
+    let (gpu, _, mutex) = under_mutex(Profile::NO_BAR, DeviceOptions::new());
+    let (buffer, bytes) = (gpu.buffer(9 * MIB, RW), noise(9 << 20, 1));
+    let locked = mutex.lock().unwrap();
+    gpu.queue.write_buffer(&buffer, 0, &bytes).unwrap();
+    drop(locked);
+    assert_eq!(gpu.stats().submits, 0);
+    assert_bytes(&gpu.read(&buffer), &bytes);
+}
+
+#[test]
 fn a_share_under_the_engines_mutex_does_not_wait_for_an_upload_that_needs_that_mutex() {
     let sim = Sim::new(Profile::TRANSFER_QUEUE);
     // The lock says when the uploader has reached it.

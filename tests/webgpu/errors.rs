@@ -159,3 +159,19 @@ fn destroy_frees_the_memory_of_mapped_buffers() {
     gpu.destroy();
     assert_eq!(gpu.inner().memory_report().allocated_bytes, 0);
 }
+
+#[test]
+fn a_buffer_that_had_no_label_can_be_given_one() {
+    let device = adapter().request_device(&[], &[]).unwrap();
+    let usage = Usages::COPY_SRC;
+    let descriptor = BufferDescriptor { label: None, size: 4, usage, mapped_at_creation: false };
+    let buffer = device.create_buffer(&descriptor).unwrap();
+    let message = || {
+        device.push_error_scope(Validation);
+        device.queue().write_buffer(&buffer, 0, &[0u32], 0, None).unwrap();
+        device.pop_error_scope().unwrap().unwrap().to_string()
+    };
+    assert!(!message().contains('"'), "{}", message());
+    buffer.set_label("late");
+    assert!(message().contains(r#""late""#), "{}", message());
+}

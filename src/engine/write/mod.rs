@@ -12,6 +12,7 @@ mod view;
 mod writer;
 
 use std::iter;
+use std::time::Duration;
 
 pub(super) use list::{Supply, commit};
 pub(super) use race::Race;
@@ -36,6 +37,9 @@ const MIN_THROUGH_THE_BAR: u64 = 1 << 10;
 const MIN_SHARE: u64 = 4 << 10;
 /// A lane's records may take a sixteenth of the staging budget on the heap, or this much.
 const MIN_RECORD_BYTES: u64 = 16 << 10;
+/// A long write waits this long to see the engine's queue mutex free. It then takes its own thread for the holder, and
+/// is staged whole, with no submit.
+const LOCK_PATIENCE: Duration = Duration::from_millis(50);
 
 #[derive(Clone, Copy)]
 pub(crate) struct Write<'a> {
@@ -171,7 +175,9 @@ impl<'a> Write<'a> {
         match staging {
             Ok(Some(lease)) => self.staged_in(lease).and_then(|mut list| commit(buffer, &mut list)),
             Err(reason) if !in_pieces || !reason.is_out_of_memory() => Err(reason),
-            _ if in_pieces => long::write_in_pieces(self),
+            _ if in_pieces && core.may_take_queues(LOCK_PATIENCE) != Some(false) => {
+                long::write_in_pieces(self)
+            }
             _ if may == May::Nothing => Err(self.no_room()),
             _ => self.whole_past_the_budget(),
         }
