@@ -8,7 +8,7 @@ seed = env VKBUF_TEST_SEED=$$(($${VKBUF_TEST_SEED:-0} + $(1)))
 # Only the first pass runs the tests that neither the layer nor direct writes can affect: the unit
 # tests of pure code, and the heavy ones, which stage every write on a device with no layer.
 ONCE := plan:: validate:: growth:: a_hundred_thousand_frames ten_gibibytes millions_of_small_writes \
-  one_write_of_544_megabytes a_million_creates packing:: submits_that_nobody trim_gives_back_the_heap
+  one_write_of_544_megabytes a_million_creates packing:: pools::packing_ submits_that_nobody trim_gives_back_the_heap
 AGAIN := cargo test --tests -- $(addprefix --skip ,$(ONCE))
 
 PLATFORMS := test-types test-swiftshader test-vulkan-1.1 test-wine test-arm64 test-i386 test-shims test-report

@@ -1,5 +1,5 @@
-//! Lends vkbuf a device with two functions wrapped: one to see which memory type it chooses, and one
-//! to make up for a gap in the shims.
+//! Lends vkbuf a device with three functions wrapped: one to see which memory type it chooses, and two
+//! to make up for gaps in the shims.
 
 use std::cell::Cell;
 use std::ffi::{CStr, c_char};
@@ -83,6 +83,7 @@ unsafe fn spy(name: *const c_char) -> vk::PFN_vkVoidFunction {
         b"vkGetDeviceProcAddr" => get_device_proc_addr as *const (),
         b"vkAllocateMemory" => allocate_memory as *const (),
         b"vkGetSemaphoreCounterValue" | b"vkGetSemaphoreCounterValueKHR" => counter as *const (),
+        b"vkGetEventStatus" => event_status as *const (),
         _ => return None,
     };
     // SAFETY: whoever asked casts it back to the type that goes with the name.
@@ -124,4 +125,9 @@ unsafe extern "system" fn counter(_: vk::Device, _: vk::Semaphore, value: *mut u
     // SAFETY: the caller gives a place for the value.
     unsafe { value.write(0) };
     vk::Result::SUCCESS
+}
+
+/// A shim sets no event, and vkbuf would take that for the loss of the device.
+extern "system" fn event_status(_: vk::Device, _: vk::Event) -> vk::Result {
+    vk::Result::EVENT_SET
 }
