@@ -18,9 +18,16 @@ pub fn start() -> Result<(Device, Queue, Engine)> {
     let info = vk::CommandPoolCreateInfo::default().queue_family_index(device.raw().queue_family);
     // SAFETY: the device has that family.
     let pool = unsafe { device.ash_device().create_command_pool(&info, None) }.unwrap();
-    let (draws, images) = Default::default();
-    let engine =
-        Engine { before: device.stats(), device: device.clone(), pool, log, draws, images };
+    let (draws, images, semaphores) = Default::default();
+    let engine = Engine {
+        before: device.stats(),
+        device: device.clone(),
+        pool,
+        log,
+        draws,
+        images,
+        semaphores,
+    };
     Ok((device.clone(), device.queue(), engine))
 }
 
@@ -36,7 +43,7 @@ pub fn drawn() -> ShareOptions {
     ShareOptions::new(Stage::TRANSFER, Access::TRANSFER_READ)
 }
 
-/// Records batches for a recipe to submit. It must be dropped after the recipe's arenas and views.
+/// Records batches for a recipe to submit. Dropping it destroys the device.
 pub struct Engine {
     device: Device,
     before: Stats,
@@ -45,6 +52,7 @@ pub struct Engine {
     /// How many bytes each draw has read.
     draws: Vec<u64>,
     images: Vec<(vk::Image, vk::DeviceMemory)>,
+    semaphores: Vec<vk::Semaphore>,
 }
 
 /// An image of one row.
@@ -72,7 +80,7 @@ impl Image {
 }
 
 impl Engine {
-    /// A batch of the commands that `record` makes.
+    /// A batch of the commands that `record` makes, which can be submitted again and again.
     pub fn record(
         &self,
         record: impl FnOnce(&ash::Device, vk::CommandBuffer),
@@ -84,7 +92,13 @@ impl Engine {
         // SAFETY: one thread uses the pool, and the command buffer is new.
         unsafe {
             let commands = device.allocate_command_buffers(&info).unwrap().leak();
-            device.begin_command_buffer(commands[0], &Default::default()).unwrap();
+            let flags = vk::CommandBufferUsageFlags::SIMULTANEOUS_USE;
+            device
+                .begin_command_buffer(
+                    commands[0],
+                    &vk::CommandBufferBeginInfo::default().flags(flags),
+                )
+                .unwrap();
             record(device, commands[0]);
             device.end_command_buffer(commands[0]).unwrap();
             vk::SubmitInfo::default().command_buffers(commands)
@@ -109,6 +123,67 @@ impl Engine {
         self.record(|device, commands| unsafe {
             device.cmd_copy_buffer(commands, bytes.handle, log.handle, &regions)
         })
+    }
+
+    /// Stands for a dispatch: a batch that copies `input` to `output`.
+    ///
+    /// # Safety
+    ///
+    /// They are equally long, and shared whenever the batch is submitted.
+    pub unsafe fn dispatch(&self, input: RawBuffer, output: RawBuffer) -> vk::SubmitInfo<'static> {
+        let regions = [vk::BufferCopy {
+            src_offset: input.offset,
+            dst_offset: output.offset,
+            size: input.size,
+        }];
+        // SAFETY: the caller's contract.
+        self.record(|device, commands| unsafe {
+            device.cmd_copy_buffer(commands, input.handle, output.handle, &regions)
+        })
+    }
+
+    /// A new timeline semaphore, at 0.
+    pub fn semaphore(&mut self) -> vk::Semaphore {
+        let mut kind =
+            vk::SemaphoreTypeCreateInfo::default().semaphore_type(vk::SemaphoreType::TIMELINE);
+        let info = vk::SemaphoreCreateInfo::default().push_next(&mut kind);
+        // SAFETY: vkbuf's device has timeline semaphores.
+        let semaphore = unsafe { self.device.ash_device().create_semaphore(&info, None) }.unwrap();
+        self.semaphores.push(semaphore);
+        semaphore
+    }
+
+    /// The family of the queue that [`submit_compute`](Self::submit_compute) uses.
+    pub fn compute_family(&self) -> u32 {
+        self.device.raw().queue_family
+    }
+
+    /// Stands for a submit to an async compute queue, with no vkbuf call. lavapipe has one queue, so it uses that.
+    ///
+    /// # Safety
+    ///
+    /// `batch` is valid, the signal that it waits for is already submitted, and the one that it gives is new.
+    pub unsafe fn submit_compute(
+        &self,
+        wait: (vk::Semaphore, u64),
+        batch: vk::SubmitInfo<'_>,
+        signal: (vk::Semaphore, u64),
+    ) {
+        let (raw, semaphores, values) = (self.device.raw(), [wait.0, signal.0], [wait.1, signal.1]);
+        let mut values = vk::TimelineSemaphoreSubmitInfo::default()
+            .wait_semaphore_values(&values[..1])
+            .signal_semaphore_values(&values[1..]);
+        let batch = batch
+            .wait_semaphores(&semaphores[..1])
+            .wait_dst_stage_mask(&[vk::PipelineStageFlags::ALL_COMMANDS])
+            .signal_semaphores(&semaphores[1..])
+            .push_next(&mut values);
+        // SAFETY: the caller's contract, under the queue's lock.
+        raw.lock
+            .with(|| unsafe {
+                self.device.ash_device().queue_submit(raw.queue, &[batch], vk::Fence::null())
+            })
+            .unwrap();
     }
 
     /// Waits for the draws, and gives the words that each has read.
@@ -285,10 +360,13 @@ impl Drop for Engine {
             return;
         }
         let device = self.device.ash_device();
+        // After this flush, vkbuf has finished with the semaphores.
+        self.device.queue().flush().unwrap().wait().unwrap();
         // SAFETY: the queue's lock is held for the wait, after which nothing uses these objects.
         unsafe {
             self.device.raw().lock.with(|| device.device_wait_idle()).unwrap();
             device.destroy_command_pool(self.pool, None);
+            self.semaphores.iter().for_each(|&it| device.destroy_semaphore(it, None));
             for &(image, memory) in &self.images {
                 device.destroy_image(image, None);
                 device.free_memory(memory, None);

@@ -61,6 +61,7 @@ pub use vulkan::{AdapterInfo, QueueLock, RawDevice, RawFeatures};
 #[doc = include_str!("../README.md")]
 #[doc = include_str!("../docs/operations.md")]
 #[doc = include_str!("../docs/embedding.md")]
+#[doc = include_str!("../docs/recipes.md")]
 #[doc = include_str!("../docs/streaming.md")]
 #[doc = include_str!("../docs/memory.md")]
 #[doc = include_str!("../docs/performance.md")]

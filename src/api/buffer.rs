@@ -177,11 +177,12 @@ impl Buffer {
 
     /// Shares the buffer with the engine's own command buffers on vkbuf's queue.
     ///
-    /// Submit through [`Queue::submit_raw`](crate::Queue::submit_raw), or call
+    /// Submit through [`Queue::submit_frame`](crate::Queue::submit_frame), or call
     /// [`Queue::flush`](crate::Queue::flush) before each submit of your own, and submit no work
     /// on the buffer while it is mapped. vkbuf then zeroes what is unwritten, puts a barrier either
     /// side of its own commands, and makes maps and frees wait for all earlier work on the queue. A
-    /// write may reach the GPU at any time up to the next flush, but never under earlier work.
+    /// queue write may reach the GPU at any time up to the next flush, but never under earlier work. An encoder's write
+    /// lands at its step of the frame.
     ///
     /// # Errors
     ///

@@ -64,7 +64,7 @@ impl SharedBuffer {
 
     /// Says that the engine uses the buffer, usually on another queue, until `semaphore` reaches `value`. vkbuf's
     /// later use of this buffer waits for that value, as do its maps and its free. Nothing else does, and the call
-    /// makes no submit. The manual's page on embedding has a frame with async compute.
+    /// makes no submit. The manual's recipes include a frame with async compute.
     ///
     /// # Safety
     ///

@@ -49,7 +49,7 @@ impl UploaderOptions {
 ///
 /// In a shared buffer, the engine's earlier use of the bytes must have finished when they are written. It
 /// then leaves them alone until the [`Submission`] has completed and it has called
-/// [`Queue::flush`](crate::Queue::flush) or `submit_raw`, or else it waits on the submission's semaphore.
+/// [`Queue::flush`](crate::Queue::flush) or `submit_frame`, or else it waits on the submission's semaphore.
 ///
 /// ```
 /// # use vkbuf::*;
