@@ -9,6 +9,8 @@ use ash::khr;
 use ash::vk::{self, Handle};
 
 static ENTRY: LazyLock<ash::Entry> = LazyLock::new(|| {
+    // NVIDIA's driver can crash if two threads load it at once, so vkbuf, which does that once, goes first.
+    vkbuf::Device::adapters().expect("a Vulkan driver is installed");
     // SAFETY: this is the system's Vulkan loader, and it is never unloaded.
     unsafe { ash::Entry::load() }.expect("the Vulkan loader is installed")
 });
