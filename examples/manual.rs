@@ -125,7 +125,7 @@ impl Engine {
         })
     }
 
-    /// Stands for a dispatch: a batch that copies `input` to `output`.
+    /// Stands for a dispatch: a batch that copies `input` to `output`, and ends with a barrier to the host.
     ///
     /// # Safety
     ///
@@ -136,9 +136,22 @@ impl Engine {
             dst_offset: output.offset,
             size: input.size,
         }];
+        let to_host = [vk::MemoryBarrier::default()
+            .src_access_mask(vk::AccessFlags::TRANSFER_WRITE)
+            .dst_access_mask(vk::AccessFlags::HOST_READ | vk::AccessFlags::HOST_WRITE)];
         // SAFETY: the caller's contract.
         self.record(|device, commands| unsafe {
-            device.cmd_copy_buffer(commands, input.handle, output.handle, &regions)
+            device.cmd_copy_buffer(commands, input.handle, output.handle, &regions);
+            let (after, before) = (vk::PipelineStageFlags::TRANSFER, vk::PipelineStageFlags::HOST);
+            device.cmd_pipeline_barrier(
+                commands,
+                after,
+                before,
+                Default::default(),
+                &to_host,
+                &[],
+                &[],
+            );
         })
     }
 

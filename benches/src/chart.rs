@@ -82,7 +82,7 @@ impl Panel {
         let x = |value: f64| left + decade * (value / self.least).log10();
         let heading = format!("Over {}", self.peer.description());
         svg.push(text("peer", "start", left, TOP - 10.0, &heading));
-        let digits: &[f64] = if decade < 110.0 { &[1.0] } else { &[1.0, 2.0, 5.0] };
+        let digits: &[f64] = if decade < 150.0 { &[1.0] } else { &[1.0, 2.0, 5.0] };
         let ticks = (-2..4).flat_map(|power| digits.iter().map(move |d| d * 10f64.powi(power)));
         for tick in ticks.filter(|tick| (self.least..=self.most).contains(tick)) {
             let class = if tick == 1.0 { "parity" } else { "grid" };

@@ -92,7 +92,7 @@ impl RawDevice {
     }
 
     /// Names the family of every other queue that uses vkbuf's buffers, even if it is vkbuf's own
-    /// family. Each buffer then has its own `VkBuffer`, `CONCURRENT` if the families differ.
+    /// family. Buffers are then `CONCURRENT`, if the families differ.
     #[must_use]
     pub fn other_queue_families(self, families: &[u32]) -> Self {
         Self { other_queue_families: families.to_vec(), ..self }
