@@ -82,8 +82,8 @@ impl ImportOptions {
     }
 
     /// Gives vkbuf a value to drop after its last use of the range, such as one that frees the `VkBuffer`.
-    /// It is dropped under no lock, inside a later call on any thread, and its drop must not call
-    /// [`Device::destroy`](crate::Device::destroy). If the import fails, it is dropped there. Clones of
+    /// It is dropped under no lock, inside a later call on any thread, as
+    /// [`Queue::drop_later`](crate::Queue::drop_later) describes. If the import fails, it is dropped there. Clones of
     /// these options share the value, which lives until all of them and their imports have gone.
     pub fn owner(self, owner: impl Any + Send + Sync) -> Self {
         Self(Import { owner: Some(Arc::new(owner)), ..self.0 })

@@ -222,8 +222,9 @@ impl Queue {
     /// vkbuf's queues. So an image that the frame in hand still uses needs no deletion queue.
     ///
     /// The drop runs under no lock of vkbuf's, inside a later submit, wait or [`Device::poll`](crate::Device::poll) on
-    /// any thread, and at the latest when the device shuts down. A value that holds a handle of the device keeps it
-    /// open, until [`Device::destroy`](crate::Device::destroy).
+    /// any thread, and at the latest inside [`Device::destroy`](crate::Device::destroy). That call also waits for a
+    /// drop that another thread has begun, and is refused inside one. A value that holds a handle of the device keeps it
+    /// open until then.
     ///
     /// ```
     /// # use vkbuf::*;

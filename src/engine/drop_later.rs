@@ -5,9 +5,9 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
 use super::Core;
-use crate::error::Refusal;
+use crate::error::{Outcome, Reason, Refusal};
 use crate::plan::Serial;
-use crate::util::{Mutex, Quiet};
+use crate::util::{Mutex, Quiet, ThreadKey};
 use crate::vulkan::{Deferred, LastUse};
 
 type Value = Box<dyn Send>;
@@ -17,6 +17,20 @@ pub(super) struct Values {
     /// Whether `state` has any, to spare its lock.
     any: AtomicBool,
     state: Mutex<State>,
+    /// The threads that are dropping values or owners now.
+    droppers: Mutex<Vec<ThreadKey>>,
+}
+
+/// Lists the calling thread among the droppers, for as long as it lives.
+struct Dropping<'a>(&'a Values);
+
+impl Drop for Dropping<'_> {
+    fn drop(&mut self) {
+        let mut droppers = self.0.droppers.lock();
+        if let Some(own) = droppers.iter().position(|&it| it == ThreadKey::current()) {
+            droppers.swap_remove(own);
+        }
+    }
 }
 
 #[derive(Default)]
@@ -32,6 +46,14 @@ struct State {
 impl Values {
     pub(super) fn has_unsent(&self) -> bool {
         self.any.load(Acquire) && !self.state.lock().unsent.is_empty()
+    }
+
+    /// Teardown waits for each drop that is under way, so it cannot run inside one.
+    pub(super) fn check_not_dropping(&self) -> Outcome {
+        match self.droppers.lock().contains(&ThreadKey::current()) {
+            true => Err(Reason::StillInUse { what: "the value whose drop has made this call" }),
+            false => Ok(()),
+        }
     }
 
     /// Gives up every value. Later ones are dropped at once.
@@ -87,7 +109,11 @@ impl Core {
             counts.1 += due.len();
             self.values.any.store(!unsent.is_empty() || counts.1 < counts.0, Release);
         }
-        drop((owners, due));
+        if !owners.is_empty() || !due.is_empty() {
+            self.values.droppers.lock().push(ThreadKey::current());
+            let _dropping = Dropping(&self.values);
+            drop((owners, due));
+        }
     }
 
     /// As [`sweep`](Self::sweep), if the store `has_garbage` or there are any values.

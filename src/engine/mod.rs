@@ -72,6 +72,8 @@ pub(crate) struct Core {
     copier: Copier,
     /// What is not counted in a lane.
     stats: Mutex<Stats>,
+    /// The writes that both an uploader and a lane have counted.
+    counted_twice: Mutex<Stats>,
     /// The part of [`MemoryReport::held_bytes`] that is on the heap.
     held: Arc<AtomicU64>,
     arenas: Registry<arena::Blocks>,
@@ -145,6 +147,7 @@ impl Core {
             uploads: Registry::default(),
             aged: Mark::default(),
             stranded: Mutex::default(),
+            counted_twice: Mutex::default(),
             defragmented: AtomicUsize::new(0),
             values: Default::default(),
             spare_lists: QuickLock::default(),
@@ -185,7 +188,7 @@ impl Core {
         let mut stats = *self.stats.lock();
         self.lanes.each().for_each(|lane| stats += lane.stats());
         stats += self.store.stats();
-        stats
+        stats - *self.counted_twice.lock()
     }
 
     pub(crate) fn memory_report(&self) -> MemoryReport {

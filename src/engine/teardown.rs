@@ -20,7 +20,13 @@ impl Core {
         };
         self.check_queues_unlocked()?;
         unless_held(&|| {})?;
-        let sent = self.uploads.alive().iter().try_for_each(|batch| batch.send());
+        let mut sent = Ok(());
+        for batch in self.uploads.alive() {
+            // A `record_raw` that began meanwhile may have added its bytes, and not yet its commands.
+            let mut turn = batch.turn()?;
+            unless_held(&|| {})?;
+            sent = sent.and_then(|()| batch.send_in(&mut turn));
+        }
         match sent.and_then(|()| self.flush_for_teardown()) {
             Err(reason) if self.gpu.lost().is_none() && !even_if_held => Err(reason.into()),
             _ => unless_held(&|| self.gpu.lose(LostReason::Destroyed)),
@@ -29,6 +35,7 @@ impl Core {
 
     pub(crate) fn destroy(&self) -> Result<(), Refusal> {
         let was_working = self.gpu.lost().is_none();
+        self.values.check_not_dropping()?;
         self.lose(false)?;
         self.tear_down(was_working)
     }

@@ -71,3 +71,13 @@ fn a_drop_may_use_the_buffer_of_a_long_write_that_was_under_way() {
     gpu.finish();
     assert_eq!((seen.load(SeqCst), gpu.read(&buffer) == data), (100_000, true));
 }
+
+#[test]
+fn destroying_the_device_is_refused_inside_a_drop() {
+    let (gpu, (sender, results)) = (Gpu::new(), std::sync::mpsc::channel());
+    let device = gpu.device.clone();
+    gpu.queue.drop_later(OnDrop(move || sender.send(device.destroy()).unwrap()));
+    gpu.finish();
+    assert_fails(results.try_recv().unwrap(), ErrorKind::Operation, "destroy");
+    gpu.destroy().unwrap();
+}

@@ -222,3 +222,14 @@ fn a_loss_that_no_wait_reports_fails_a_read_and_a_map() {
         assert_fails(map.wait(), ErrorKind::Abort, "cancelled");
     }
 }
+
+#[test]
+fn the_write_of_an_uploader_that_could_not_submit_is_counted_once() {
+    let gpu = Gpu::new();
+    let (buffer, mut uploader) =
+        (gpu.buffer(4096, RW), gpu.create_uploader(UploaderOptions::new()).unwrap());
+    uploader.write_buffer(&buffer, 0, &[1u8; 4096]).unwrap();
+    gpu.raw().lock.with(|| drop(uploader));
+    gpu.finish();
+    assert_eq!((gpu.stats().writes, gpu.stats().bytes_written), (1, 4096));
+}

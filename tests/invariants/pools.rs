@@ -181,6 +181,23 @@ fn an_upload_in_flight_arrives_before_the_move_and_a_later_one_after() {
 }
 
 #[test]
+fn a_buffer_keeps_its_heap_in_a_pool_that_has_overflowed_to_another() {
+    let (gpu, _) = Gpu::simulated(
+        Profile { heaps: &[32 * MIB, 8 << 30], ..Profile::NO_BAR },
+        DeviceOptions::new(),
+    );
+    let options = PoolOptions::new(RW).location(Location::DeviceOrHost).block_size(8 * MIB);
+    let (pool, mut meshes) = (gpu.create_pool(options).unwrap(), Vec::<Buffer>::new());
+    while meshes.last().is_none_or(|last| last.heap() == Some(0)) {
+        meshes.push(pool.create_buffer(None, MIB, 4).unwrap());
+    }
+    // The ninth is then alone in its block, and the only hole outside that is in host memory.
+    meshes.drain(9..16);
+    settle(&gpu, &mut meshes[8..9]);
+    assert_eq!(meshes[8].heap(), Some(0));
+}
+
+#[test]
 fn a_failure_at_any_call_leaves_every_buffer_where_it_was() {
     let (gpu, sim) = Gpu::simulated(Profile::NO_BAR, DeviceOptions::new());
     let mut meshes = among_holes(&gpu, 200 << 10);

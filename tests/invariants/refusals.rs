@@ -2,6 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 use std::thread;
+use std::time::Duration;
 
 use ash::vk;
 use vkbuf::*;
@@ -197,4 +198,62 @@ fn the_engines_semaphores_are_signalled_in_a_batch_before_vkbufs() {
     assert_eq!(sim.in_flight(Family::Main), 2);
     drop(stall);
     done.unwrap().wait().unwrap();
+}
+
+/// An uploader with two pieces to send, the second of which has room.
+fn with_two_pieces(gpu: &Gpu, buffer: &Buffer) -> Uploader {
+    let mut uploader = gpu.create_uploader(UploaderOptions::new()).unwrap();
+    uploader.write_buffer(buffer, 0, &noise(4 << 20, 0)).unwrap();
+    uploader.write_buffer(buffer, 0, &[1u8; 4]).unwrap();
+    uploader
+}
+
+#[test]
+fn an_uploader_may_be_dropped_inside_the_queue_lock_that_a_destroy_is_waiting_for() {
+    let (gpu, _) = Gpu::simulated(Profile::NO_BAR, DeviceOptions::new());
+    let uploader = with_two_pieces(&gpu, &gpu.buffer(4 * MIB, RW));
+    thread::scope(|scope| {
+        let destroy = gpu.raw().lock.with(|| {
+            let destroy = scope.spawn(|| gpu.destroy());
+            thread::sleep(Duration::from_millis(200));
+            drop(uploader);
+            destroy
+        });
+        destroy.join().unwrap().unwrap();
+    });
+    assert_eq!(gpu.stats().bytes_written, 4 * MIB + 4);
+    assert!(gpu.stats().submits > 0);
+}
+
+#[test]
+fn a_raw_upload_that_meets_a_destroy_keeps_its_bytes_and_commands_together() {
+    let (gpu, sim) = Gpu::simulated(Profile::NO_BAR, DeviceOptions::new());
+    let buffer = gpu.buffer(4 * MIB, RW);
+    let (mut uploader, pause) = (with_two_pieces(&gpu, &buffer), sim.pause("vkQueueSubmit"));
+    thread::scope(|scope| {
+        let destroy = scope.spawn(|| gpu.destroy());
+        pause.wait_until_entered();
+        scope.spawn(|| {
+            thread::sleep(Duration::from_millis(200));
+            drop(pause);
+        });
+        // SAFETY: it records nothing.
+        let refused =
+            unsafe { uploader.record_raw(&[2u8; 4], 4, |_, _| destroy.join().unwrap().is_err()) };
+        assert!(refused.unwrap_or_else(|error| error.kind() == ErrorKind::DeviceLost));
+    });
+}
+
+#[test]
+fn a_full_pool_does_not_wait_for_another_buffers_semaphore() {
+    let gpu = Gpu::staged();
+    let (gate, other) = (Gate::new(&gpu), gpu.buffer(1024, RW).share().unwrap());
+    gpu.finish();
+    // SAFETY: the gate is opened below, and outlives a later flush.
+    drop(unsafe { other.release_after(gate.semaphore, 1) });
+    let pool = gpu.create_pool(PoolOptions::new(RW).block_size(4096).budget(4096)).unwrap();
+    gpu.queue.write_buffer(&pool.create_buffer(None, 4096, 4).unwrap(), 0, &[1u8; 4]).unwrap();
+    assert_eq!(gpu.read(&pool.create_buffer(None, 4096, 4).unwrap()), [0; 4096]);
+    gate.open();
+    gpu.finish();
 }

@@ -12,7 +12,7 @@ use crate::error::{Outcome, Reason};
 use crate::plan::Home;
 use crate::util::Mutex;
 use crate::validate::{self, BufferUsages};
-use crate::vulkan::{Purpose, Region, Wish};
+use crate::vulkan::{LastUse, Purpose, Region, Wish};
 
 /// The size of a block, unless the options or an eighth of the memory budget say less.
 const BLOCK_SIZE: u64 = 64 << 20;
@@ -119,7 +119,10 @@ impl Pool {
                 return Ok(region);
             }
             // The oldest frees come first, so that a pool which is always full does not drain the queue.
-            let oldest = store.first_free(core.queue.progress().submitted());
+            let oldest = store
+                .first_serial_to_free()
+                .filter(|&first| first < last_free.serial)
+                .map(LastUse::at);
             if is_settled || !backlog.make_way(Need::Until(&oldest.unwrap_or(last_free)))? {
                 return Err(Reason::PoolFull { size, budget });
             }

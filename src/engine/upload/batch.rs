@@ -8,6 +8,7 @@ use std::collections::{HashMap, HashSet, VecDeque};
 use std::sync::Arc;
 
 use super::send::Sent;
+use super::stranded::strand;
 use crate::engine::buffer::Retained;
 use crate::engine::commands::Standing;
 use crate::engine::submit::PIECE;
@@ -16,7 +17,7 @@ use crate::engine::{Buffer, Commands, Core, May, Route};
 use crate::error::Outcome;
 use crate::flags::Location;
 use crate::plan::{ALIGNMENT, Extent, Home, Transfer};
-use crate::util::{Mutex, QuickLock};
+use crate::util::{Mutex, QuickLock, Quiet};
 use crate::validate;
 use crate::vulkan::{Lease, Live, Purpose, Wish};
 
@@ -256,8 +257,11 @@ impl Batch {
     /// Moves raw commands to the piece that has the bytes which they read.
     pub(super) fn add_raw(&self, recorded: &mut Commands) {
         let pieces = &mut self.unsent.lock().pieces;
-        let source = pieces.iter_mut().rfind(|piece| piece.raw_bytes > 0);
-        let piece = &mut source.expect("the bytes have been added, and not sent").commands;
+        // Only a call that loses the device whatever is held can have sent the bytes.
+        let Some(Piece { commands: piece, .. }) = pieces.iter_mut().rfind(|it| it.raw_bytes > 0)
+        else {
+            return;
+        };
         piece.end_writes();
         piece.list.append(&mut recorded.list);
         piece.raw_lists.append(&mut recorded.raw_lists);
@@ -331,15 +335,28 @@ impl Batch {
     }
 
     /// Gives up each unsent piece. Views that finish later go to the queue, so the batch closes only once nothing
-    /// is left for them to overtake.
+    /// is left for them to overtake. While teardown is sending the batch, the pieces stay for that.
     pub(super) fn close(&self, give_up: impl Fn(Piece)) {
+        let (_quiet, Some(sent)) = (Quiet::begin(), self.sent.try_lock()) else { return };
         loop {
             let mut unsent = self.unsent.lock();
             let Some(mut piece) = unsent.pieces.pop_front() else { return unsent.is_closed = true };
             drop(unsent);
             // A view's lease may be read by earlier pieces that were sent.
-            piece.commands.writes.belt.keep_until(&self.sent.lock().last_use);
+            piece.commands.writes.belt.keep_until(&sent.last_use);
             give_up(piece);
         }
+    }
+
+    /// As [`close`](Self::close), and the pieces go with the queue's next flush.
+    pub(super) fn strand(&self) {
+        self.close(|piece| strand(&self.core, piece));
+    }
+}
+
+impl Drop for Batch {
+    /// Pieces are left only if teardown was sending them when the uploader ended, and failed.
+    fn drop(&mut self) {
+        self.strand();
     }
 }

@@ -21,7 +21,7 @@ use crate::plan::{Command, Extent};
 use crate::validate::{self, Span, Unit};
 use crate::vulkan::Region;
 
-/// How long a dropped uploader waits to see the queue lock free, before it leaves its batch to the next flush.
+/// How long an uploader waits to see the queue lock free, before it takes its own thread for the holder.
 const PATIENCE: Duration = Duration::from_millis(50);
 
 /// [`UploaderOptions`](crate::UploaderOptions) describes each field.
@@ -113,8 +113,10 @@ impl Uploader {
         let alignment = validate::word_alignment(alignment, limit)?;
         let least = size.max(1) + if 256u64.is_multiple_of(alignment) { 0 } else { alignment };
         validate::raw_upload(least, limit)?;
-        // Teardown would otherwise send the piece that has the bytes before it has the commands.
+        // Teardown would otherwise send the piece that has the bytes before it has the commands. One that is
+        // sending already has to end first.
         let _hold = batch.core.gpu.hold("a record_raw closure", None)?;
+        drop(batch.turn()?);
         let place = |list: &WriteList| list.belt.room().fit(size.max(1), alignment);
         let source = batch.add(
             None,
@@ -149,6 +151,7 @@ impl Uploader {
 
     /// Forgets the batch.
     pub(crate) fn discard(&mut self) {
+        self.discard_raw();
         self.batch.close(drop);
     }
 
@@ -174,7 +177,7 @@ impl Drop for Uploader {
 
         impl Drop for Closing<'_> {
             fn drop(&mut self) {
-                self.0.close(|piece| stranded::strand(&self.0.core, piece));
+                self.0.strand();
             }
         }
 

@@ -2,11 +2,13 @@
 
 use std::collections::VecDeque;
 use std::slice;
+use std::sync::MutexGuard;
 
+use super::PATIENCE;
 use super::batch::{Batch, Piece, Unsent};
 use crate::engine::backlog::Need;
 use crate::engine::{Commands, Core, May, Route, Work};
-use crate::error::Outcome;
+use crate::error::{Outcome, Reason};
 use crate::plan::Serial;
 use crate::util::Quiet;
 use crate::vulkan::LastUse;
@@ -18,7 +20,7 @@ const MIN_HEAP: u64 = 256 << 10;
 const SMALL_RECORD: u64 = 16 << 10;
 
 #[derive(Default)]
-pub(super) struct Sent {
+pub(in crate::engine) struct Sent {
     /// The end of all the pieces that have been sent.
     pub(super) last_use: LastUse,
     /// The last submit on the transfer queue, and the last on the main queue that it is known to follow.
@@ -72,9 +74,25 @@ impl Sent {
 }
 
 impl Batch {
+    /// The right to send. Teardown may have it, and be waiting for a queue lock, so a thread that may hold one does
+    /// not wait.
+    pub(in crate::engine) fn turn(&self) -> Outcome<MutexGuard<'_, Sent>> {
+        match self.sent.try_lock() {
+            Some(sent) => Ok(sent),
+            None if self.core.may_take_queues(PATIENCE) == Some(false) => {
+                Err(Reason::QueueLockHeld)
+            }
+            None => Ok(self.sent.lock()),
+        }
+    }
+
+    pub(super) fn send(&self) -> Outcome {
+        self.send_in(&mut *self.turn()?)
+    }
+
     /// Submits each piece in turn. One that is refused stays, with those after it.
-    pub(in crate::engine) fn send(&self) -> Outcome {
-        let (_quiet, sent) = (Quiet::begin(), &mut *self.sent.lock());
+    pub(in crate::engine) fn send_in(&self, sent: &mut Sent) -> Outcome {
+        let _quiet = Quiet::begin();
         sent.forget_finished(self.core.queue.progress().reusable());
         loop {
             let piece = self.unsent.lock().pieces.pop_front();
@@ -108,7 +126,7 @@ impl Batch {
     /// Sends the batch, and returns one submit that ends after all that it has ever sent.
     pub(super) fn send_and_join(&self) -> Outcome<(Route, Serial)> {
         self.send()?;
-        let (_quiet, sent) = (Quiet::begin(), &mut *self.sent.lock());
+        let (_quiet, sent) = (Quiet::begin(), &mut *self.turn()?);
         if self.core.transfer.is_none() || sent.last_transfer.0 == Serial::default() {
             return Ok((Route::Main, sent.last_use.serial));
         }
@@ -123,7 +141,7 @@ impl Batch {
     pub(super) fn make_room(&self, size: u64) -> Outcome {
         let mut has_asked_the_gpu = false;
         loop {
-            let mut sent = self.sent.lock();
+            let mut sent = self.turn()?;
             sent.forget_finished(self.core.queue.progress().reusable());
             let (in_flight, oldest) =
                 (sent.bytes, sent.in_flight.front().map(|(_, it)| it.clone()));

@@ -10,6 +10,7 @@ use crate::engine::write_list::WriteList;
 use crate::engine::{Core, Route, Work};
 use crate::error::Refusal;
 use crate::plan::Serial;
+use crate::stats::Stats;
 use crate::vulkan::{Batches, Belt, CommandList, LastUse};
 
 /// What is left of one piece. It has no handle of the device, which may therefore be dropped meanwhile.
@@ -22,6 +23,7 @@ pub(super) fn strand(core: &Core, mut piece: Piece) {
     let commands = &mut *piece.commands;
     // Its belt is coherent, so this cannot fail on a device that works.
     let _ = commands.finish();
+    let mut counted = Stats::default();
     for (buffer, bytes) in commands.uses.touches() {
         let (records, mut list) = (&commands.writes.records, WriteList::default());
         list.records.extend(records.stretches(bytes.stretches()));
@@ -29,10 +31,10 @@ pub(super) fn strand(core: &Core, mut piece: Piece) {
             return;
         };
         let mut entry = lane.entry(buffer.slot);
-        // The uploader has counted them.
-        *entry.stats() = *entry.stats() - list.stats();
+        counted += list.stats();
         if is_behind { entry.line_up(list) } else { entry.commit(&mut list) }
     }
+    *core.counted_twice.lock() += counted;
     core.stranded.lock().push(Stranded {
         raw: mem::take(&mut commands.raw_lists),
         sources: mem::take(&mut commands.writes.belt),

@@ -49,7 +49,8 @@ impl<'a> Live<'a> {
     }
 }
 
-/// Makes teardown wait. No code of the user's but a logger may run while one lives.
+/// Makes teardown wait. No code of the user's runs while one lives, but for a logger and the drop of a value that
+/// may use the device.
 pub(crate) struct Pin<'a> {
     gpu: &'a Gpu,
     _pass: Pass<'a>,

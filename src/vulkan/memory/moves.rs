@@ -55,6 +55,13 @@ impl Store {
         let Some((found @ (_, bytes), beside)) = place else {
             return Ok(None);
         };
+        // A pool's blocks may differ in their kind of memory, and a buffer keeps its own.
+        if let Origin::Pool(pool, _) = old.origin
+            && !state.pools[pool as usize].region(old.origin, bytes).is_like(old)
+        {
+            return Ok(None);
+        }
+        let Some((cutter, _)) = state.cutter(old.origin) else { return Ok(None) };
         let holding = Holding { own_buffer: vk::Buffer::null(), ..cutter.value(cut).clone() };
         let origin = old.origin.with(cutter.cut_for_move(cut, found, holding, closes));
 

@@ -47,6 +47,12 @@ impl Origin {
 }
 
 impl Region {
+    /// Whether the two lie in one heap, and the host reaches both in the same way.
+    pub(super) fn is_like(&self, other: &Self) -> bool {
+        let kind = |it: &Self| (it.heap, it.host.map(|host| (host.cached, host.coherent)));
+        kind(self) == kind(other)
+    }
+
     #[inline]
     pub(crate) fn host(&self) -> Option<&HostBlock> {
         self.host.as_ref()
