@@ -1,7 +1,5 @@
-//! A compute pipeline in plain Vulkan, for a WGSL shader whose bindings are all storage buffers. Its
+//! A compute pipeline in plain Vulkan, for a shader whose bindings are all storage buffers. Its
 //! objects live until the process ends.
-
-use std::ffi::CStr;
 
 use anyhow::Result;
 use ash::vk::{self, AccessFlags as Access, PipelineStageFlags as Stage};
@@ -26,9 +24,9 @@ pub(crate) struct Pipeline<const BINDINGS: usize> {
 impl<const BINDINGS: usize> Pipeline<BINDINGS> {
     /// # Safety
     ///
-    /// The device is never destroyed, and the shader has this entry point and these bindings.
-    pub(crate) unsafe fn new(device: &ash::Device, wgsl: &str, entry_point: &CStr) -> Result<Self> {
-        let (code, compute) = (compile(wgsl)?, vk::ShaderStageFlags::COMPUTE);
+    /// The device is never destroyed, and `code` is valid SPIR-V with a `main` and these bindings.
+    pub(crate) unsafe fn new(device: &ash::Device, code: &[u32]) -> Result<Self> {
+        let compute = vk::ShaderStageFlags::COMPUTE;
         let bindings = Vec::from_iter((0..BINDINGS as u32).map(|index| {
             let binding = vk::DescriptorSetLayoutBinding::default().binding(index);
             binding.descriptor_type(STORAGE).descriptor_count(1).stage_flags(compute)
@@ -37,17 +35,16 @@ impl<const BINDINGS: usize> Pipeline<BINDINGS> {
             [vk::PushConstantRange { stage_flags: compute, offset: 0, size: CONSTANTS }];
         let sizes =
             [vk::DescriptorPoolSize { ty: STORAGE, descriptor_count: BINDINGS as u32 * MAX_SETS }];
-        // SAFETY: naga has validated the shader, and the layout is the one that it declares.
+        // SAFETY: the caller's contract, and the layout is the one that the shader declares.
         unsafe {
             let info = vk::DescriptorSetLayoutCreateInfo::default().bindings(&bindings);
             let set_layouts = [device.create_descriptor_set_layout(&info, None)?];
             let info = vk::PipelineLayoutCreateInfo::default().set_layouts(&set_layouts);
             let layout =
                 device.create_pipeline_layout(&info.push_constant_ranges(&constants), None)?;
-            let info = vk::ShaderModuleCreateInfo::default().code(&code);
+            let info = vk::ShaderModuleCreateInfo::default().code(code);
             let module = device.create_shader_module(&info, None)?;
-            let stage =
-                vk::PipelineShaderStageCreateInfo::default().stage(compute).name(entry_point);
+            let stage = vk::PipelineShaderStageCreateInfo::default().stage(compute).name(c"main");
             let info = vk::ComputePipelineCreateInfo::default().stage(stage.module(module));
             let made =
                 device.create_compute_pipelines(Default::default(), &[info.layout(layout)], None);
@@ -115,8 +112,8 @@ pub(crate) unsafe fn barrier(
     unsafe { device.cmd_pipeline_barrier(commands, from.0, to.0, flags, &barriers, &[], &[]) };
 }
 
-/// It checks bounds as vkbuf's build script does.
-fn compile(wgsl: &str) -> Result<Vec<u32>> {
+/// Validates WGSL and gives its SPIR-V, which checks bounds as vkbuf's does.
+pub(crate) fn compile(wgsl: &str) -> Result<Vec<u32>> {
     let module = naga::front::wgsl::parse_str(wgsl)?;
     let info =
         Validator::new(ValidationFlags::all(), Capabilities::IMMEDIATES).validate(&module)?;

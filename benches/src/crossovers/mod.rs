@@ -104,7 +104,7 @@ const SWEEPS: [Sweep; 7] = {
         sweep("scatter_max", true, Size(512), &[Shader, Updates, Regions], Low),
         sweep("scatter_max", false, Size(512), &[Shader, Regions], Low),
         sweep("update_max", true, Size(16), &[Updates, Regions], Low),
-        sweep("SHORT", true, Size(512), &[Direct, Shader, Updates, Regions], High),
+        sweep("MIN_THROUGH_THE_BAR", true, Size(512), &[Direct, Shader, Updates, Regions], High),
         sweep("MAX_UNCACHED_WRITES", true, Count(64), &[Direct, Shader, Updates, Regions], Low),
     ]
 };

@@ -1,6 +1,8 @@
 //! Moves a load in each of the ways that vkbuf has, in plain Vulkan, and checks the bytes. A round is
 //! all that a caller would wait for: staging, recording, the submit and the device's work.
 
+use std::io::Cursor;
+use std::iter::zip;
 use std::sync::atomic::{Ordering::SeqCst, fence};
 use std::time::{Duration, Instant};
 
@@ -18,7 +20,9 @@ use crate::report::quantile;
 /// An entry of the shader's table: a source, a destination and a length, in words.
 type Entry = [u32; 3];
 /// As in vkbuf, a longer record becomes several entries.
-const ENTRY_BYTES: usize = 256;
+const ENTRY_BYTES: usize = 1 << 10;
+/// The shader copies this much at a time, since every load's records are multiples of it.
+const VECTOR: usize = 16;
 const GROUP_SIZE: usize = 64;
 const MOST_BYTES: usize = MOST_SPAN / 2;
 const LEAST_ROUNDS: usize = 3;
@@ -26,7 +30,7 @@ const LEAST_ROUNDS: usize = 3;
 pub(super) struct Rig {
     vulkan: Bare,
     shader: Pipeline<3>,
-    /// How many of the shader's invocations share an entry.
+    /// The most of the shader's invocations that share an entry.
     width: usize,
     /// The records, end to end. `source` holds them too, for copies.
     data: Vec<u8>,
@@ -43,8 +47,9 @@ pub(super) struct Rig {
 impl Rig {
     pub(super) fn new(adapter: &Adapter) -> Result<Self> {
         let mut vulkan = Bare::new(adapter)?;
-        let (width, entry_point) = if vulkan.is_cpu { (1, c"width_1") } else { (16, c"width_16") };
-        let wgsl = include_str!("../../../shaders/scatter.wgsl");
+        let width = if vulkan.is_cpu { 1 } else { 16 };
+        let spirv = include_bytes!("../../../shaders/scatter.spv");
+        let code = ash::util::read_spv(&mut Cursor::new(spirv))?;
         let mut data = vec![0; MOST_BYTES];
         fastrand::Rng::with_seed(7).fill(&mut data);
         let local = [MemoryPropertyFlags::DEVICE_LOCAL];
@@ -56,8 +61,8 @@ impl Rig {
             staging: allocate(MOST_BYTES, &HOST)?,
             table: allocate(MOST_BYTES / ENTRY_BYTES * size_of::<Entry>(), &HOST)?,
             readback: allocate(MOST_SPAN, &HOST)?,
-            // SAFETY: the device is never destroyed, and the shader has both entry points.
-            shader: unsafe { Pipeline::new(&vulkan.device, wgsl, entry_point) }?,
+            // SAFETY: the device is never destroyed, and the shader has three bindings.
+            shader: unsafe { Pipeline::new(&vulkan.device, &code) }?,
             regions: Vec::new(),
             vulkan,
             width,
@@ -175,23 +180,31 @@ impl Rig {
         offsets: &[(usize, usize)],
         set: vk::DescriptorSet,
     ) -> Result<()> {
-        let (count, device) = (entries(load), &self.vulkan.device);
+        let device = &self.vulkan.device;
         // SAFETY: the table has room for the largest load's entries, and the device is idle.
-        let table = unsafe { mapping(&self.table)?.bytes(0, count * size_of::<Entry>()) };
-        let (table, piece) =
-            (bytemuck::cast_slice_mut::<_, Entry>(table), load.size.min(ENTRY_BYTES));
-        for (entries, &(from, to)) in table.chunks_exact_mut(load.size / piece).zip(offsets) {
-            for (entry, at) in entries.iter_mut().zip((0..).step_by(piece)) {
-                *entry = [from + at, to + at, piece].map(|bytes| bytes as u32 / 4);
-            }
+        let table = unsafe { mapping(&self.table)?.bytes(0, entries(load) * size_of::<Entry>()) };
+        let (table, piece) = (bytemuck::cast_slice_mut(table), load.size.min(ENTRY_BYTES));
+        let pieces = offsets.iter().flat_map(|&(from, to)| {
+            let starts = (0..load.size).step_by(piece);
+            starts.map(move |at| [from + at, to + at, piece].map(|bytes| bytes as u32 / 4))
+        });
+        // As in vkbuf, short writes of one length lie packed, and their table has only destinations.
+        let is_packed = load.is_upload && load.size == piece;
+        if is_packed {
+            zip(table, pieces).for_each(|(entry, [_, to, _])| *entry = to);
+        } else {
+            zip(table, pieces.flatten()).for_each(|(entry, word)| *entry = word);
         }
+        let (count, width) = (offsets.len() * load.size / piece, self.width.min(piece / VECTOR));
+        let packed_words = if is_packed { piece as u32 / 4 } else { 0 };
+        let shape = [count as u32, width.ilog2(), packed_words, 0, 1];
         let shader = (Stage::COMPUTE_SHADER, Access::SHADER_READ | Access::SHADER_WRITE);
         let transfer = (Stage::TRANSFER, Access::TRANSFER_READ | Access::TRANSFER_WRITE);
         // SAFETY: the caller's contract, and the largest load is within 65,535 groups.
         unsafe {
             barrier(device, commands, (shader.0 | transfer.0, shader.1 | transfer.1), shader);
-            self.shader.select(commands, set, &[]);
-            device.cmd_dispatch(commands, (count * self.width).div_ceil(GROUP_SIZE) as u32, 1, 1);
+            self.shader.select(commands, set, &shape);
+            device.cmd_dispatch(commands, (count * width).div_ceil(GROUP_SIZE) as u32, 1, 1);
             barrier(device, commands, shader, transfer);
         }
         Ok(())

@@ -8,7 +8,7 @@ use ash::vk::{self, AccessFlags as Access, MemoryPropertyFlags, PipelineStageFla
 use vkbuf::{Device, Pending, RawDevice, ReadBytes, Submission};
 
 use super::data::{DISPATCHES, Data, Item, Tally};
-use crate::compute::{Pipeline, barrier};
+use crate::compute::{Pipeline, barrier, compile};
 use crate::memory::{Block, HOST, Heaps, Mapping};
 
 pub(super) const IN_FLIGHT: usize = 2;
@@ -134,7 +134,7 @@ impl Renderer {
             };
             let mut renderer = Self {
                 slots: (0..IN_FLIGHT).map(slot).collect::<Result<_>>()?,
-                pipeline: Pipeline::new(&device, include_str!("frame.wgsl"), c"main")?,
+                pipeline: Pipeline::new(&device, &compile(include_str!("frame.wgsl"))?)?,
                 state: heaps.allocate(state_size, &[MemoryPropertyFlags::DEVICE_LOCAL])?,
                 readback: heaps.allocate(state_size, &HOST)?,
                 loops: 0,

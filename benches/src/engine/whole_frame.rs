@@ -12,7 +12,7 @@ use vkbuf::{CommandBuffer, Device, Location, Queue, ShareOptions, SharedBuffer, 
 use super::data::{Item, Tally};
 use super::feeds::{STRIDE, Timeline, mapped, ring_size, share};
 use super::renderer::{Feed, IN_FLIGHT, Placed, Read, Renderer, Submitted};
-use crate::compute::{Pipeline, barrier};
+use crate::compute::{Pipeline, barrier, compile};
 use crate::memory::Mapping;
 use crate::sides::create_buffer;
 
@@ -109,7 +109,7 @@ impl ByHand {
         let tally = renderer.heaps.allocate(TALLY, &[MemoryPropertyFlags::DEVICE_LOCAL])?;
         // SAFETY: the renderer's device is never destroyed, and the shader has two bindings.
         let scatter =
-            unsafe { Pipeline::new(&renderer.device, include_str!("scatter.wgsl"), c"main") }?;
+            unsafe { Pipeline::new(&renderer.device, &compile(include_str!("scatter.wgsl"))?) }?;
         let slot = |_| {
             let (block, ring) = mapped(renderer, ring_size(indices.len()), location)?;
             let (readback, readback_mapping) = mapped(renderer, TALLY as usize, Location::Host)?;
