@@ -270,12 +270,18 @@ fn print_times() {
 #[test]
 #[ignore = "a measurement, for an optimised build on an idle machine"]
 fn print_times_of_replacing_a_buffer() {
-    for (name, sizes) in
-        [("in slabs", 256..16 << 10), ("too large for slabs", 129 << 10..200 << 10)]
-    {
-        let times = [1000, 25_000].map(|count| {
+    for (name, sizes, in_pool, counts) in [
+        ("in slabs", 256..16 << 10, false, [1000, 25_000]),
+        ("too large for slabs", 129 << 10..200 << 10, false, [1000, 25_000]),
+        ("in a pool", 256..16 << 10, true, [1000, 100_000]),
+    ] {
+        let times = counts.map(|count| {
             let (gpu, mut rng) = (Gpu::unchecked(DeviceOptions::new()), Rng::with_seed(0));
-            let create = |rng: &mut Rng| gpu.buffer(rng.u64(sizes.clone()), RW);
+            let pool = in_pool.then(|| gpu.create_pool(PoolOptions::new(RW)).unwrap());
+            let create = |rng: &mut Rng| match (&pool, rng.u64(sizes.clone())) {
+                (Some(pool), size) => pool.create_buffer(None, size, 36).unwrap(),
+                (None, size) => gpu.buffer(size, RW),
+            };
             let mut buffers = Vec::from_iter((0..count).map(|_| create(&mut rng)));
             let mut replace = |_| buffers[rng.usize(..count)] = create(&mut rng);
             (0..9)
@@ -283,6 +289,6 @@ fn print_times_of_replacing_a_buffer() {
                 .min()
                 .unwrap()
         });
-        println!("{name}, among 1,000 and 25,000: {times:?}");
+        println!("{name}, among {counts:?}: {times:?}");
     }
 }
