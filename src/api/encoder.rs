@@ -6,7 +6,6 @@ use std::sync::Arc;
 
 use bytemuck::NoUninit;
 
-use super::queue::{scattered, scattered_bytes};
 use super::{Buffer, BufferUse, Pending, RawRecorder, ReadBytes};
 use crate::engine::{Commands, Core, Read, Scattered};
 use crate::error::{Error, Refusal, Result};
@@ -155,19 +154,21 @@ impl CommandEncoder {
         indices: &[u32],
         records: &[T],
     ) -> Result<()> {
-        self.scatter(buffer, scattered(indices, records))
+        self.scatter(buffer, Scattered::of(indices, records))
     }
 
-    /// For the C binding, whose record size is known only at run time. It takes the whole records in `data`.
+    /// For the C binding, whose record size is known only at run time. It panics unless `data` is `count` records
+    /// of `size` bytes.
     #[doc(hidden)]
     pub fn write_scattered_bytes(
         &mut self,
         buffer: &Buffer,
         indices: &[u32],
         data: &[u8],
-        record_size: usize,
+        count: usize,
+        size: usize,
     ) -> Result<()> {
-        self.scatter(buffer, scattered_bytes(indices, data, record_size))
+        self.scatter(buffer, Scattered::of_bytes(indices, data, count, size))
     }
 
     fn scatter(&mut self, Buffer(buffer): &Buffer, records: Scattered<'_>) -> Result<()> {

@@ -104,19 +104,21 @@ impl Queue {
         indices: &[u32],
         records: &[T],
     ) -> Result<()> {
-        self.scatter(buffer, scattered(indices, records))
+        self.scatter(buffer, Scattered::of(indices, records))
     }
 
-    /// For the C binding, whose record size is known only at run time. It takes the whole records in `data`.
+    /// For the C binding, whose record size is known only at run time. It panics unless `data` is `count` records
+    /// of `size` bytes.
     #[doc(hidden)]
     pub fn write_scattered_bytes(
         &self,
         buffer: &Buffer,
         indices: &[u32],
         data: &[u8],
-        record_size: usize,
+        count: usize,
+        size: usize,
     ) -> Result<()> {
-        self.scatter(buffer, scattered_bytes(indices, data, record_size))
+        self.scatter(buffer, Scattered::of_bytes(indices, data, count, size))
     }
 
     fn scatter(&self, Buffer(buffer): &Buffer, records: Scattered<'_>) -> Result<()> {
@@ -259,20 +261,6 @@ impl Queue {
         let read = Read::blocking(&self.core, &buffer.0, offset, bytes);
         read.map_err(|reason| self.core.fail("read_buffer_into", buffer.0.label(), reason))
     }
-}
-
-pub(super) fn scattered<'a, T: NoUninit>(indices: &'a [u32], records: &'a [T]) -> Scattered<'a> {
-    let data = if size_of::<T>() == 0 { &[] } else { bytemuck::cast_slice(records) };
-    Scattered { indices, data, count: records.len(), size: size_of::<T>() as u64 }
-}
-
-pub(super) fn scattered_bytes<'a>(
-    indices: &'a [u32],
-    data: &'a [u8],
-    size: usize,
-) -> Scattered<'a> {
-    let count = data.len().checked_div(size).unwrap_or(indices.len());
-    Scattered { indices, data: &data[..count * size], count, size: size as u64 }
 }
 
 impl fmt::Debug for Queue {

@@ -59,6 +59,11 @@ impl Error {
         error
     }
 
+    /// The same error under another label.
+    pub(crate) fn relabel(&self, label: Option<&Arc<str>>) -> Self {
+        Self::with_holders(self.0.operation, label, self.0.reason.clone(), self.0.holders.clone())
+    }
+
     /// The class of the failure.
     pub fn kind(&self) -> ErrorKind {
         self.0.reason.kind()

@@ -77,13 +77,13 @@ struct Shelf<T> {
     /// pattern of cuts land as it did the first time, and so fit.
     kept: BTreeMap<u64, (Extent, Serial)>,
     kept_bytes: u64,
+    /// Its reserved chunks stay when they are empty. A trim ends that, until the next reservation.
+    is_reserving: bool,
 }
 
 struct Chunk {
     born: u64,
     size: u64,
-    /// It stays when it is empty.
-    reserved: bool,
 }
 
 impl Kind {
@@ -115,14 +115,16 @@ impl<T> Chunks<T> {
 
     /// The bytes of the empty chunks, and the free bytes of the reserved ones.
     pub(crate) fn kept_bytes(&self) -> u64 {
-        self.shelves.iter().map(|it| it.kept_bytes + it.cutters[RESERVED].free_bytes()).sum()
+        let reserving = self.shelves.iter().filter(|it| it.is_reserving);
+        let reserved = reserving.map(|it| it.cutters[RESERVED].free_bytes());
+        self.shelves.iter().map(|it| it.kept_bytes).chain(reserved).sum()
     }
 
     #[inline]
     fn shelf(&mut self, kind: Kind) -> usize {
         self.shelves.iter().position(|shelf| shelf.kind == kind).unwrap_or_else(|| {
-            let (cutters, grown, kept, kept_bytes) = Default::default();
-            self.shelves.push(Shelf { kind, cutters, grown, kept, kept_bytes });
+            let (cutters, grown, kept, kept_bytes, is_reserving) = Default::default();
+            self.shelves.push(Shelf { kind, cutters, grown, kept, kept_bytes, is_reserving });
             self.shelves.len() - 1
         })
     }
@@ -211,7 +213,7 @@ impl<T> Chunks<T> {
     pub(crate) fn give(&mut self, cut: Cut, surplus: &mut Vec<usize>) {
         let (shelf, class) = (usize::from(cut.shelf), usize::from(cut.class));
         if let Some(span) = self.shelves[shelf].cutters[class].give(cut.node)
-            && !self.chunks[&block_of(span.extent.start)].reserved
+            && !(class == RESERVED && self.shelves[shelf].is_reserving)
         {
             let chunk = span.extent;
             self.shelves[shelf].cutters[class].remove(span);
@@ -231,7 +233,7 @@ impl<T> Chunks<T> {
     /// Adds a new chunk, and cuts `size` bytes from its front.
     pub(crate) fn add(&mut self, kind: Kind, chunk: Extent, size: u64, value: T) -> Cut {
         let (index, class) = (self.shelf(kind), kind.class_of(size));
-        self.register(chunk, false);
+        self.register(chunk);
         let shelf = &mut self.shelves[index];
         shelf.grown[class] += chunk.len();
         let front = shelf.cutters[class].add(chunk).front(size);
@@ -242,17 +244,22 @@ impl<T> Chunks<T> {
         }
     }
 
-    fn register(&mut self, chunk: Extent, reserved: bool) {
+    fn register(&mut self, chunk: Extent) {
         self.born += 1;
-        let about = Chunk { born: self.born, size: chunk.len(), reserved };
+        let about = Chunk { born: self.born, size: chunk.len() };
         self.chunks.insert(block_of(chunk.start), about);
     }
 
-    /// Whether the reserved chunks have `total` free bytes, `together` of them in one piece.
-    pub(crate) fn has_reserved(&mut self, kind: Kind, total: u64, together: u64) -> bool {
+    /// Has the reserved chunks stay, if they have `total` free bytes, `together` of them in one piece. It returns
+    /// whether they do.
+    pub(crate) fn renew_reserved(&mut self, kind: Kind, total: u64, together: u64) -> bool {
         let shelf = self.shelf(kind);
-        let cutter = &self.shelves[shelf].cutters[RESERVED];
-        total == 0 || cutter.free_bytes() >= total && cutter.find(together, 1).is_some()
+        let Shelf { cutters, is_reserving, .. } = &mut self.shelves[shelf];
+        let cutter = &cutters[RESERVED];
+        let is_enough =
+            total == 0 || cutter.free_bytes() >= total && cutter.find(together, 1).is_some();
+        *is_reserving |= is_enough && total > 0;
+        is_enough
     }
 
     /// Takes a kept chunk of at least `bytes`, for [`reserve`](Self::reserve).
@@ -266,7 +273,8 @@ impl<T> Chunks<T> {
     /// Adds a chunk that stays until it is unreserved.
     pub(crate) fn reserve(&mut self, kind: Kind, chunk: Extent) {
         let shelf = self.shelf(kind);
-        self.register(chunk, true);
+        self.register(chunk);
+        self.shelves[shelf].is_reserving = true;
         self.shelves[shelf].cutters[RESERVED].add(chunk);
     }
 
@@ -282,7 +290,7 @@ impl<T> Chunks<T> {
             for span in Vec::from_iter(spans) {
                 let chunk = span.extent;
                 self.shelves[index].cutters[RESERVED].remove(span);
-                self.register(chunk, false);
+                self.register(chunk);
                 self.keep(index, chunk);
             }
         }
@@ -311,10 +319,9 @@ impl<T> Chunks<T> {
     /// Gives up every empty chunk, and every reservation.
     pub(crate) fn trim(&mut self, surplus: &mut Vec<usize>) {
         self.unreserve(|_, _| true, surplus);
-        self.chunks.values_mut().for_each(|chunk| chunk.reserved = false);
         self.give_up(surplus);
         for shelf in &mut self.shelves {
-            shelf.grown = [0; 3];
+            (shelf.grown, shelf.is_reserving) = ([0; 3], false);
             shelf.cutters.iter_mut().for_each(Cutter::trim);
         }
     }

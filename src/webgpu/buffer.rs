@@ -71,7 +71,7 @@ impl Buffer {
             }
             Ok(buffer)
         });
-        let inner = inner.map_err(|error| label::relabel(&error, label.as_ref()));
+        let inner = inner.map_err(|error| error.relabel(label.as_ref()));
         let mapping = mapped_at_creation.then(|| Mapping::new(0, whole, bytes));
         let state = Mutex::new(State { mapping, ..State::default() });
         let buffer = Arc::new(BufferInner {
@@ -242,7 +242,7 @@ impl Buffer {
     /// The buffer as an argument of `operation`.
     pub(super) fn valid(&self, operation: &str) -> Result<&crate::Buffer, GpuError> {
         self.0.inner.as_ref().map_err(|cause| {
-            let cause = label::relabel(cause, self.0.label.get().as_ref());
+            let cause = cause.relabel(self.0.label.get().as_ref());
             GpuError::validation(format!("{operation}: the buffer is invalid ({cause})"))
         })
     }

@@ -54,7 +54,7 @@ impl CommandEncoder {
     ) {
         let label = self.label.clone();
         self.record(operation, &[], |encoder, _| {
-            command(encoder).map_err(|error| GpuError::of(label::relabel(&error, label.as_ref())))
+            command(encoder).map_err(|error| GpuError::of(error.relabel(label.as_ref())))
         });
     }
 
@@ -121,9 +121,9 @@ impl CommandEncoder {
     /// this raises the error and returns an invalid command buffer.
     pub fn finish(&mut self) -> CommandBuffer {
         let commands = match mem::replace(&mut self.state, State::Finished) {
-            State::Open(encoder) => encoder
-                .finish()
-                .map_err(|error| GpuError::of(label::relabel(&error, self.label.as_ref()))),
+            State::Open(encoder) => {
+                encoder.finish().map_err(|error| GpuError::of(error.relabel(self.label.as_ref())))
+            }
             State::Invalid(error) => Err(error),
             State::Finished => Err(already_finished("finish")),
         };
@@ -177,7 +177,7 @@ impl Names {
     pub(super) fn blame(submitted: &[Self], device: &Device, error: Error) -> GpuError {
         let foreign = submitted.iter().find(|names| !names.device.is(device));
         GpuError::of(match (error.reason(), foreign) {
-            (Reason::WrongDevice { .. }, Some(names)) => label::relabel(&error, names.own.as_ref()),
+            (Reason::WrongDevice { .. }, Some(names)) => error.relabel(names.own.as_ref()),
             _ => label::update(error, submitted.iter().flat_map(|names| &names.buffers)),
         })
     }

@@ -34,16 +34,11 @@ fn address(label: Option<&str>) -> Option<usize> {
     label.map(|label| label.as_ptr().addr())
 }
 
-/// The same error under another label.
-pub(super) fn relabel(error: &Error, label: Option<&Arc<str>>) -> Error {
-    Error::new(error.operation(), label, error.reason().clone())
-}
-
 /// If `error` is about one of the buffers with these labels, names it as it is called now.
 pub(super) fn update<'a>(error: Error, labels: impl IntoIterator<Item = &'a Arc<Label>>) -> Error {
     let at_fault = address(error.label());
     match labels.into_iter().find(|label| at_fault.is_some() && label.address == at_fault) {
-        Some(label) => relabel(&error, label.get().as_ref()),
+        Some(label) => error.relabel(label.get().as_ref()),
         None => error,
     }
 }

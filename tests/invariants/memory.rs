@@ -135,6 +135,20 @@ mod reuse {
         assert_fails(gpu.reserve(Location::Device, u64::MAX), OutOfMemory, "fits heap 0");
     }
 
+    #[test]
+    fn a_trim_ends_a_reservation_that_holds_a_buffer_and_a_later_one_lasts() {
+        let (gpu, sim) = Gpu::simulated(Profile::NO_BAR, options().kept_memory(0));
+        gpu.reserve(Location::Device, 64 * MIB).unwrap();
+        let buffer = gpu.buffer(MIB, RW);
+        gpu.trim();
+        let kept = gpu.memory_report().kept_bytes;
+        gpu.reserve(Location::Device, 32 * MIB).unwrap();
+        drop(buffer);
+        gpu.finish();
+        drop(gpu.buffer(32 * MIB, RW));
+        assert_eq!((kept, sim.calls_to("vkAllocateMemory")), (0, 1));
+    }
+
     /// Sizes from 256 B to 64 MiB, evenly over their logarithm. It returns the peak of the live bytes.
     fn replay(gpu: &Gpu, operations: u64) -> u64 {
         let (mut rng, mut live, mut peak, mut bytes) =

@@ -4,7 +4,7 @@ use ash::vk;
 use vkbuf::webgpu::ErrorFilter::{Internal, OutOfMemory, Validation};
 use vkbuf::webgpu::ExceptionKind::{Abort, Type};
 use vkbuf::webgpu::MAP_MODE_READ;
-use vkbuf::{BufferUsages as Usages, DeviceOptions, LostReason, MapState};
+use vkbuf::{BufferDescriptor, BufferUsages as Usages, DeviceOptions, LostReason, MapState};
 
 use crate::sim::{Fault, Profile, Sim};
 use crate::support::{Fixture, descriptor, thrown};
@@ -12,6 +12,19 @@ use crate::support::{Fixture, descriptor, thrown};
 fn simulated() -> (Fixture, Sim) {
     let sim = Sim::new(Profile::NO_BAR);
     (Fixture::of(sim.open(DeviceOptions::default()).unwrap().into()), sim)
+}
+
+#[test]
+fn running_out_of_memory_names_the_labels_that_hold_the_most() {
+    let (gpu, sim) = simulated();
+    let trees =
+        BufferDescriptor { label: Some("trees"), ..descriptor(1 << 20, Usages::VERTEX, false) };
+    let _trees = gpu.create_buffer(&trees).unwrap();
+    gpu.push_error_scope(OutOfMemory);
+    sim.inject(0, Fault::Lasting(vk::Result::ERROR_OUT_OF_DEVICE_MEMORY));
+    gpu.readable(64 << 20);
+    let message = gpu.pop_error_scope().unwrap().unwrap().to_string();
+    assert!(message.contains(r#"the most memory is in "trees" (1.0 MiB)"#), "{message}");
 }
 
 #[test]

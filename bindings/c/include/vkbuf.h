@@ -180,7 +180,7 @@ typedef struct VkbufMemoryReport {
   // All VkDeviceMemory that vkbuf holds, used or not.
   VkDeviceSize allocated_bytes;
   VkDeviceSize peak_allocated_bytes;
-  // Staging blocks, busy or idle.
+  // Staging memory that the queue's writes have taken, and the GPU has yet to finish with.
   VkDeviceSize staging_bytes;
   VkDeviceSize peak_staging_bytes;
   // Arenas, uploaders, writers, write views, copies behind mappings, read results, and data in

@@ -46,7 +46,7 @@ pub struct VkbufMemoryReport {
     /// All VkDeviceMemory that vkbuf holds, used or not.
     pub allocated_bytes: VkDeviceSize,
     pub peak_allocated_bytes: VkDeviceSize,
-    /// Staging blocks, busy or idle.
+    /// Staging memory that the queue's writes have taken, and the GPU has yet to finish with.
     pub staging_bytes: VkDeviceSize,
     pub peak_staging_bytes: VkDeviceSize,
     /// Arenas, uploaders, writers, write views, copies behind mappings, read results, and data in

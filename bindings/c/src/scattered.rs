@@ -36,7 +36,13 @@ pub unsafe extern "C" fn vkbuf_queue_write_scattered(
         let (queue, buffer) = (borrow(queue, "queue")?, borrow(buffer, "buffer")?);
         let indices = array(indices, index_count, "indices")?;
         let data = bytes_of(records, record_count, record_size)?;
-        Ok(queue.inner.write_scattered_bytes(&buffer.inner, indices, data, record_size)?)
+        Ok(queue.inner.write_scattered_bytes(
+            &buffer.inner,
+            indices,
+            data,
+            record_count,
+            record_size,
+        )?)
     })
 }
 
@@ -57,7 +63,7 @@ pub unsafe extern "C" fn vkbuf_command_encoder_write_scattered(
             let buffer = &borrow(buffer, "buffer")?.inner;
             let indices = array(indices, index_count, "indices")?;
             let data = bytes_of(records, record_count, record_size)?;
-            Ok(encoder.write_scattered_bytes(buffer, indices, data, record_size)?)
+            Ok(encoder.write_scattered_bytes(buffer, indices, data, record_count, record_size)?)
         })
     }
 }

@@ -50,6 +50,8 @@ static void a_bad_call_writes_nothing(Fixture f) {
   FAILS(scatter(f, (Scatter){f.buffer, indices, 2, text, 2, 4}), VKBUF_ERROR_VALIDATION, "subject");
   FAILS(scatter(f, (Scatter){f.buffer, indices, 1, text, 2, 4}), VKBUF_ERROR_VALIDATION,
         "2 records");
+  FAILS(scatter(f, (Scatter){f.buffer, indices, 1, text, 2, 0}), VKBUF_ERROR_VALIDATION,
+        "2 records");
   FAILS(scatter(f, (Scatter){f.buffer, indices, 1, text, 1, 6}), VKBUF_ERROR_OPERATION, "6");
   FAILS(scatter(f, (Scatter){f.buffer, indices, 2, text, 0, SIZE_MAX - 3}), VKBUF_ERROR_VALIDATION,
         "0 records");

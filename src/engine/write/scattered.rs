@@ -2,6 +2,8 @@
 
 use std::iter;
 
+use bytemuck::NoUninit;
+
 use super::count_direct;
 use super::list::{Supply, commit};
 use crate::engine::May;
@@ -19,14 +21,25 @@ const MIN_THROUGH_THE_BAR: u64 = 16 << 10;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Scattered<'a> {
-    pub(crate) indices: &'a [u32],
+    indices: &'a [u32],
     /// The bytes of `count` records of `size` bytes.
-    pub(crate) data: &'a [u8],
-    pub(crate) count: usize,
-    pub(crate) size: u64,
+    data: &'a [u8],
+    count: usize,
+    size: u64,
 }
 
-impl Scattered<'_> {
+impl<'a> Scattered<'a> {
+    #[inline]
+    pub(crate) fn of<T: NoUninit>(indices: &'a [u32], records: &'a [T]) -> Self {
+        let data = if size_of::<T>() == 0 { &[] } else { bytemuck::cast_slice(records) };
+        Self { indices, data, count: records.len(), size: size_of::<T>() as u64 }
+    }
+
+    pub(crate) fn of_bytes(indices: &'a [u32], data: &'a [u8], count: usize, size: usize) -> Self {
+        assert_eq!(count.checked_mul(size), Some(data.len()));
+        Self { indices, data, count, size: size as u64 }
+    }
+
     /// Returns a span that holds every destination.
     pub(crate) fn check(self, buffer: Argument) -> Outcome<Span> {
         validate::scattered(buffer, self.indices, self.count, self.size)

@@ -54,7 +54,7 @@ impl Store {
             }
         }
         let (pin, piece) = (self.gpu.pin()?, padded(bytes).min(self.gpu.info.max_buffer_size));
-        while !self.state.lock().chunks.has_reserved(kind, bytes, piece) {
+        while !self.state.lock().chunks.renew_reserved(kind, bytes, piece) {
             let kept = self.state.lock().chunks.take_kept(kind, piece);
             let grow = || self.grow(place, (piece, piece), limits, pin.live());
             let Some(chunk) = kept.map_or_else(grow, |kept| Ok(Some(kept)))? else {
