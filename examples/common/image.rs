@@ -12,9 +12,6 @@ pub(crate) struct Image {
     memory: vk::DeviceMemory,
 }
 
-/// How some commands use an image.
-pub(crate) type Use = (vk::PipelineStageFlags, vk::AccessFlags, vk::ImageLayout);
-
 impl Image {
     /// # Safety
     ///
@@ -88,30 +85,6 @@ pub(crate) unsafe fn create_view(
     Ok(unsafe { device.create_image_view(&info, None) }?)
 }
 
-/// Records the barrier between two uses of a colour image.
-///
-/// # Safety
-///
-/// `commands` is recording, outside a render pass, and the uses are true.
-pub(crate) unsafe fn barrier(
-    device: &ash::Device,
-    commands: vk::CommandBuffer,
-    image: vk::Image,
-    (earlier, earlier_access, old_layout): Use,
-    (later, later_access, new_layout): Use,
-) {
-    let images = [vk::ImageMemoryBarrier::default()
-        .image(image)
-        .subresource_range(whole(vk::ImageAspectFlags::COLOR))
-        .src_access_mask(earlier_access)
-        .dst_access_mask(later_access)
-        .old_layout(old_layout)
-        .new_layout(new_layout)];
-    let flags = vk::DependencyFlags::empty();
-    // SAFETY: the caller's contract.
-    unsafe { device.cmd_pipeline_barrier(commands, earlier, later, flags, &[], &[], &images) };
-}
-
 /// The region of a copy between all of a colour image and `bytes`, which start part-way into their
 /// `VkBuffer`.
 pub(crate) fn region(bytes: RawBuffer, extent: vk::Extent2D) -> vk::BufferImageCopy {
@@ -124,6 +97,6 @@ pub(crate) fn region(bytes: RawBuffer, extent: vk::Extent2D) -> vk::BufferImageC
         .image_extent(extent.into())
 }
 
-fn whole(aspect: vk::ImageAspectFlags) -> vk::ImageSubresourceRange {
+pub(crate) fn whole(aspect: vk::ImageAspectFlags) -> vk::ImageSubresourceRange {
     vk::ImageSubresourceRange::default().aspect_mask(aspect).level_count(1).layer_count(1)
 }

@@ -14,7 +14,6 @@ const DEPTH: vk::Format = vk::Format::D16_UNORM;
 pub(crate) struct Pass {
     pub(crate) handle: vk::RenderPass,
     format: vk::Format,
-    final_layout: Layout,
 }
 
 /// An image to draw into, with the attachments that the pass needs beside it.
@@ -84,7 +83,7 @@ impl Pass {
             .dependencies(&dependencies);
         // SAFETY: everything that the info points at is alive.
         let handle = unsafe { device.create_render_pass(&info, None) }?;
-        Ok(Self { handle, format, final_layout })
+        Ok(Self { handle, format })
     }
 
     /// # Safety
@@ -169,8 +168,8 @@ impl Target {
     ///
     /// # Safety
     ///
-    /// `commands` is recording, after the render pass. The image has the usage `TRANSFER_SRC`, and
-    /// `bytes` is a shared buffer of the target's [`size`](Self::size).
+    /// `commands` is recording, after a pass that ends in `TRANSFER_SRC_OPTIMAL`. The image has the usage
+    /// `TRANSFER_SRC`, and `bytes` is a shared buffer of the target's [`size`](Self::size).
     pub(crate) unsafe fn copy_to(
         &self,
         device: &ash::Device,
@@ -178,14 +177,9 @@ impl Target {
         bytes: RawBuffer,
     ) {
         let (layout, regions) = (Layout::TRANSFER_SRC_OPTIMAL, [image::region(bytes, self.extent)]);
-        let drawn = (Stage::TRANSFER, Access::NONE, self.pass.final_layout);
-        let copied = (Stage::TRANSFER, Access::TRANSFER_READ, layout);
-        let redrawn = (Stage::COLOR_ATTACHMENT_OUTPUT, Access::NONE, self.pass.final_layout);
         // SAFETY: the caller's contract. The pass has made its writes visible to transfers.
         unsafe {
-            image::barrier(device, commands, self.image, drawn, copied);
             device.cmd_copy_image_to_buffer(commands, self.image, layout, bytes.handle, &regions);
-            image::barrier(device, commands, self.image, copied, redrawn);
         }
     }
 

@@ -102,9 +102,9 @@ impl Bindings {
         let regions = [image::region(texels, EXTENT)];
         // SAFETY: the caller's contract.
         unsafe {
-            image::barrier(device, commands, texture, discarded, copied);
+            barrier(device, commands, texture, discarded, copied);
             device.cmd_copy_buffer_to_image(commands, texels.handle, texture, layout, &regions);
-            image::barrier(device, commands, texture, copied, sampled);
+            barrier(device, commands, texture, copied, sampled);
         }
     }
 
@@ -145,4 +145,31 @@ impl Drop for Bindings {
             self.texture.destroy(device);
         }
     }
+}
+
+/// How some commands use an image.
+type Use = (Stage, Access, Layout);
+
+/// Records the barrier between two uses of a colour image.
+///
+/// # Safety
+///
+/// `commands` is recording, outside a render pass, and the uses are true.
+unsafe fn barrier(
+    device: &ash::Device,
+    commands: vk::CommandBuffer,
+    image: vk::Image,
+    (earlier, earlier_access, old_layout): Use,
+    (later, later_access, new_layout): Use,
+) {
+    let images = [vk::ImageMemoryBarrier::default()
+        .image(image)
+        .subresource_range(image::whole(vk::ImageAspectFlags::COLOR))
+        .src_access_mask(earlier_access)
+        .dst_access_mask(later_access)
+        .old_layout(old_layout)
+        .new_layout(new_layout)];
+    let flags = vk::DependencyFlags::empty();
+    // SAFETY: the caller's contract.
+    unsafe { device.cmd_pipeline_barrier(commands, earlier, later, flags, &[], &[], &images) };
 }

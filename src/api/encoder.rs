@@ -7,7 +7,7 @@ use std::sync::Arc;
 use bytemuck::NoUninit;
 
 use super::{Buffer, BufferUse, Pending, RawRecorder, ReadBytes};
-use crate::engine::{Commands, Core, Read, Scattered};
+use crate::engine::{Commands, Core, Read, Scattered, blame};
 use crate::error::{Error, Refusal, Result};
 use crate::util::out_of_line;
 use crate::validate::{self, Request, Unit};
@@ -173,8 +173,7 @@ impl CommandEncoder {
 
     fn scatter(&mut self, Buffer(buffer): &Buffer, records: Scattered<'_>) -> Result<()> {
         self.record("write_scattered", |encoder| {
-            let written = encoder.commands.write_scattered(buffer, records);
-            written.map_err(|reason| Refusal::of(buffer.label(), reason))
+            encoder.commands.write_scattered(buffer, records).map_err(blame(buffer))
         })
     }
 
@@ -192,8 +191,7 @@ impl CommandEncoder {
         }
         out_of_line(move || {
             self.record(operation, |encoder| {
-                let written = encoder.commands.write(buffer, offset, data, unit);
-                written.map_err(|reason| Refusal::of(buffer.label(), reason))
+                encoder.commands.write(buffer, offset, data, unit).map_err(blame(buffer))
             })
         })
     }
@@ -226,8 +224,7 @@ impl CommandEncoder {
     ) -> Result<Pending<ReadBytes>> {
         let (request, label) = (Request::from_bounds(range), buffer.0.label());
         let read = self.record("read_buffer", |encoder| {
-            Read::among(&mut encoder.commands, &buffer.0, request)
-                .map_err(|reason| Refusal::of(label, reason))
+            Read::among(&mut encoder.commands, &buffer.0, request).map_err(blame(&buffer.0))
         });
         read.map(|read| Pending::of_read(read, label))
     }

@@ -145,12 +145,11 @@ impl Backlog<'_> {
                 return Err(reason);
             }
             // A flush leaves more to wait for, and a free can wait for several semaphores in turn.
-            let rounds = (0..3).map(|_| self.make_way(Need::Memory));
-            if rounds
-                .take_while(|way| *way != Ok(false))
-                .try_fold(0, |n, way| way.map(|_| n + 1))?
-                == 0
-            {
+            let mut rounds = 0;
+            while rounds < 3 && self.make_way(Need::Memory)? {
+                rounds += 1;
+            }
+            if rounds == 0 {
                 thread::sleep(Duration::from_micros(50));
             }
             self.core.trim();

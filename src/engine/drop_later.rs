@@ -80,7 +80,9 @@ impl Core {
         if !self.values.has_unsent() {
             return submit();
         }
-        let last = Some(self.values.state.lock()).map_or(0, |it| it.counts.0 + it.unsent.len());
+        let state = self.values.state.lock();
+        let last = state.counts.0 + state.unsent.len();
+        drop(state);
         self.after_the_engines_work();
         let serial = submit()?;
         let uploads = self.transfer.as_ref().and_then(|it| it.point(it.progress().submitted()));

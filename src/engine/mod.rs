@@ -37,7 +37,7 @@ pub(crate) use buffer::{
     Buffer, BufferInner, BufferSettings, Description, EngineUse, Pool, PoolSettings, Share, View,
     defragment,
 };
-pub(crate) use commands::{Commands, DeclaredUse};
+pub(crate) use commands::{Commands, DeclaredUse, blame};
 pub(crate) use read::Read;
 pub(crate) use settings::Settings;
 pub(crate) use submit::{Notice, Work};

@@ -66,6 +66,11 @@ impl WriteList {
         fits
     }
 
+    /// Takes at most `size` bytes off the front of a long write. Each piece but the last ends on a whole vector.
+    pub(crate) fn take_piece(rest: &mut Extent, size: u64) -> Extent {
+        rest.take(size - rest.start % VECTOR)
+    }
+
     /// The least lease that can take a write to `destination`. Whole words stay aligned in it.
     pub(crate) fn lease_for(destination: Extent) -> u64 {
         destination.start % 4 + destination.len()

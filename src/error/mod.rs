@@ -101,6 +101,12 @@ pub(crate) fn shorten(label: &str) -> &str {
     label.char_indices().nth(LABEL_SHOWN).map_or(label, |(end, _)| &label[..end])
 }
 
+/// The start of a label as a message shows it: in quotes, and with "…" if there is more.
+pub(crate) fn quoted(label: &str) -> String {
+    let shown = shorten(label);
+    format!("{shown:?}{}", if shown.len() < label.len() { "…" } else { "" })
+}
+
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.describe(f)?;
@@ -140,13 +146,12 @@ impl Error {
         let Some(label) = label.as_deref().filter(|label| !label.is_empty()) else {
             return write!(f, "{operation}: {reason}");
         };
-        let shown = shorten(label);
-        let more = if shown.len() < label.len() { "…" } else { "" };
+        let shown = quoted(label);
         // The label stands in for the words "the buffer", where the reason has them.
         let reason = reason.to_string();
         match reason.split_once("the buffer") {
-            Some((before, after)) => write!(f, "{operation}: {before}{shown:?}{more}{after}"),
-            None => write!(f, "{operation}: {reason} (in {shown:?}{more})"),
+            Some((before, after)) => write!(f, "{operation}: {before}{shown}{after}"),
+            None => write!(f, "{operation}: {reason} (in {shown})"),
         }
     }
 }

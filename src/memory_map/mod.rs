@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use ash::vk;
 
-use crate::error::shorten;
+use crate::error::quoted;
 
 /// What fills a device's memory, from [`Device::memory_map`](crate::Device::memory_map). `Display` gives a table by
 /// label, largest first.
@@ -119,11 +119,7 @@ impl Totals {
 }
 
 fn name((usage, label): &Group) -> String {
-    let label = label.as_deref().map(|whole| {
-        let shown = shorten(whole);
-        format!("{shown:?}{}", if shown.len() < whole.len() { "…" } else { "" })
-    });
-    match (usage, label) {
+    match (usage, label.as_deref().map(quoted)) {
         (MemoryUse::Buffer, label) => label.unwrap_or("buffers with no label".into()),
         (MemoryUse::Arena, Some(label)) => format!("the arena {label}"),
         (MemoryUse::Arena, None) => "arenas with no label".into(),

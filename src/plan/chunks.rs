@@ -8,7 +8,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use super::cutter::Cutter;
-use super::{Extent, Serial, block_of};
+use super::{Extent, Place, Serial, block_of};
 
 /// The largest small cut, and the largest medium one.
 pub(crate) const MAX_IN_SLAB: u64 = 128 << 10;
@@ -152,10 +152,10 @@ impl<T> Chunks<T> {
     #[inline(never)]
     fn look_further(
         &mut self,
-        (index, class, found): (usize, usize, Option<(u32, Extent)>),
+        (index, class, found): (usize, usize, Option<Place>),
         size: u64,
         alignment: u64,
-    ) -> (usize, usize, Option<(u32, Extent)>) {
+    ) -> (usize, usize, Option<Place>) {
         let kind = self.shelves[index].kind;
         let role = if kind.role == Role::Source { Role::Host } else { kind.role };
         let lender = self.shelves.iter().position(|shelf| shelf.kind == Kind { role, ..kind });
@@ -265,9 +265,9 @@ impl<T> Chunks<T> {
     /// Takes a kept chunk of at least `bytes`, for [`reserve`](Self::reserve).
     pub(crate) fn take_kept(&mut self, kind: Kind, bytes: u64) -> Option<Extent> {
         let shelf = self.shelf(kind);
-        let kept = self.kept().find(|&(at, _, chunk, _)| at == shelf && chunk.len() >= bytes)?;
+        let kept = self.kept().find(|it| it.shelf == shelf && it.chunk.len() >= bytes)?;
         self.remove(kept, &mut Vec::new());
-        Some(kept.2)
+        Some(kept.chunk)
     }
 
     /// Adds a chunk that stays until it is unreserved.
@@ -302,9 +302,9 @@ impl<T> Chunks<T> {
     pub(crate) fn make_way(&mut self, kind: Kind, size: u64, surplus: &mut Vec<usize>) {
         let (shelf, mut spared) =
             (self.shelf(kind), (self.kept_limit / 16).min(2 * SIZES[LARGE].1));
-        for kept @ (at, _, chunk, _) in Vec::from_iter(self.kept()) {
+        for kept @ Kept { chunk, .. } in Vec::from_iter(self.kept()) {
             match spared.checked_sub(chunk.len()) {
-                _ if at != shelf || chunk.len() >= size || kind.is_source() => {}
+                _ if kept.shelf != shelf || chunk.len() >= size || kind.is_source() => {}
                 Some(left) => spared = left,
                 None => self.remove(kept, surplus),
             }
@@ -331,7 +331,7 @@ impl<T> Chunks<T> {
     pub(crate) fn age(&mut self, now: Serial, surplus: &mut Vec<usize>) {
         if now > self.now {
             self.now = now;
-            let stale = self.kept().find(|&(.., emptied)| emptied < now.before(KEPT_SUBMITS));
+            let stale = self.kept().find(|it| it.emptied < now.before(KEPT_SUBMITS));
             stale.into_iter().for_each(|kept| self.evict(kept, surplus));
         }
     }
@@ -349,7 +349,12 @@ impl<T> Chunks<T> {
 
     fn kept(&self) -> impl Iterator<Item = Kept> {
         self.shelves.iter().enumerate().flat_map(|(index, shelf)| {
-            shelf.kept.iter().map(move |(&born, &(chunk, emptied))| (index, born, chunk, emptied))
+            shelf.kept.iter().map(move |(&born, &(chunk, emptied))| Kept {
+                shelf: index,
+                born,
+                chunk,
+                emptied,
+            })
         })
     }
 
@@ -365,18 +370,18 @@ impl<T> Chunks<T> {
             if bytes(false) + of_sources <= self.kept_limit {
                 return;
             }
-            let counts = |it: &Kept| of_sources > 0 || !self.shelves[it.0].kind.is_source();
-            let largest = self.kept().filter(counts).max_by_key(|it| (it.2.len(), it.1));
+            let counts = |it: &Kept| of_sources > 0 || !self.shelves[it.shelf].kind.is_source();
+            let largest = self.kept().filter(counts).max_by_key(|it| (it.chunk.len(), it.born));
             self.evict(largest.expect("the surplus is in some chunk"), surplus);
         }
     }
 
     fn evict(&mut self, kept: Kept, surplus: &mut Vec<usize>) {
-        self.shelves[kept.0].grown = [0; 3];
+        self.shelves[kept.shelf].grown = [0; 3];
         self.remove(kept, surplus);
     }
 
-    fn remove(&mut self, (shelf, born, chunk, _): Kept, surplus: &mut Vec<usize>) {
+    fn remove(&mut self, Kept { shelf, born, chunk, .. }: Kept, surplus: &mut Vec<usize>) {
         self.shelves[shelf].kept.remove(&born);
         self.shelves[shelf].kept_bytes -= chunk.len();
         self.chunks.remove(&block_of(chunk.start));
@@ -384,5 +389,11 @@ impl<T> Chunks<T> {
     }
 }
 
-/// An empty chunk: its shelf, its place in order of age, its addresses, and when it became empty.
-type Kept = (usize, u64, Extent, Serial);
+/// An empty chunk.
+#[derive(Clone, Copy)]
+struct Kept {
+    shelf: usize,
+    born: u64,
+    chunk: Extent,
+    emptied: Serial,
+}

@@ -6,7 +6,7 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Extent, block_of};
+use super::{Extent, Place, block_of};
 
 /// How many holes are tried for a cut, since its alignment may waste some of each.
 const PROBES: usize = 4;
@@ -19,7 +19,7 @@ pub(crate) struct Resident {
     pub(super) share: u64,
     /// Known to the last cut of a span that is worth emptying.
     pub(super) span_size: Option<u64>,
-    pub(super) holes: [Option<(u32, Extent)>; 2],
+    pub(super) holes: [Option<Place>; 2],
 }
 
 #[derive(Default)]
@@ -38,9 +38,9 @@ type Holes = BTreeSet<(u64, u64, u32)>;
 /// [`Cutter::cut`](super::Cutter::cut). `spare` is one more hole to move to.
 pub(crate) fn evacuate(
     residents: &[Resident],
-    spare: Option<(u32, Extent)>,
+    spare: Option<Place>,
     mut max_bytes: u64,
-) -> Vec<(usize, (u32, Extent))> {
+) -> Vec<(usize, Place)> {
     let mut spans = BTreeMap::<usize, Span>::new();
     for (position, resident) in residents.iter().enumerate() {
         let span = spans.entry(block_of(resident.bytes.start)).or_default();

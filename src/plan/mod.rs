@@ -29,7 +29,7 @@ mod tests;
 pub(crate) use barrier::{Barrier, Neighbours, Stages};
 pub(crate) use batch::{Batch, Command, CommandsOf, Marker, RawCommands, Size};
 pub(crate) use chunks::{Chunks, Cut, KEPT_SUBMITS, Kind, MAX_IN_SLAB, Role};
-pub(crate) use cutter::{Cutter, EmptySpan};
+pub(crate) use cutter::{Cutter, EmptySpan, Place};
 pub(crate) use evacuation::{Resident, evacuate};
 pub(crate) use extent::{ALIGNMENT, Extent, MAX_BLOCK_SIZE, Transfer, block_of, offset_of};
 pub(crate) use footprint::Footprint;

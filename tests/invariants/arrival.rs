@@ -12,7 +12,6 @@ use crate::support::*;
 
 /// Either side of each length at which a write takes another way.
 const SIZES: [usize; 4] = [4, 4096, 100_000, 5 << 20];
-const TRANSFER: vk::BufferUsageFlags = vk::BufferUsageFlags::from_raw(3);
 
 /// Writes all of a buffer, in one of the ways that need no submit from the caller.
 type Write = fn(&Device, &Buffer, &[u8]);
@@ -155,10 +154,8 @@ fn a_host_pointer_shows_every_earlier_write_to_an_idle_buffer_and_none_overwrite
         for direct in [true, false] {
             let (gpu, _) = Gpu::simulated(profile, DeviceOptions::new().direct_writes(direct));
             for (write, size) in WRITES.into_iter().flat_map(|write| SIZES.map(|it| (write, it))) {
-                let (size, usage, mut data) = (size as u64, RW, noise(size, 1));
-                let descriptor =
-                    BufferDescriptor { label: None, size, usage, mapped_at_creation: false };
-                let buffer = gpu.create_buffer_in(location, &descriptor).unwrap();
+                let mut data = noise(size, 1);
+                let buffer = at(&gpu, location, size as u64, RW).unwrap();
                 (0..if size == 4 { 40 } else { 1 }).for_each(|_| write(&gpu, &buffer, &data));
                 let shared = buffer.share().unwrap();
                 let pointer = shared.host_pointer().unwrap().as_ptr();
@@ -210,13 +207,9 @@ fn a_loss_that_no_wait_reports_fails_a_read_and_a_map() {
         let (shared, engine) = (gpu.buffer(64, READBACK).share().unwrap(), Engine::beside(&gpu));
         gpu.finish();
         let raw = shared.raw();
-        let commands = [engine.record(|list| engine.fill(list, raw.handle, raw.offset, 64, 1))];
-        let batch = vk::SubmitInfo::default().command_buffers(&commands);
-        // SAFETY: the commands use a shared buffer, and the value is that of their submit.
-        let buffer = unsafe {
-            let done = gpu.queue.submit_raw(&[batch], vk::Fence::null()).unwrap();
-            shared.release_after(done.semaphore(), done.value())
-        };
+        let done = submit(&gpu, &engine, |list| engine.fill(list, raw.handle, raw.offset, 64, 1));
+        // SAFETY: the value is that of the engine's last use.
+        let buffer = unsafe { shared.release_after(done.semaphore(), done.value()) };
         let map = buffer.map_async(MapMode::Read, ..).unwrap();
         sim.lose_silently();
         assert_fails(map.wait(), ErrorKind::Abort, "cancelled");

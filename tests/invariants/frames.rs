@@ -20,14 +20,6 @@ fn share(buffer: &Buffer, access: Access) -> SharedBuffer {
     unsafe { buffer.share_with(ShareOptions::new(Stage::TRANSFER, access)) }.unwrap()
 }
 
-/// One frame of the engine's.
-fn submit(gpu: &Gpu, engine: &Engine, body: impl FnOnce(vk::CommandBuffer)) -> Submission {
-    let commands = [engine.record(body)];
-    let batch = vk::SubmitInfo::default().command_buffers(&commands);
-    // SAFETY: the callers hold the guards and frames that the commands use.
-    unsafe { gpu.queue.submit_raw(&[batch], vk::Fence::null()) }.unwrap()
-}
-
 /// A frame that copies all of `source` to `target`, from `offset` on.
 fn copy(
     gpu: &Gpu,

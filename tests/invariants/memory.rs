@@ -24,13 +24,6 @@ fn allocated(gpu: &Gpu) -> u64 {
     gpu.memory_report().allocated_bytes
 }
 
-fn at(gpu: &Gpu, location: Location, size: u64, usage: BufferUsages) -> Result<Buffer> {
-    gpu.create_buffer_in(
-        location,
-        &BufferDescriptor { label: None, size, usage, mapped_at_creation: false },
-    )
-}
-
 mod reuse {
     use super::*;
 

@@ -118,7 +118,7 @@ fn a_frame_in_flight_keeps_the_old_place_and_its_writes_move_too() {
         let mut meshes =
             Vec::from_iter(among_holes(gpu, 512).into_iter().map(|it| it.share().unwrap()));
         let (gate, target) = (gpu.hold(), seen.raw());
-        let commands = [engine.record(|commands| {
+        submit(gpu, &engine, |commands| {
             for (index, RawBuffer { handle, offset, .. }) in
                 (0..).zip(meshes.iter().map(SharedBuffer::raw))
             {
@@ -131,15 +131,7 @@ fn a_frame_in_flight_keeps_the_old_place_and_its_writes_move_too() {
                 engine.barrier(commands, READ_WRITE, READ_WRITE);
                 engine.fill(commands, handle, offset, 4, !0);
             }
-        })];
-        // SAFETY: the guards are held.
-        unsafe {
-            gpu.queue.submit_raw(
-                &[vk::SubmitInfo::default().command_buffers(&commands)],
-                vk::Fence::null(),
-            )
-        }
-        .unwrap();
+        });
         assert!(!gpu.queue.defragment(&mut meshes, u64::MAX).unwrap().is_empty());
         // These would land on the old places if those were free.
         let _newcomers =

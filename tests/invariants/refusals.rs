@@ -11,8 +11,6 @@ use crate::common::*;
 use crate::sim::{Family, Profile, Sim};
 use crate::support::*;
 
-const TRANSFER: vk::BufferUsageFlags = vk::BufferUsageFlags::from_raw(3);
-
 #[test]
 fn a_heap_that_is_over_its_drivers_budget_refuses_nothing() {
     let profile = Profile { budgets: Some(&[0, 0]), ..Profile::NO_BAR };

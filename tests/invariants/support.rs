@@ -6,12 +6,20 @@ use std::sync::{Arc, LazyLock, Mutex};
 use std::task::{Context, Wake, Waker};
 use std::thread;
 
-use vkbuf::{BufferUsages, Device, DeviceOptions, QueueLock, webgpu};
+use ash::vk;
+use vkbuf::{
+    Buffer, BufferDescriptor, BufferUsages, Device, DeviceOptions, Location, QueueLock, Submission,
+    webgpu,
+};
 
 use crate::common::{Gpu, RW, noise};
+use crate::engine::Engine;
 use crate::sim::{Profile, Sim};
 
 pub(crate) const MIB: u64 = 1 << 20;
+pub(crate) const TRANSFER: vk::BufferUsageFlags = vk::BufferUsageFlags::from_raw(
+    vk::BufferUsageFlags::TRANSFER_SRC.as_raw() | vk::BufferUsageFlags::TRANSFER_DST.as_raw(),
+);
 pub(crate) const GENERAL: BufferUsages = RW.union(BufferUsages::STORAGE);
 
 /// Every profile and then the plain device (`None`), or the one that `VKBUF_TEST_PROFILE` names.
@@ -128,4 +136,28 @@ pub(crate) fn under_mutex(profile: Profile, options: DeviceOptions) -> (Gpu, Sim
     // SAFETY: `raw` describes the simulation truly, and every use of the queue takes the mutex.
     let device = unsafe { Device::from_raw(raw, options) }.unwrap();
     (Gpu::adopt(device, Some(sim.clone())), sim, mutex)
+}
+
+pub(crate) fn at(
+    gpu: &Gpu,
+    location: Location,
+    size: u64,
+    usage: BufferUsages,
+) -> vkbuf::Result<Buffer> {
+    gpu.create_buffer_in(
+        location,
+        &BufferDescriptor { label: None, size, usage, mapped_at_creation: false },
+    )
+}
+
+/// One frame of the engine's.
+pub(crate) fn submit(
+    gpu: &Gpu,
+    engine: &Engine,
+    body: impl FnOnce(vk::CommandBuffer),
+) -> Submission {
+    let commands = [engine.record(body)];
+    let batch = vk::SubmitInfo::default().command_buffers(&commands);
+    // SAFETY: the callers hold the guards and frames that the commands use.
+    unsafe { gpu.queue.submit_raw(&[batch], vk::Fence::null()) }.unwrap()
 }

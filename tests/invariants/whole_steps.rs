@@ -3,7 +3,6 @@
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::thread;
 
-use ash::vk;
 use vkbuf::*;
 
 use crate::common::*;
@@ -115,10 +114,7 @@ fn calls_under_the_engines_mutex_follow_a_long_write_without_waiting_for_it() {
 
         let (from, to) = (shared.raw(), seen.raw());
         let region = [[from.offset, to.offset, from.size]];
-        let commands = [engine.record(|list| engine.copy(list, from.handle, to.handle, &region))];
-        let batch = vk::SubmitInfo::default().command_buffers(&commands);
-        // SAFETY: both buffers are shared.
-        unsafe { gpu.queue.submit_raw(&[batch], vk::Fence::null()) }.unwrap();
+        submit(&gpu, &engine, |list| engine.copy(list, from.handle, to.handle, &region));
     });
     data[LONG - 4..].fill(0);
     assert_bytes(&gpu.read(seen.buffer()), &data);

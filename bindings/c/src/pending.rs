@@ -55,6 +55,14 @@ impl VkbufPending {
             _ => Err(Failure::argument("pending is not a submit")),
         }
     }
+
+    /// The read, and its bytes once they have been asked for.
+    fn read(&self) -> Outcome<(&Pending<ReadBytes>, &OnceLock<ReadBytes>)> {
+        match &self.work {
+            Work::Read(read, kept) => Ok((read, kept)),
+            _ => Err(Failure::argument("pending is not a read")),
+        }
+    }
 }
 
 /// Runs once, with the result. `message` is "" on success; it and `pending` last until it returns.
@@ -181,9 +189,7 @@ pub unsafe extern "C" fn vkbuf_pending_get_bytes(
     // SAFETY: the pointer rule.
     call("get_bytes", || unsafe {
         let (data, size) = (output(data, "data", ptr::null())?, output(size, "size", 0)?);
-        let Work::Read(read, kept) = &borrow(pending, "pending")?.work else {
-            return Err(Failure::argument("pending is not a read"));
-        };
+        let (read, kept) = borrow(pending, "pending")?.read()?;
         let bytes = read.wait()?;
         let bytes = kept.get_or_init(|| bytes);
         (*data, *size) = (bytes.as_ptr().cast(), bytes.len());
@@ -202,9 +208,7 @@ pub unsafe extern "C" fn vkbuf_pending_wait_into(
 ) -> VkbufStatus {
     // SAFETY: the pointer rule.
     call("wait_into", || unsafe {
-        let Work::Read(read, _) = &borrow(pending, "pending")?.work else {
-            return Err(Failure::argument("pending is not a read"));
-        };
+        let (read, _) = borrow(pending, "pending")?.read()?;
         Ok(read.wait_into(bytes_to_fill(data, size)?)?)
     })
 }

@@ -72,18 +72,18 @@ impl Blocks {
             if let Some(found) = state.take(size, alignment, false) {
                 return Ok(found);
             }
-            let new_size = has_asked_the_gpu.then(|| state.make_way(size, &self.settings, core));
+            if !mem::replace(&mut has_asked_the_gpu, true) {
+                drop(state);
+                core.catch_up();
+                continue;
+            }
+            let new_size = state.make_way(size, &self.settings, core);
             drop(state);
-            let failure = match new_size.map(|size| size.map(|size| self.add(size))) {
-                None => {
-                    has_asked_the_gpu = true;
-                    core.catch_up();
-                    continue;
-                }
-                Some(Some(Ok(_))) => continue,
-                Some(Some(Err(reason))) if !reason.is_out_of_memory() => return Err(reason),
-                Some(Some(Err(reason))) => reason,
-                Some(None) => Reason::ArenaFull { size, budget },
+            let failure = match new_size.map(|size| self.add(size)) {
+                Some(Ok(_)) => continue,
+                Some(Err(reason)) if reason.is_out_of_memory() => reason,
+                Some(Err(reason)) => return Err(reason),
+                None => Reason::ArenaFull { size, budget },
             };
             let mut state = self.collect();
             if let Some(found) = state.take(size, alignment, true) {

@@ -10,7 +10,7 @@ use super::{Buffer, BufferInner};
 use crate::engine::Core;
 use crate::engine::lanes::Lane;
 use crate::error::{Outcome, Reason, Refusal};
-use crate::plan::{Extent, Transfer, evacuate};
+use crate::plan::{Place, Transfer, evacuate};
 use crate::vulkan::{LastUse, Live, Origin, Region};
 
 /// A copy takes 2 µs on an H200, so this many take a tenth of a short frame's millisecond.
@@ -134,7 +134,7 @@ impl Moves<'_> {
         Ok(())
     }
 
-    fn choose(&mut self, position: usize, place: Option<(u32, Extent)>) -> Outcome {
+    fn choose(&mut self, position: usize, place: Option<Place>) -> Outcome {
         if let Some(buffer) = self.waiting[position].take().and_then(Buffer::get_mut)
             && let Some((new, beside)) =
                 self.core.store.begin_move(&buffer.region, place, self.live)?

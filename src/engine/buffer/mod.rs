@@ -80,6 +80,12 @@ impl BufferInner {
         self.label.as_ref()
     }
 
+    /// Tells it from every other live buffer. It is never 0 or 1.
+    #[inline(always)]
+    pub(super) fn address(&self) -> usize {
+        std::ptr::from_ref(self).addr()
+    }
+
     /// The buffer as an argument of a call on `core`.
     #[inline]
     pub(crate) fn argument(&self, core: &Arc<Core>) -> Argument {

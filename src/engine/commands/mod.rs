@@ -76,7 +76,7 @@ pub(super) enum Standing {
 pub(super) struct Lists(Vec<Command>, Uses, WriteList);
 
 /// For `map_err`: names the buffer at fault.
-pub(super) fn blame(buffer: &Buffer) -> impl Fn(Reason) -> Refusal {
+pub(crate) fn blame(buffer: &Buffer) -> impl Fn(Reason) -> Refusal {
     move |reason| Refusal::of(buffer.label(), reason)
 }
 
@@ -163,7 +163,7 @@ impl Commands {
     /// Whether the last records go to `buffer`, with no other command after them.
     #[inline(always)]
     pub(super) fn is_writing(&self, buffer: &Buffer) -> bool {
-        self.writing == std::ptr::from_ref(&**buffer).addr()
+        self.writing == buffer.address()
     }
 
     /// An encoder's usual write: valid, short, to the same buffer as the last, and with room at hand. It
@@ -214,7 +214,7 @@ impl Commands {
     /// Whether a write to `buffer` comes straight after writes to others, and has not yet had a long streak.
     #[inline]
     fn mixes(&mut self, buffer: &Buffer) -> bool {
-        let (address, (last, count)) = (std::ptr::from_ref(&**buffer).addr(), self.streak);
+        let (address, (last, count)) = (buffer.address(), self.streak);
         self.streak = (address, if address == last { count.saturating_add(1) } else { 0 });
         self.writing != 0 && self.writing != address && self.streak.1 < LONG_STREAK
     }
@@ -231,7 +231,7 @@ impl Commands {
     #[inline]
     pub(super) fn write_to(&mut self, buffer: &Buffer) {
         if !self.is_writing(buffer) {
-            self.begin_run(buffer, std::ptr::from_ref(&**buffer).addr());
+            self.begin_run(buffer, buffer.address());
             let size = validate::writable(buffer.argument(&self.core)).unwrap_or_default();
             self.writable = (size, buffer.region.extent);
         }

@@ -61,7 +61,7 @@ impl Uses {
         let index = match self.buffers.iter().take(SCANNED).position(|(known, _)| known == buffer) {
             Some(index) => index,
             None if count < SCANNED => count,
-            None => *self.indices.entry(std::ptr::from_ref(&**buffer).addr()).or_insert(count),
+            None => *self.indices.entry(buffer.address()).or_insert(count),
         };
         match self.buffers.get_mut(index) {
             Some((_, most)) => *most = how.max(*most),
@@ -72,7 +72,7 @@ impl Uses {
 
     pub(in crate::engine) fn contains(&self, buffer: &Buffer) -> bool {
         self.buffers.iter().take(SCANNED).any(|(known, _)| known == buffer)
-            || self.indices.contains_key(&std::ptr::from_ref(&**buffer).addr())
+            || self.indices.contains_key(&buffer.address())
     }
 
     #[inline(always)]

@@ -17,6 +17,7 @@ use crate::engine::{Buffer, Commands, Core, May, Route};
 use crate::error::Outcome;
 use crate::flags::Location;
 use crate::plan::{ALIGNMENT, Extent, Home, Transfer};
+use crate::stats::Stats;
 use crate::util::{Mutex, QuickLock, Quiet};
 use crate::validate;
 use crate::vulkan::{Lease, Live, Purpose, Wish};
@@ -119,11 +120,8 @@ impl Batch {
         self.unsent.lock().pieces.iter().map(Piece::bytes).reduce(|a, b| a + b)
     }
 
-    pub(super) fn count(&self, writes: u64, bytes: u64) {
-        let stats = &mut self.core.stats.lock();
-        stats.writes += writes;
-        stats.bytes_written += bytes;
-        stats.bytes_staged += bytes;
+    pub(super) fn count(&self, bytes: u64) {
+        count_write(&mut self.core.stats.lock(), bytes);
     }
 
     /// The usual small write: to a buffer that the last piece has already, and with room at hand. It declines any other,
@@ -148,10 +146,7 @@ impl Batch {
         let pushed = validate::available(entry.status()).is_ok()
             && unsafe { commands.writes.push_short(destination, data) };
         if pushed {
-            let stats = entry.stats();
-            stats.writes += 1;
-            stats.bytes_written += destination.len();
-            stats.bytes_staged += destination.len();
+            count_write(entry.stats(), destination.len());
         }
         pushed
     }
@@ -277,7 +272,7 @@ impl Batch {
         let retained = Retained::new(buffer, validate::available)?;
         let mut unsent = self.unsent.lock();
         let Some(lease) = lease.take_if(|_| !unsent.is_closed) else { return Ok(()) };
-        self.count(1, rest.len());
+        self.count(rest.len());
         let mut source = lease.extent().start;
         while !rest.is_empty() {
             let destination = rest.take(self.piece_size(Some(buffer)));
@@ -352,6 +347,13 @@ impl Batch {
     pub(super) fn strand(&self) {
         self.close(|piece| strand(&self.core, piece));
     }
+}
+
+#[inline]
+fn count_write(stats: &mut Stats, bytes: u64) {
+    stats.writes += 1;
+    stats.bytes_written += bytes;
+    stats.bytes_staged += bytes;
 }
 
 impl Drop for Batch {

@@ -75,8 +75,7 @@ impl Uploader {
         }
         let retained = Retained::new(buffer, validate::available)?;
         while !rest.is_empty() {
-            // Each part but the last ends on a whole vector.
-            let destination = rest.take(batch.piece_size(Some(buffer)) - rest.start % 16);
+            let destination = WriteList::take_piece(&mut rest, batch.piece_size(Some(buffer)));
             let part;
             (part, data) = data.split_at(destination.len() as usize);
             let least = WriteList::lease_for(destination);
@@ -85,7 +84,7 @@ impl Uploader {
                 piece.writes.push(destination, part, &batch.core.copier, live);
             })?;
         }
-        batch.count(1, span.len());
+        batch.count(span.len());
         Ok(())
     }
 

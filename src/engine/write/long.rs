@@ -35,15 +35,15 @@ pub(super) fn write_in_pieces(write: Write<'_>) -> Outcome {
         (rest.len() <= core.staging_budget(), PIECE.min(core.staging_budget() / 64 * 16));
     let mut in_flight = VecDeque::new();
     loop {
-        // Each piece but the last ends on a whole vector.
-        let (destination, part) = (rest.take(size - rest.start % 16), data);
-        data = &data[destination.len() as usize..];
+        let destination = WriteList::take_piece(&mut rest, size);
+        let part;
+        (part, data) = data.split_at(destination.len() as usize);
         let least = WriteList::lease_for(destination);
         let lease = match backlog.staging((least, least))? {
             Some(lease) => lease,
             None => backlog.lease(&Wish::new(Purpose::Writes, least))?,
         };
-        let piece = Write { buffer, destination, data: &part[..destination.len() as usize] };
+        let piece = Write { buffer, destination, data: part };
         let mut list = piece.staged_in(lease)?;
         list.count_writes(-i64::from(!rest.is_empty()));
         buffer.lock_live()?.entry(buffer.slot).commit(&mut list);

@@ -17,7 +17,7 @@ use crate::validate::{self, Argument, Span};
 use crate::vulkan::{HostBytes, Lease, Live, Purpose, Wish};
 
 /// From this many bytes on, the records go to the GPU's own memory through the BAR, in one burst.
-const MIN_THROUGH_THE_BAR: u64 = 16 << 10;
+const MIN_BURST: u64 = 16 << 10;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Scattered<'a> {
@@ -124,8 +124,7 @@ impl Supply<'_> {
     fn lease_for_a_burst(self, len: u64) -> Outcome<Lease> {
         let (core, wish) = (&self.buffer.core, Wish::new(Purpose::Writes, len));
         // The commit to a buffer with a pointer may read the records back.
-        if len >= MIN_THROUGH_THE_BAR && core.store.has_whole_bar() && !self.buffer.has_host_pointer
-        {
+        if len >= MIN_BURST && core.store.has_whole_bar() && !self.buffer.has_host_pointer {
             core.backlog(self.may).admit(len)?;
             let wish = Wish { home: Home::At(Location::DeviceMapped), ..wish };
             match core.backlog(May::Nothing).lease(&wish) {

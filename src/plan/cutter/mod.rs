@@ -17,6 +17,9 @@ const BINS: usize = 8 * 40;
 const PROBES: usize = 8;
 const NONE: u32 = u32::MAX;
 
+/// A hole, and the bytes of it to take.
+pub(crate) type Place = (u32, Extent);
+
 /// Each cut holds a `T`.
 pub(crate) struct Cutter<T> {
     nodes: Slab<Node<T>>,
@@ -51,7 +54,7 @@ pub(crate) struct EmptySpan {
 
 impl EmptySpan {
     /// Its first `size` bytes, for [`Cutter::cut`].
-    pub(crate) fn front(&self, size: u64) -> (u32, Extent) {
+    pub(crate) fn front(&self, size: u64) -> Place {
         (self.node, Extent::new(self.extent.start, size))
     }
 }
@@ -97,14 +100,14 @@ impl<T> Cutter<T> {
 
     /// About the tightest hole that has `size` bytes at a multiple of `alignment`, and those bytes.
     #[inline]
-    pub(crate) fn find(&self, size: u64, alignment: u64) -> Option<(u32, Extent)> {
+    pub(crate) fn find(&self, size: u64, alignment: u64) -> Option<Place> {
         (self.holes(size, PROBES))
             .find_map(|hole| Some((hole, self.node(hole).extent.fit(size, alignment)?)))
     }
 
     /// Cuts `bytes`, which are not empty, out of `hole`, and returns the cut's number.
     #[inline(always)]
-    pub(crate) fn cut(&mut self, (hole, bytes): (u32, Extent), value: T) -> u32 {
+    pub(crate) fn cut(&mut self, (hole, bytes): Place, value: T) -> u32 {
         let &Node { extent: Extent { start, end }, before, .. } = self.node(hole);
         if !self.closing.is_empty() {
             self.closing.remove(&block_of(start));

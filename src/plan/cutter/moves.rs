@@ -5,16 +5,13 @@
 //! so moves cannot go on for ever. A cut that is *leaving* counts as free already, and the holes beside it take no cut
 //! that is moved.
 
-use super::{Cutter, NONE, Node, PROBES};
-use crate::plan::{Extent, Resident, block_of, offset_of};
+use super::{Cutter, NONE, Node, PROBES, Place};
+use crate::plan::{Resident, block_of, offset_of};
 
 /// How far the free run beside a cut is followed, in nodes. A run that is longer is taken for less than it is.
 const MAX_RUN: usize = 32;
 /// How many holes are tried for one that has room.
 const MAX_HOLES: usize = 2 * PROBES;
-
-/// A hole, and the bytes of it to take.
-type Place = (u32, Extent);
 
 impl<T> Cutter<T> {
     #[inline]
@@ -109,7 +106,7 @@ impl<T> Cutter<T> {
     }
 
     /// Whether `bytes` still lie in `hole`.
-    pub(crate) fn is_free(&self, (hole, bytes): (u32, Extent)) -> bool {
+    pub(crate) fn is_free(&self, (hole, bytes): Place) -> bool {
         self.nodes
             .get(hole as usize)
             .is_some_and(|it| it.value.is_none() && it.extent.contains(bytes))

@@ -5,7 +5,7 @@ use ash::vk;
 use super::region::{Holding, Origin};
 use super::{Purpose, Region, Store, Wish};
 use crate::error::Outcome;
-use crate::plan::{Extent, Resident};
+use crate::plan::{Extent, Place, Resident};
 use crate::vulkan::{LastUse, Live};
 
 impl Store {
@@ -27,7 +27,7 @@ impl Store {
     }
 
     /// An empty span that the buffer at `origin` may move to, since it would stay anyway.
-    pub(crate) fn spare(&self, origin: Origin) -> Option<(u32, Extent)> {
+    pub(crate) fn spare(&self, origin: Origin) -> Option<Place> {
         let Origin::Pool(pool, _) = origin else { return None };
         self.state.lock().pools.get(pool as usize)?.spare()
     }
@@ -39,7 +39,7 @@ impl Store {
     pub(crate) fn begin_move(
         &self,
         old: &Region,
-        place: Option<(u32, Extent)>,
+        place: Option<Place>,
         live: Live<'_>,
     ) -> Outcome<Option<(Region, [Option<Origin>; 2])>> {
         let mut state = self.state.lock();

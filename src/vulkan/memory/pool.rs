@@ -7,7 +7,7 @@ use slab::Slab;
 use super::region::{Holding, Origin};
 use super::store::State;
 use super::{Region, Store, Wish};
-use crate::plan::{Cutter, EmptySpan, Extent, Serial, block_of, offset_of};
+use crate::plan::{Cutter, EmptySpan, Extent, Place, Serial, block_of, offset_of};
 use crate::vulkan::LastUse;
 
 #[derive(Default)]
@@ -15,8 +15,6 @@ pub(super) struct Pool {
     pub(super) cutter: Cutter<Holding>,
     /// Block 0 stays for as long as the pool is open.
     blocks: Slab<Block>,
-    /// The sum of their sizes.
-    bytes: u64,
     /// When all the buffers that have been dropped so far are free.
     last_free: LastUse,
     /// Once it is closed, the submit that follows the engine's last use of its `VkBuffer`s.
@@ -50,7 +48,7 @@ impl Pool {
     }
 
     /// All of block 0, if that is empty.
-    pub(super) fn spare(&self) -> Option<(u32, Extent)> {
+    pub(super) fn spare(&self) -> Option<Place> {
         self.blocks.get(0)?.empty.as_ref().map(|span| span.front(span.extent.len()))
     }
 
@@ -73,7 +71,7 @@ impl Store {
             .lock()
             .pools
             .get(pool)
-            .map(|it| (it.bytes, it.last_free.clone()))
+            .map(|it| (it.blocks.iter().map(|(_, block)| block.size).sum(), it.last_free.clone()))
             .unwrap_or_default()
     }
 
@@ -82,7 +80,6 @@ impl Store {
         if let Some(pool) = self.state.lock().pools.get_mut(pool) {
             let empty = Some(pool.cutter.add(Extent::of_block(pool.blocks.vacant_key(), size)));
             pool.blocks.insert(Block { region, size, empty, is_used: true });
-            pool.bytes += size;
         }
     }
 
@@ -135,7 +132,7 @@ impl State {
     }
 
     fn shed_pool(&mut self, number: usize, all: bool) {
-        let (Pool { cutter, blocks, bytes, closed_at, .. }, mut gone) =
+        let (Pool { cutter, blocks, closed_at, .. }, mut gone) =
             (&mut self.pools[number], Vec::new());
         blocks.retain(|index, block| {
             let is_idle = !std::mem::take(&mut block.is_used) || all;
@@ -144,7 +141,6 @@ impl State {
                 return true;
             };
             cutter.remove(span);
-            *bytes -= block.size;
             gone.push(block.region);
             false
         });

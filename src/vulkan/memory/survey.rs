@@ -24,7 +24,9 @@ impl Store {
             }
         }
         self.each_part(|block, part| {
-            found.get_mut(&block).into_iter().for_each(|it| it.parts.push(part.clone()))
+            if let Some(allocation) = found.get_mut(&block) {
+                allocation.parts.push(part);
+            }
         });
         MemoryMap::of_cuts(found.into_values().collect())
     }

@@ -1,10 +1,9 @@
 //! Steps that collect writes and give them their place later: writers and uploaders.
 
-use vkbuf::{BufferUsages as Usages, BufferWriter, ErrorKind, Uploader, UploaderOptions};
+use vkbuf::{BufferUsages as Usages, BufferWriter, Uploader, UploaderOptions};
 
-use super::arguments::Request;
-use super::transfers::writable;
-use super::{Handle, Model, Shadow, Verdict, require, valid};
+use super::transfers::{writable, write_verdict};
+use super::{Handle, Model, Shadow, valid};
 use crate::support::sample;
 
 /// A buffer, an offset and the data.
@@ -21,11 +20,6 @@ pub(super) struct Batches {
 
 fn uploadable(shadow: &Shadow) -> bool {
     writable(shadow) && !shadow.usage.contains(Usages::MAP_READ)
-}
-
-fn verdict(size: u64, (offset, len): (u64, u64), unit: u64, usable: bool) -> Verdict {
-    let fits = Request(offset, Some(len)).check(0..size, (unit, unit)).is_some();
-    require(len.is_multiple_of(unit), ErrorKind::Operation).and(valid(fits && usable))
 }
 
 impl Model<'_> {
@@ -50,7 +44,7 @@ impl Model<'_> {
             };
             let data = sample(self.rng.u64(..), len);
             let (result, verdict) =
-                (writer.write(offset, data), verdict(size, (offset, len), 4, true));
+                (writer.write(offset, data), write_verdict(size, (offset, len), 4, true));
             let written = self.judge(format_args!("write({offset}, {len} bytes)"), result, verdict);
             writes.extend(written.map(|()| (id, offset, data)));
         }
@@ -134,7 +128,8 @@ impl Model<'_> {
         let (offset, len) = self.slice_request(buffer.size(), unit);
         let data = sample(self.rng.u64(..), len.min(most));
         let len = data.len() as u64;
-        let verdict = verdict(buffer.size(), (offset, len), unit, uploadable(&self.shadows[id]));
+        let verdict =
+            write_verdict(buffer.size(), (offset, len), unit, uploadable(&self.shadows[id]));
         // A long write may fail with a prefix in the batch.
         let result = self.insist(|| match in_place {
             true => uploader.write_buffer_with(&buffer, offset, len).and_then(|mut view| {

@@ -6,11 +6,21 @@ use ash::vk;
 use vkbuf::{BufferUsages as Usages, ErrorKind, Pending};
 
 use super::arguments::Request;
-use super::{Handle, Model, Shadow, require, valid};
+use super::{Handle, Model, Shadow, Verdict, require, valid};
 use crate::support::{assert_bytes, sample};
 
 pub(super) fn writable(shadow: &Shadow) -> bool {
     shadow.available() && shadow.allows(Usages::COPY_DST)
+}
+
+pub(super) fn write_verdict(
+    size: u64,
+    (offset, len): (u64, u64),
+    unit: u64,
+    usable: bool,
+) -> Verdict {
+    let fits = Request(offset, Some(len)).check(0..size, (unit, unit)).is_some();
+    require(len.is_multiple_of(unit), ErrorKind::Operation).and(valid(fits && usable))
 }
 
 pub(super) fn readable(shadow: &Shadow) -> bool {
@@ -55,9 +65,8 @@ impl Model<'_> {
     fn write_at(&mut self, Handle { id, buffer }: &Handle, way: Write, offset: u64, len: u64) {
         let (queue, data) = (&self.gpu.queue, sample(self.rng.u64(..), len));
         let unit = if way == Write::Bytes { 1 } else { 4 };
-        let fits = Request(offset, Some(len)).check(0..buffer.size(), (unit, unit)).is_some();
-        let mut verdict = require(len.is_multiple_of(unit), ErrorKind::Operation)
-            .and(valid(fits && writable(&self.shadows[*id])));
+        let mut verdict =
+            write_verdict(buffer.size(), (offset, len), unit, writable(&self.shadows[*id]));
         let write = || match way {
             Write::Words => queue.write_buffer(buffer, offset, data),
             Write::Bytes => queue.write_bytes(buffer, offset, data),
@@ -129,8 +138,7 @@ impl Model<'_> {
         let Some(Handle { id, buffer }) = self.pick(writable) else { return };
         let unit = self.one_of(&[1, 4]);
         let (offset, len) = self.slice_request(buffer.size(), unit);
-        let fits = Request(offset, Some(len)).check(0..buffer.size(), (1, 1)).is_some();
-        let verdict = valid(fits && writable(&self.shadows[id]));
+        let verdict = write_verdict(buffer.size(), (offset, len), 1, writable(&self.shadows[id]));
         let result = self.gpu.queue.write_buffer_with(&buffer, offset, len);
         let call = format_args!("write_buffer_with(#{id}, {offset}, {len})");
         let Some(mut view) = self.judge(call, result, verdict) else { return };
